@@ -1,0 +1,1 @@
+"""FunctionDefs: checking, building, calling and storing them."""

@@ -1,0 +1,27 @@
+"""Bounds that turn a runaway allocation into a quick error."""
+
+from dataclasses import dataclass, fields
+
+from tfgraph.errors import whole_number
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Pass one as `limits=` to `read` and to `Pipeline.compile`."""
+
+    record_bytes: int = 2**28
+    member_bytes: int = 2**28
+    image_pixels: int = 2**27
+    batch_elements: int = 2**30
+    features: int = 50_000
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            whole_number(f"Limits: {field.name}", getattr(self, field.name), 1)
+
+    def exceeded(self, name: str) -> str:
+        """The end of a message about something past the limit `name`."""
+        return (
+            f"over the limit of {getattr(self, name)}. If that is intended, pass "
+            f"limits=tg.Limits({name}=...), or --limit {name}=... to the command."
+        )

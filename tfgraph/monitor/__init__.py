@@ -1,0 +1,1 @@
+"""Histograms, and the writer that sends them to TensorBoard."""

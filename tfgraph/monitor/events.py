@@ -1,0 +1,50 @@
+"""Writes summaries where TensorBoard finds them, without needing TensorBoard."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tfgraph import storage
+from tfgraph.errors import printable
+from tfgraph.monitor.histogram import HistogramBuilder
+
+
+class EventWriter:
+    def __init__(self, logdir: storage.PathLike) -> None:
+        self.logdir = os.fspath(logdir)
+        try:
+            tf.io.gfile.makedirs(self.logdir)
+            with tf.init_scope():
+                self._writer = tf.summary.create_file_writer(self.logdir)
+        except tf.errors.OpError as error:
+            raise storage.unwritable(self.logdir, error) from None
+
+    def write(self, step: int, histograms: Mapping[str, HistogramBuilder], scalars: Mapping[str, float]) -> None:
+        summary = tf.compat.v1.Summary()
+        for tag, builder in histograms.items():
+            if builder.count:
+                summary.value.add(tag=printable(tag), histo=_for_display(builder))
+        for tag, scalar in scalars.items():
+            summary.value.add(tag=printable(tag), simple_value=scalar)
+        if summary.value:
+            with tf.device("CPU:0"), self._writer.as_default(), tf.summary.record_if(True):
+                tf.summary.experimental.write_raw_pb(summary.SerializeToString(), step=step)
+            self._writer.flush()
+
+    def write_graph(self, graph_def: Any) -> None:
+        with self._writer.as_default():
+            tf.summary.graph(graph_def)
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+def _for_display(builder: HistogramBuilder) -> Any:
+    """Drops the empty buckets at both ends, which TensorBoard's two loaders draw differently."""
+    proto = builder.build()
+    for end in (-1, 0):
+        if not proto.bucket[end]:
+            del proto.bucket[end], proto.bucket_limit[end]
+    return proto

@@ -1,0 +1,152 @@
+"""Adds up what a running pipeline counts, and writes it every so many batches."""
+
+import atexit
+import logging
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+
+from tfgraph import storage
+from tfgraph.errors import SchemaError, quote, whole_number
+from tfgraph.monitor.events import EventWriter
+from tfgraph.monitor.histogram import HistogramBuilder, bucket_limits
+
+_log = logging.getLogger("tfgraph")
+
+
+@dataclass(frozen=True)
+class HistogramMeter:
+    """Its tally is the bucket counts, the sum, the sum of squares and the non-finite count, then -min and max."""
+
+    tag: str
+    limits: tuple[float, ...] | None
+    non_finite_tag: str | None
+
+
+@dataclass(frozen=True)
+class FractionMeter:
+    """Its tally is a part and the whole."""
+
+    tag: str
+
+
+Meter = HistogramMeter | FractionMeter
+
+
+class Monitor:
+    """Writes histograms and scalars for TensorBoard. Each write holds the window since the last one."""
+
+    def __init__(self, logdir: storage.PathLike, *, every: int = 100) -> None:
+        self.every = whole_number("Monitor: every", every, 1)
+        self._events = EventWriter(logdir)
+        self.logdir = self._events.logdir
+        self._lock = threading.RLock()
+        self._step = 0
+        self._closed = False
+        self._totals: dict[str, HistogramBuilder] = {}
+        self._window: dict[Meter, list[np.ndarray]] = {}
+        atexit.register(self.close)
+
+    def histograms(self) -> dict[str, Any]:
+        """The running totals, as a HistogramProto for each tag."""
+        with self._lock:
+            totals = {tag: HistogramBuilder(each.limits).merge(each) for tag, each in self._totals.items()}
+            for tag, builder in self._read_window()[0].items():
+                totals[tag].merge(builder)
+            return {tag: builder.build() for tag, builder in totals.items()}
+
+    def flush(self) -> None:
+        """Writes the current window now."""
+        with self._lock:
+            histograms, scalars = self._read_window()
+            self._window.clear()
+            for tag, builder in histograms.items():
+                self._totals[tag].merge(builder)
+            if self._closed:
+                return
+            try:
+                self._events.write(self._step, histograms, scalars)
+            except tf.errors.OpError as error:
+                # A full disk should cost a window of the log, not the training run.
+                _log.warning("%s", storage.unwritable(self.logdir, error))
+
+    def close(self) -> None:
+        """Writes what is left. Later batches still count in `histograms()`, but are not written."""
+        with self._lock:
+            self.flush()
+            if not self._closed:
+                self._closed = True
+                self._events.close()
+        atexit.unregister(self.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _register(self, meters: Sequence[Meter]) -> None:
+        with self._lock:
+            if self._closed:
+                raise SchemaError(f"The Monitor of {quote(self.logdir)} is closed. Make a new one.")
+            for meter in meters:
+                if isinstance(meter, HistogramMeter):
+                    total = self._totals.setdefault(meter.tag, HistogramBuilder(meter.limits))
+                    if not np.array_equal(total.limits, bucket_limits(meter.limits)):
+                        raise SchemaError(
+                            f"This Monitor already counts {quote(meter.tag)} with other limits. "
+                            "Give each pipeline its own Monitor."
+                        )
+
+    def _record(self, meters: Sequence[Meter], tallies: Sequence[np.ndarray], first: int, batches: int) -> None:
+        """Takes one row of each tally for each of `batches` batches, the first of which has number `first`.
+
+        With no batches, the rows join the current window and the step stays.
+        """
+        with self._lock:
+            self._step = max(self._step, first)
+            done = 0
+            while True:
+                rows = min(batches - done, self.every - self._step % self.every)
+                for meter, tally in zip(meters, tallies, strict=True):
+                    self._add(meter, tally[done : done + rows] if batches else tally)
+                done += rows
+                self._step += rows
+                if rows and self._step % self.every == 0:
+                    self.flush()
+                if done == batches:
+                    return
+
+    def _add(self, meter: Meter, rows: np.ndarray) -> None:
+        parts = self._window.setdefault(meter, [])
+        parts.append(rows.copy())
+        if len(parts) > 32:
+            parts[:] = [_combine(meter, parts)[None]]
+
+    def _read_window(self) -> tuple[dict[str, HistogramBuilder], dict[str, float]]:
+        histograms: dict[str, HistogramBuilder] = {}
+        scalars: dict[str, float] = {}
+        for meter, parts in self._window.items():
+            tally = _combine(meter, parts)
+            if isinstance(meter, HistogramMeter):
+                total, squares, non_finite, negated_low, high = tally[-5:]
+                builder = histograms.setdefault(meter.tag, HistogramBuilder(meter.limits))
+                builder._absorb(tally[:-5], total, squares, -negated_low, high)
+                if meter.non_finite_tag:
+                    scalars[meter.non_finite_tag] = float(non_finite)
+            elif tally[1]:
+                scalars[meter.tag] = float(tally[0] / tally[1])
+        return histograms, scalars
+
+
+def _combine(meter: Meter, parts: list[np.ndarray]) -> np.ndarray:
+    rows = np.concatenate(parts)
+    with np.errstate(over="ignore", invalid="ignore"):
+        tally = rows.sum(axis=0)
+    if isinstance(meter, HistogramMeter):
+        tally[-2:] = rows[:, -2:].max(axis=0, initial=-np.inf)
+    return tally

@@ -1,0 +1,43 @@
+"""Every private TensorFlow API that tfgraph uses. tests/test_private_tf.py fails when one moves."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.core.framework import function_pb2, tensor_pb2
+from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow.python.data.experimental.ops import prefetching_ops
+from tensorflow.python.data.ops import map_op
+from tensorflow.python.framework import kernels, op_def_registry
+from tensorflow.python.lib.io import _pywrap_record_io
+
+FunctionDef: Any = function_pb2.FunctionDef
+FunctionDefLibrary: Any = function_pb2.FunctionDefLibrary
+SavedModel: Any = saved_model_pb2.SavedModel
+TensorProto: Any = tensor_pb2.TensorProto
+
+
+def op_def(name: str) -> Any:
+    """The registered OpDef, or None."""
+    return op_def_registry.get(name)
+
+
+def kernel_defs(op: str) -> list[Any]:
+    return list(kernels.get_registered_kernels_for_op(op).kernel)
+
+
+def map_on_gpu(dataset: tf.data.Dataset, fn: Callable[..., Any]) -> tf.data.Dataset:
+    """The one map that stays on the GPU: `Dataset.map` moves to the CPU without a word."""
+    return dataset.apply(prefetching_ops.map_on_gpu(fn))
+
+
+def map_one_thread_each(dataset: tf.data.Dataset, fn: Callable[..., Any], calls: int) -> tf.data.Dataset:
+    """An ordered parallel map that runs each call on one thread, instead of scheduling op by op."""
+    return map_op._ParallelMapDataset(
+        dataset, fn, calls, deterministic=True, use_inter_op_parallelism=False, preserve_cardinality=True
+    )
+
+
+def record_iterator(path: str, compression: str) -> Any:
+    """Iterates over a TFRecord file from Python and checks its checksums."""
+    return _pywrap_record_io.RecordIterator(path, compression)

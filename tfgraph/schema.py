@@ -1,0 +1,148 @@
+"""What one record holds."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfgraph.errors import SchemaError, quote, suggest, whole_number
+
+Shape = tuple[int | None, ...]
+
+# A feature list whose key is also a context key gets this suffix.
+STEPS_SUFFIX = "_steps"
+
+
+def as_dtype(dtype: Any) -> tf.DType:
+    try:
+        found = tf.string if dtype in (bytes, str) else tf.as_dtype(dtype)
+    except TypeError:
+        found = None
+    if found is None or not (found.is_integer or found.is_floating or found in (tf.bool, tf.string)):
+        raise SchemaError(
+            f"{dtype!r} is not a dtype for a feature. Use an integer, float, bool or string type, "
+            'such as "int64", "float32" or "string".'
+        )
+    return found
+
+
+def as_shape(shape: Any) -> Shape:
+    if isinstance(shape, str) or not isinstance(shape, Iterable):
+        raise SchemaError(f"A shape is a tuple such as (), (4,) or (None, 80), not {shape!r}.")
+    return tuple(
+        None if size is None else whole_number("A size in a shape (None is a variable axis)", size)
+        for size in shape
+    )
+
+
+def ragged_depth(shape: Shape) -> int:
+    """The number of axes up to and including the last variable one."""
+    return max((axis + 1 for axis, size in enumerate(shape) if size is None), default=0)
+
+
+def fixed_elements(shape: Shape) -> int:
+    """The product of the known sizes."""
+    return int(np.prod([size for size in shape if size is not None], dtype=object))
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Feature:
+    """One record's value. `None` in `shape` is a variable axis; an optional value may be absent."""
+
+    dtype: tf.DType
+    shape: Shape
+    optional: bool
+
+    def __init__(self, dtype: Any, shape: Iterable[int | None] = (), optional: bool = False) -> None:
+        object.__setattr__(self, "dtype", as_dtype(dtype))
+        object.__setattr__(self, "shape", as_shape(shape))
+        object.__setattr__(self, "optional", bool(optional))
+
+    def __repr__(self) -> str:
+        shape = f", {self.shape}" if self.shape else ""
+        optional = ", optional=True" if self.optional else ""
+        return f"Feature({self.dtype.name!r}{shape}{optional})"
+
+    def __str__(self) -> str:
+        sizes = ", ".join("?" if size is None else str(size) for size in self.shape)
+        return self.dtype.name + (f"[{sizes}]" if self.shape else "") + (" optional" if self.optional else "")
+
+
+class Schema(Mapping[str, Feature]):
+    """A read-only mapping from keys to features. `sequence_keys` are a SequenceExample's feature lists."""
+
+    def __init__(self, features: Mapping[str, Feature], sequence_keys: Iterable[str] = ()) -> None:
+        if not isinstance(features, Mapping):
+            raise SchemaError(
+                f"A schema maps keys to tg.Feature, but this is a {type(features).__name__}. "
+                "For a source, pass source.schema."
+            )
+        for key, feature in features.items():
+            if not isinstance(key, str) or not isinstance(feature, Feature):
+                raise SchemaError(
+                    f"Schema: {quote(key)} maps to {feature!r}. Map each str to a tg.Feature(dtype, shape)."
+                )
+        self._features = dict(features)
+        self._sequence_keys = tuple(
+            sorted({sequence_keys} if isinstance(sequence_keys, str) else set(sequence_keys))
+        )
+        for key in self._sequence_keys:
+            if key not in features:
+                raise SchemaError(f"Schema: no feature for the sequence key {quote(key)}. {suggest(key, self)}")
+            if not features[key].shape:
+                raise SchemaError(
+                    f"Schema: the feature list {quote(key)} has the shape (), but needs an axis for "
+                    "its steps. Use (None,)."
+                )
+
+    @property
+    def sequence_keys(self) -> tuple[str, ...]:
+        return self._sequence_keys
+
+    @classmethod
+    def from_element_spec(cls, spec: Any) -> "Schema":
+        """Describes an already parsed, batched dataset of dicts."""
+        if not isinstance(spec, Mapping):
+            raise SchemaError(f"from_element_spec needs a dataset of dicts, but its elements are {spec!r}.")
+        features = {}
+        for key, part in spec.items():
+            if not isinstance(getattr(part, "shape", None), tf.TensorShape) or not part.shape.rank:
+                raise SchemaError(
+                    f"{quote(key)} is {part!r}, but a tensor with a batch axis is needed. "
+                    "Batch the dataset first, and set unknown ranks with tf.ensure_shape."
+                )
+            features[key] = Feature(part.dtype, part.shape.as_list()[1:])
+        return cls(features)
+
+    def __getitem__(self, key: str) -> Feature:
+        return self._features[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._features)
+
+    def __len__(self) -> int:
+        return len(self._features)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Mapping):
+            return NotImplemented
+        return self._features == dict(other) and self.sequence_keys == getattr(other, "sequence_keys", ())
+
+    def __hash__(self) -> int:
+        return hash((frozenset(self._features.items()), self.sequence_keys))
+
+    def __repr__(self) -> str:
+        lists = f", sequence_keys={self.sequence_keys!r}" if self.sequence_keys else ""
+        return f"Schema({self._features!r}{lists})"
+
+
+def as_schema(schema: Mapping[str, Feature]) -> Schema:
+    return schema if isinstance(schema, Schema) else Schema(schema)
+
+
+def stored_list_names(key: str, schema: Schema) -> list[str]:
+    """The names under which a SequenceExample may hold the feature list `key`."""
+    stem = key.removesuffix(STEPS_SUFFIX)
+    return [key] if stem in schema.sequence_keys else [key, stem]
