@@ -6,6 +6,8 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.framework import function_pb2, tensor_pb2
 from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow.python.autograph.core import ag_ctx
+from tensorflow.python.autograph.impl import api as autograph
 from tensorflow.python.data.experimental.ops import prefetching_ops
 from tensorflow.python.data.ops import map_op
 from tensorflow.python.framework import kernels, op_def_registry
@@ -41,3 +43,9 @@ def map_one_thread_each(dataset: tf.data.Dataset, fn: Callable[..., Any], calls:
 def record_iterator(path: str, compression: str) -> Any:
     """Iterates over a TFRecord file from Python and checks its checksums."""
     return _pywrap_record_io.RecordIterator(path, compression)
+
+
+def with_autograph(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Converts a user's function, although the code that calls it is not converted."""
+    enabled = ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED)
+    return autograph.convert(recursive=True, conversion_ctx=enabled)(fn)

@@ -1,42 +1,15 @@
 """TensorFlow's histogram rules in NumPy."""
 
-import sys
 from collections.abc import Iterable
-from functools import cache
 from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
 
+from tfgraph.buckets import DBL_MAX, bucket_limits
 from tfgraph.errors import DataError, SchemaError
 
-DBL_MAX = sys.float_info.max
 HistogramProto = tf.compat.v1.HistogramProto
-
-
-@cache
-def _default_limits() -> np.ndarray:
-    positive = [1e-12]
-    # Repeated multiplication, as in TensorFlow: powers of 1.1 round differently.
-    while positive[-1] * 1.1 < 1e20:
-        positive.append(positive[-1] * 1.1)
-    positive.append(DBL_MAX)
-    limits = np.array([*(-limit for limit in reversed(positive)), 0.0, *positive])
-    limits.flags.writeable = False
-    return limits
-
-
-def bucket_limits(limits: Iterable[float] | None) -> np.ndarray:
-    """The right edges of the buckets, which always end in DBL_MAX."""
-    if limits is None:
-        return _default_limits()
-    try:
-        edges = np.array(list(limits), dtype=np.float64)
-    except (TypeError, ValueError):
-        edges = np.empty(0)
-    if edges.ndim != 1 or not edges.size or not np.isfinite(edges).all() or (edges[1:] <= edges[:-1]).any():
-        raise SchemaError(f"Histogram limits must be finite, increasing numbers, not {limits!r}.")
-    return edges if edges[-1] == DBL_MAX else np.append(edges, DBL_MAX)
 
 
 class HistogramBuilder:
@@ -182,7 +155,7 @@ class HistogramBuilder:
         builder = cls(limits.tolist())
         counts = np.pad(counts, (0, len(builder.limits) - len(counts)))
         builder._absorb(counts, proto.sum, proto.sum_squares, proto.min, proto.max)
-        standard = builder._counts_in(_default_limits())
+        standard = builder._counts_in(bucket_limits(None))
         if standard is not None:
-            builder.limits, builder.counts = _default_limits(), standard
+            builder.limits, builder.counts = bucket_limits(None), standard
         return builder

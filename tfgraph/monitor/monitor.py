@@ -11,9 +11,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph import storage
+from tfgraph.buckets import bucket_limits
 from tfgraph.errors import SchemaError, quote, whole_number
 from tfgraph.monitor.events import EventWriter
-from tfgraph.monitor.histogram import HistogramBuilder, bucket_limits
+from tfgraph.monitor.histogram import HistogramBuilder
 
 _log = logging.getLogger("tfgraph")
 
