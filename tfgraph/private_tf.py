@@ -35,9 +35,14 @@ def map_on_gpu(dataset: tf.data.Dataset, fn: Callable[..., Any]) -> tf.data.Data
 
 def map_one_thread_each(dataset: tf.data.Dataset, fn: Callable[..., Any], calls: int) -> tf.data.Dataset:
     """An ordered parallel map that runs each call on one thread, instead of scheduling op by op."""
-    return map_op._ParallelMapDataset(
+    mapped = map_op._ParallelMapDataset(
         dataset, fn, calls, deterministic=True, use_inter_op_parallelism=False, preserve_cardinality=True
     )
+    # On one thread, an op that calls a function waits for the pool that it runs in, and can deadlock.
+    graph = mapped._map_func.function.graph
+    if graph._functions or any(op.type == "Switch" for op in graph.get_operations()):
+        return dataset.map(fn, num_parallel_calls=calls, deterministic=True)
+    return mapped
 
 
 def record_iterator(path: str, compression: str) -> Any:

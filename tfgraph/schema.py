@@ -14,6 +14,13 @@ Shape = tuple[int | None, ...]
 # A feature list whose key is also a context key gets this suffix.
 STEPS_SUFFIX = "_steps"
 
+# By the field of tf.train.Feature that holds them.
+STORED_DTYPES = {"int64_list": tf.int64, "float_list": tf.float32, "bytes_list": tf.string}
+
+SCHEMA_FIX = (
+    "Declare the feature with the shape (None,) or as optional, or infer from all records with sample=None."
+)
+
 
 def as_dtype(dtype: Any) -> tf.DType:
     try:
@@ -90,7 +97,9 @@ class Schema(Mapping[str, Feature]):
         )
         for key in self._sequence_keys:
             if key not in features:
-                raise SchemaError(f"Schema: no feature for the sequence key {quote(key)}. {suggest(key, self)}")
+                raise SchemaError(
+                    f"Schema: no feature for the sequence key {quote(key)}. {suggest(key, self)}"
+                )
             if not features[key].shape:
                 raise SchemaError(
                     f"Schema: the feature list {quote(key)} has the shape (), but needs an axis for "

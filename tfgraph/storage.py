@@ -3,7 +3,9 @@
 import os
 import posixpath
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import tensorflow as tf
 
@@ -37,6 +39,11 @@ def read_bytes(path: PathLike) -> bytes:
         raise DataError(f"Cannot read {quote(path)}: {reason(error)}. Check the path.") from None
 
 
+def writing(path: str, mode: str = "wb") -> Any:
+    """Python's own files report a full disk reliably, so local paths use them."""
+    return tf.io.gfile.GFile(path, mode) if "://" in path else open(path, mode)  # noqa: SIM115
+
+
 def write_bytes(path: PathLike, data: bytes) -> None:
     """Replaces `path` with `data`, or leaves it as it was."""
     final = os.fspath(path)
@@ -49,6 +56,50 @@ def write_bytes(path: PathLike, data: bytes) -> None:
     except tf.errors.OpError as error:
         remove(draft)
         raise unwritable(final, error) from None
+
+
+def contents(folder: str) -> list[str]:
+    """The names in a folder that is about to be written, which need not exist."""
+    if not tf.io.gfile.exists(folder):
+        return []
+    if not tf.io.gfile.isdir(folder):
+        raise DataError(f"{quote(folder)} is a file, but a folder is to be written. Choose another path.")
+    return sorted(name.rstrip("/") for name in tf.io.gfile.listdir(folder))
+
+
+@contextmanager
+def replacing(folder: str) -> Iterator[str]:
+    """Gives a hidden folder to fill, which then takes the place of `folder`. A failure leaves that as it was."""
+    folder = folder if "://" in folder else os.path.realpath(folder)
+    draft, earlier = hidden_sibling(folder), hidden_sibling(folder)
+    try:
+        tf.io.gfile.makedirs(draft)
+        yield draft
+        if tf.io.gfile.exists(folder):
+            move_folder(folder, earlier)
+        try:
+            move_folder(draft, folder)
+        except BaseException:
+            if tf.io.gfile.exists(earlier):
+                move_folder(earlier, folder)
+            raise
+        remove(earlier)
+    except (tf.errors.OpError, OSError) as error:
+        raise unwritable(folder, error) from None
+    finally:
+        remove(draft)
+
+
+def move_folder(old: str, new: str) -> None:
+    if "://" not in old:
+        tf.io.gfile.rename(old, new)
+        return
+    # Remote file systems have no real folders, so their files move one by one.
+    tf.io.gfile.makedirs(new)
+    for name in contents(old):
+        source, target = posixpath.join(old, name), posixpath.join(new, name)
+        (move_folder if tf.io.gfile.isdir(source) else tf.io.gfile.rename)(source, target)
+    remove(old)
 
 
 def unwritable(path: str, error: BaseException) -> DataError:

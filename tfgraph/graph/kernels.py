@@ -36,6 +36,8 @@ def _accepts(kernel: Any, node: Any, signature: Any) -> bool:
     for constraint in kernel.constraint:
         value = defs.attr_value(node, signature, constraint.name)
         allowed = constraint.allowed_values.list.type
-        if allowed and any(dtype not in allowed for dtype in ([value.type] if value.type else value.list.type)):
+        if allowed and any(
+            dtype not in allowed for dtype in ([value.type] if value.type else value.list.type)
+        ):
             return False
     return True

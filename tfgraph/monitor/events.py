@@ -21,7 +21,9 @@ class EventWriter:
         except tf.errors.OpError as error:
             raise storage.unwritable(self.logdir, error) from None
 
-    def write(self, step: int, histograms: Mapping[str, HistogramBuilder], scalars: Mapping[str, float]) -> None:
+    def write(
+        self, step: int, histograms: Mapping[str, HistogramBuilder], scalars: Mapping[str, float]
+    ) -> None:
         summary = tf.compat.v1.Summary()
         for tag, builder in histograms.items():
             if builder.count:

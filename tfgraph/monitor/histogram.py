@@ -71,7 +71,13 @@ class HistogramBuilder:
         self._absorb(np.diff(below, prepend=0), total, squares, ordered[0], ordered[-1], deviations)
 
     def _absorb(
-        self, counts: Any, total: float, squares: float, low: float, high: float, deviations: float | None = None
+        self,
+        counts: Any,
+        total: float,
+        squares: float,
+        low: float,
+        high: float,
+        deviations: float | None = None,
     ) -> None:
         """Adds values that were already counted into these buckets."""
         count, total, squares = float(counts.sum()), float(total), float(squares)
@@ -96,7 +102,9 @@ class HistogramBuilder:
             # This one came from a proto, which collapses its empty buckets.
             own = self._counts_in(other.limits)
             if own is None:
-                raise SchemaError("Cannot merge histograms with different buckets. Give both the same limits.")
+                raise SchemaError(
+                    "Cannot merge histograms with different buckets. Give both the same limits."
+                )
             self.limits, self.counts, counts = other.limits, own, other.counts
         self._absorb(counts, other._sum, other._sum_squares, other.min, other.max, other._deviations)
         self.non_finite += other.non_finite

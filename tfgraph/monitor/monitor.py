@@ -103,7 +103,9 @@ class Monitor:
                             "Give each pipeline its own Monitor."
                         )
 
-    def _record(self, meters: Sequence[Meter], tallies: Sequence[np.ndarray], first: int, batches: int) -> None:
+    def _record(
+        self, meters: Sequence[Meter], tallies: Sequence[np.ndarray], first: int, batches: int
+    ) -> None:
         """Takes one row of each tally for each of `batches` batches, the first of which has number `first`.
 
         With no batches, the rows join the current window and the step stays.

@@ -39,5 +39,7 @@ def fill(value: Any, dtype: tf.DType, row: Shape, key: str) -> np.ndarray:
         return array.reshape(())
     if array.shape not in ((), row):
         whole_row = f" or a row of shape {row}" if row else ""
-        raise SchemaError(f"The pad_value of {quote(key)} has the shape {array.shape}. Give a scalar{whole_row}.")
+        raise SchemaError(
+            f"The pad_value of {quote(key)} has the shape {array.shape}. Give a scalar{whole_row}."
+        )
     return array

@@ -28,7 +28,9 @@ def explain(program: Program) -> str:
     for name, port in program.outputs.items():
         spec = port_spec(port)
         sizes = ", ".join(["batch", *("?" if size is None else str(size) for size in spec.shape[1:])])
-        lines.append(f"  {name}: {spec.dtype.name}[{sizes}]{' ragged' if hasattr(spec, 'ragged_rank') else ''}")
+        lines.append(
+            f"  {name}: {spec.dtype.name}[{sizes}]{' ragged' if hasattr(spec, 'ragged_rank') else ''}"
+        )
     return "\n".join(map(printable, lines))
 
 
@@ -36,7 +38,9 @@ def _place(step: steps.Step, tasks: list[Task], observed_late: bool) -> str:
     if isinstance(step, steps.Histogram):
         return f"{'device half' if observed_late else 'host'}, only with a monitor"
     if not tasks:
-        return "compile time" if isinstance(step, steps.Select | steps.Rename | steps.Filter) else "not needed"
+        return (
+            "compile time" if isinstance(step, steps.Select | steps.Rename | steps.Filter) else "not needed"
+        )
     if any(isinstance(task.op, nodes.AskPython) for task in tasks):
         return "host, in Python: parses everything and runs per record; cannot be exported"
     return " and ".join(sorted({"device" if task.node.late else "host" for task in tasks}, reverse=True))

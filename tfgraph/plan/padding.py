@@ -96,7 +96,9 @@ class Buckets(PaddingStrategy):
         _store_sizes(self, "boundaries", 1)
         edges = self.boundaries
         if not isinstance(edges, tuple) or not edges or any(a >= b for a, b in pairwise(edges)):
-            raise SchemaError(f"Buckets takes a list of increasing widths such as [16, 32, 64], not {edges!r}.")
+            raise SchemaError(
+                f"Buckets takes a list of increasing widths such as [16, 32, 64], not {edges!r}."
+            )
 
     def padding_size(self, longest: list[Any]) -> list[Any]:
         if len(self.boundaries) == 1:

@@ -64,7 +64,9 @@ def _guess_covered(steps: Sequence[Step], schema: Schema) -> tuple[set[str], set
     for step in steps:
         mapped |= isinstance(step, declared.Map | declared.Call)
         if isinstance(step, declared.Rename):
-            moved = {new: scope.features.pop(old) for old, new in step.mapping.items() if old in scope.features}
+            moved = {
+                new: scope.features.pop(old) for old, new in step.mapping.items() if old in scope.features
+            }
             scope.features.update(moved)
         elif isinstance(step, declared.Select) and not mapped:
             with suppress(SchemaError):
@@ -73,7 +75,9 @@ def _guess_covered(steps: Sequence[Step], schema: Schema) -> tuple[set[str], set
             for name in _known_names(step.keys, scope):
                 scope[name] = scope.derive(scope[name], stored_key=None)
         elif isinstance(step, declared.Truncate | declared.Pad | declared.Pack) and step.keys is not None:
-            found = {key for name in _known_names(step.keys, scope) if (key := scope[name].stored_key) is not None}
+            found = {
+                key for name in _known_names(step.keys, scope) if (key := scope[name].stored_key) is not None
+            }
             possible |= found
             certain |= set() if mapped else found
     return certain, possible

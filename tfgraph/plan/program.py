@@ -61,7 +61,6 @@ class Program:
         outputs: Iterable[str] | None = None,
         *,
         monitored: bool = False,
-        keep_flags: bool = False,
         serving: bool = False,
     ) -> None:
         self.plan, self.monitored = plan, monitored
@@ -73,8 +72,10 @@ class Program:
         tasks = _tasks(plan.nodes, live, serving)
         self.device = [task for task in tasks if task.node.late]
         self.histograms = [node for node in plan.nodes if monitored and isinstance(node.op, nodes.Observe)]
-        flagged = [value for value in live if value.truncated] if monitored or keep_flags else []
-        last_flags = {value.truncated.key: value.truncated for value in sorted(flagged, key=_id) if value.truncated}
+        flagged = [value for value in live if value.truncated] if monitored else []
+        last_flags = {
+            value.truncated.key: value.truncated for value in sorted(flagged, key=_id) if value.truncated
+        }
         self.flags = list(last_flags.values())
         observed = [node.outputs[0] for node in self.histograms] + self.flags
         if observed:
@@ -87,20 +88,32 @@ class Program:
         self._check_packing(results)
 
         # A histogram that a Filter follows is counted on the spot; the others travel with their rows.
-        self.last_filter = max((i for i, task in enumerate(self.host) if isinstance(task.op, nodes.DropRows)), default=-1)
+        self.last_filter = max(
+            (i for i, task in enumerate(self.host) if isinstance(task.op, nodes.DropRows)), default=-1
+        )
         self.counted_early = [
             task.node for task in self.host[: self.last_filter + 1] if isinstance(task.op, nodes.Observe)
         ]
-        travelling = set(observed if monitored else ()) - {node.outputs[0] for node in self.counted_early}
-        self._last_use = {value: index for index, task in enumerate(self.host) for value in task.inputs.values()}
-        for value in (*results, *travelling, *(v for task in self.observed_device for v in task.inputs.values())):
+        travelling = set(observed) - {node.outputs[0] for node in self.counted_early}
+        self._last_use = {
+            value: index for index, task in enumerate(self.host) for value in task.inputs.values()
+        }
+        for value in (
+            *results,
+            *travelling,
+            *(v for task in self.observed_device for v in task.inputs.values()),
+        ):
             self._last_use[value] = len(self.host)
         self._made_at = dict.fromkeys(self.parsed.values(), -1)
-        self._made_at.update({value: i for i, task in enumerate(self.host) for value in task.outputs.values()})
+        self._made_at.update(
+            {value: i for i, task in enumerate(self.host) for value in task.outputs.values()}
+        )
 
     def live_before(self, index: int) -> list[Value]:
         """The host values that exist before task `index`, and that it or something later reads."""
-        return [value for value, made in self._made_at.items() if made < index <= self._last_use.get(value, -1)]
+        return [
+            value for value, made in self._made_at.items() if made < index <= self._last_use.get(value, -1)
+        ]
 
     def _check_packing(self, results: set[Value]) -> None:
         if self.grouping is None or not isinstance(self.grouping.op, nodes.PackRows):

@@ -63,5 +63,7 @@ def example_of(sample: Mapping[str, Any]) -> Any:
         elif all(isinstance(item, bytes) for item in values):
             feature.bytes_list.value.extend(values)
         else:
-            raise SchemaError(f"An Example cannot hold {quote(key)}: it is neither numbers nor text. Use BySampleF.")
+            raise SchemaError(
+                f"An Example cannot hold {quote(key)}: it is neither numbers nor text. Use BySampleF."
+            )
     return example

@@ -122,7 +122,11 @@ class Scope:
         names = self.names(keys)
         for name in names:
             if self[name].padded:
-                fix = "Pad it once." if action in ("Pad", "Pack") else f"Swap the steps: put {action} before it."
+                fix = (
+                    "Pad it once."
+                    if action in ("Pad", "Pack")
+                    else f"Swap the steps: put {action} before it."
+                )
                 raise SchemaError(f"{quote(name)} is already padded, by a {self.first_padding}. {fix}")
         return names
 

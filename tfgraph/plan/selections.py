@@ -27,7 +27,9 @@ class Selection:
 
     def _select(self, sample: Mapping[str, Any], example: Any) -> list[str]:
         answers = {
-            id(leaf): leaf._ask(sample, example) for leaf in self._leaves() if isinstance(leaf, PythonSelection)
+            id(leaf): leaf._ask(sample, example)
+            for leaf in self._leaves()
+            if isinstance(leaf, PythonSelection)
         }
 
         def picks(key: str) -> bool:
@@ -154,7 +156,9 @@ class KeySelection(Selection):
     def __post_init__(self) -> None:
         (pattern,) = vars(self).values()
         if not isinstance(pattern, str):
-            raise SchemaError(f"{type(self).__name__} takes one str, not {pattern!r}. Combine several with |.")
+            raise SchemaError(
+                f"{type(self).__name__} takes one str, not {pattern!r}. Combine several with |."
+            )
 
     def _matches(self, key: str) -> bool:
         raise NotImplementedError

@@ -37,7 +37,9 @@ class SliceHint:
         for name, bounds in (("start", start), ("stop", stop)):
             if not isinstance(bounds, Iterable):
                 raise SchemaError(f"SliceHint: {name} lists one bound for each axis. Write [{bounds!r}].")
-            checked = (None if each is None else whole_number(f"SliceHint: {name}", each, None) for each in bounds)
+            checked = (
+                None if each is None else whole_number(f"SliceHint: {name}", each, None) for each in bounds
+            )
             object.__setattr__(self, name, tuple(checked))
         if len(self.start) != len(self.stop):
             raise SchemaError(
@@ -70,7 +72,9 @@ class SliceHint:
         try:
             parsed = _wire_message().FromString(data)
         except message.DecodeError:
-            raise DataError("These bytes are not a serialized biopb SliceHint. For text, use parse.") from None
+            raise DataError(
+                "These bytes are not a serialized biopb SliceHint. For text, use parse."
+            ) from None
         return cls(parsed.start, parsed.stop)
 
     def __str__(self) -> str:

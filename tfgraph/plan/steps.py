@@ -112,7 +112,9 @@ class Reshape(Step):
     def _check(self) -> None:
         self._set("shape", as_shape(self.shape))
         if self.shape.count(None) > 1:
-            raise SchemaError(f"Reshape can work out one variable axis, but {self.shape} has more. Fix the others.")
+            raise SchemaError(
+                f"Reshape can work out one variable axis, but {self.shape} has more. Fix the others."
+            )
 
 
 @dataclass(frozen=True, repr=False)
@@ -253,7 +255,9 @@ class Call(Step):
 
     def _check(self) -> None:
         if not isinstance(self.function, GraphFunction):
-            raise SchemaError(f"Call takes a tg.GraphFunction, not {self.function!r}. For Python code, use Map.")
+            raise SchemaError(
+                f"Call takes a tg.GraphFunction, not {self.function!r}. For Python code, use Map."
+            )
         signature = self.function.function_def.signature
         for field, args in (("inputs", signature.input_arg), ("outputs", signature.output_arg)):
             given = getattr(self, field)

@@ -56,7 +56,9 @@ class UserCode:
         self._touched = {name for op, name in owners.items() if op.outputs[0].consumers()}
         self._trace(frozenset(self.results))
 
-    def __call__(self, batch: Mapping[str, Any], wanted: Iterable[str], rows: Any, seed: Any) -> dict[str, Any]:
+    def __call__(
+        self, batch: Mapping[str, Any], wanted: Iterable[str], rows: Any, seed: Any
+    ) -> dict[str, Any]:
         """`batch` needs only the features that the `wanted` results read."""
         results = frozenset(wanted)
         names, concrete = self._trace(results)
@@ -82,14 +84,19 @@ class UserCode:
             def call(tensors: list[Any], rows: tf.Tensor, seed: tf.Tensor) -> list[Any]:
                 # No op reads the probe's tensors. Those that only unwanted results read get stand-ins.
                 batch = dict(self._given)
-                batch.update({name: _stand_in(self._specs[name], rows) for name in sorted(self._touched - {*names})})
+                batch.update(
+                    {name: _stand_in(self._specs[name], rows) for name in sorted(self._touched - {*names})}
+                )
                 batch.update(zip(names, tensors, strict=True))
                 returned = self._run(batch, seed)
                 return [returned[name] for name in sorted(wanted)]
 
             signature = [self._specs[name] for name in names], tf.TensorSpec([], tf.int64), SEED
             with tf.init_scope():
-                self._traces[wanted] = names, tf.function(call, autograph=False).get_concrete_function(*signature)
+                self._traces[wanted] = (
+                    names,
+                    tf.function(call, autograph=False).get_concrete_function(*signature),
+                )
         return self._traces[wanted]
 
 

@@ -31,7 +31,9 @@ def select(step: steps.Select, scope: Scope) -> None:
         scope[key] = scope.derive(before, key=key, feature=replace(before.feature, optional=True))
         scope.emit(nodes.KeepWhere(), [before, test], [scope[key]])
     scope.features = {
-        name: scope[name] for name in conditions if not ((owner := scope.owner(name)) and owner[0] in conditions)
+        name: scope[name]
+        for name in conditions
+        if not ((owner := scope.owner(name)) and owner[0] in conditions)
     }
     scope.companions = {key: each for key, each in scope.companions.items() if key in conditions}
 
@@ -98,7 +100,9 @@ def rename(step: steps.Rename, scope: Scope) -> None:
         sources.setdefault(new, {})[old] = scope[old]
     for key, suffix in filter(None, [scope.owner(old) for old in step.mapping]):
         del scope.companions[key][suffix]
-    companions = {new: scope.companions.pop(old) for old, new in step.mapping.items() if old in scope.companions}
+    companions = {
+        new: scope.companions.pop(old) for old, new in step.mapping.items() if old in scope.companions
+    }
     for old in step.mapping:
         scope.features.pop(old, None)
     for new, values in sources.items():

@@ -29,7 +29,9 @@ def call(step: steps.Call, scope: Scope) -> None:
         if name not in ports:
             raise SchemaError(f"There is no feature {quote(name)} here. {suggest(name, ports)}")
         if isinstance(port_spec(ports[name]), tf.RaggedTensorSpec):
-            raise SchemaError(f"{quote(name)} is ragged, but a graph function takes dense tensors. Pad it first.")
+            raise SchemaError(
+                f"{quote(name)} is ragged, but a graph function takes dense tensors. Pad it first."
+            )
 
     @tf.autograph.experimental.do_not_convert
     def run(batch: Mapping[str, Any]) -> dict[str, Any]:
@@ -51,7 +53,9 @@ def _apply(fn: Callable[..., Any], ports: Mapping[str, Port], seeded: bool, scop
         return frozenset() if source is None else frozenset({source})
 
     # A new mask for an optional feature changes that feature.
-    keys = (name.removesuffix(MASK) if name in ports and ports[name].presence else name for name in code.results)
+    keys = (
+        name.removesuffix(MASK) if name in ports and ports[name].presence else name for name in code.results
+    )
     made, results = {}, []
     for key in dict.fromkeys(keys):
         before = ports[key].value if key in ports else None
@@ -64,7 +68,9 @@ def _apply(fn: Callable[..., Any], ports: Mapping[str, Port], seeded: bool, scop
         if shows_presence(made[key]):
             presence = key + MASK if key + MASK in code.results else arguments[key][0]
             if key + MASK in code.results and not _PRESENCE.is_compatible_with(code.results[key + MASK]):
-                raise SchemaError(f"{quote(key + MASK)} must stay one bool for each record. Use another name.")
+                raise SchemaError(
+                    f"{quote(key + MASK)} must stay one bool for each record. Use another name."
+                )
         results.append((key if key in code.results else arguments[key][0], presence))
     scope.emit(
         nodes.Apply(code, arguments, tuple(results)),

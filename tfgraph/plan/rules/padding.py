@@ -23,7 +23,11 @@ def variable_shape(shape: Shape) -> Shape:
 
 def pad(step: steps.Pad, scope: Scope) -> None:
     if step.keys is None:
-        names = [key for key, each in sorted(scope.features.items()) if None in each.feature.shape and not each.padded]
+        names = [
+            key
+            for key, each in sorted(scope.features.items())
+            if None in each.feature.shape and not each.padded
+        ]
     else:
         names = scope.unpadded(step.keys, "Pad")
     if names:
@@ -34,7 +38,10 @@ def pad(step: steps.Pad, scope: Scope) -> None:
         outputs = []
         for position, name in enumerate(names):
             sizes = iter([each.static[position] for each in widths])
-            shape = [next(sizes) if size is None else size for size in variable_shape(inputs[position].feature.shape)]
+            shape = [
+                next(sizes) if size is None else size
+                for size in variable_shape(inputs[position].feature.shape)
+            ]
             data, mask = _padded(name, tuple(shape), scope)
             length = scope.new(name + LENGTH, Feature(tf.int32), late=True)
             scope.companions[name] = {MASK: mask} if step.mask else {}
@@ -153,12 +160,16 @@ def _trace_strategy(strategy: PaddingStrategy, features: int) -> nodes.Widths:
         return [] if built_in else [tf.cast(size, tf.int32) for size in found]
 
     try:
-        traced = tf.function(sizes, autograph=False).get_concrete_function(tf.TensorSpec([features], tf.int32))
+        traced = tf.function(sizes, autograph=False).get_concrete_function(
+            tf.TensorSpec([features], tf.int32)
+        )
     except SchemaError:
         raise
     except Exception as error:
         raise SchemaError(f"Tracing {type(strategy).__name__}.padding_size failed: {error}") from error
-    return nodes.Widths(strategy, compute if built_in else lambda longest: traced(tf.stack(longest)), tuple(static))
+    return nodes.Widths(
+        strategy, compute if built_in else lambda longest: traced(tf.stack(longest)), tuple(static)
+    )
 
 
 def _known_size(strategy: PaddingStrategy, size: Any) -> int | None:

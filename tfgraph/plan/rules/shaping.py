@@ -14,7 +14,9 @@ _DEFAULT_ITEMS = {"image": Feature(tf.uint8, (None, None, 3)), "number": Feature
 
 
 def cast(step: steps.Cast, scope: Scope) -> None:
-    names = scope.names(step.keys) if step.dtype.is_floating else scope.unpadded(step.keys, "Cast to an integer")
+    names = (
+        scope.names(step.keys) if step.dtype.is_floating else scope.unpadded(step.keys, "Cast to an integer")
+    )
     for name in names:
         feature = scope[name].feature
         if feature.dtype == step.dtype:
@@ -36,7 +38,9 @@ def reshape(step: steps.Reshape, scope: Scope) -> None:
         else:
             fits = None in feature.shape or have == want
         if not fits:
-            raise SchemaError(f"{quote(name)} is {feature}, which does not fit the shape {shape}. Correct the shape.")
+            raise SchemaError(
+                f"{quote(name)} is {feature}, which does not fit the shape {shape}. Correct the shape."
+            )
         if None not in feature.shape:
             shape = tuple(have // want if size is None else size for size in shape)
         scope.update(name, nodes.Regrid(), feature=replace(feature, shape=shape), stored_key=None)
@@ -56,7 +60,11 @@ def decode(step: steps.Decode, scope: Scope) -> None:
 
 def _check_item(encoding: str, item: Feature) -> None:
     if encoding == "image":
-        if item.dtype not in (tf.uint8, tf.uint16) or len(item.shape) != 3 or item.shape[2] not in (1, 3, 4, None):
+        if (
+            item.dtype not in (tf.uint8, tf.uint16)
+            or len(item.shape) != 3
+            or item.shape[2] not in (1, 3, 4, None)
+        ):
             raise SchemaError(
                 f"An image is uint8 or uint16 of shape (height, width, channels) with 1, 3 or 4 channels, "
                 f"not {item}. For floats, add a Cast."
@@ -120,7 +128,9 @@ def truncate(step: steps.Truncate, scope: Scope) -> None:
         size = shape[axis]
         shape[axis] = None if size is None else min(size, step.max_length)
         flag = scope.new(name, Feature(tf.bool), late=before.late)
-        scope[name] = scope.derive(before, key=name, feature=replace(before.feature, shape=shape), truncated=flag)
+        scope[name] = scope.derive(
+            before, key=name, feature=replace(before.feature, shape=shape), truncated=flag
+        )
         op = nodes.Shorten(axis % len(shape), step.max_length, step.truncation_side == "left", step.keep)
         inputs = [before, before.truncated] if before.truncated else [before]
         scope.emit(op, inputs, [scope[name], flag], reads=(frozenset({0}), frozenset(range(len(inputs)))))

@@ -1,0 +1,29 @@
+"""Asserts that read as sentences, and that run before whatever uses their subject."""
+
+from typing import Any
+
+import tensorflow as tf
+
+_SLOT = "\0"
+
+
+def checked(subject: Any, ok: Any, *message: Any) -> Any:
+    """Returns the tensor `subject` once all of `ok` holds. `message` mixes text and scalar tensors."""
+    found = [part for part in message if not isinstance(part, str)]
+    text: Any = "".join(part if isinstance(part, str) else _SLOT for part in message)
+    if found:
+        text = tf.raw_ops.StringFormat(inputs=found, template=text, placeholder=_SLOT, summarize=8)
+    check = tf.raw_ops.Assert(condition=ok if ok.shape.rank == 0 else tf.reduce_all(ok), data=[text])
+    with tf.control_dependencies([check]):
+        return tf.identity(subject)
+
+
+def first_bad(values: Any, ok: Any) -> Any:
+    """The first of `values` where `ok` is false, for a message."""
+    position = tf.argmax(tf.concat([~ok, [True]], 0))
+    return tf.gather(tf.concat([values, tf.zeros([1, *values.shape[1:]], values.dtype)], 0), position)
+
+
+def largest(lengths: Any) -> Any:
+    """0 for no lengths."""
+    return tf.maximum(tf.reduce_max(lengths), 0)

@@ -1,0 +1,1 @@
+"""Pipelines as datasets, callables and exports."""

@@ -1,0 +1,178 @@
+"""The cache's file: parts of flat arrays, then a JSON manifest, its SHA-256 and its length.
+
+A part is its arrays' bytes end to end. Each array has one dtype throughout the file: for integers, the
+narrowest that holds every value. An array of the dtype string is plain bytes.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfgraph import storage
+from tfgraph.errors import quote
+from tfgraph.lower.checks import checked
+from tfgraph.lower.deferred import from_bytes
+from tfgraph.runtime.stream import plain
+from tfgraph.sources.streams import READ_ERRORS, opened
+
+_TRAILER = 32 + 8
+_PARALLEL_PARTS = 4
+
+
+@dataclass
+class Manifest:
+    dtypes: list[str]
+    # For each part: its records, its fingerprint, and the count of each array's values.
+    parts: list[list[int]]
+    faults: list[tuple[int, str]]
+
+    def array_bytes(self) -> np.ndarray:
+        counts = np.array(self.parts, np.int64).reshape(-1, 2 + len(self.dtypes))[:, 2:]
+        return counts * np.array(
+            [1 if each == "string" else tf.as_dtype(each).size for each in self.dtypes], np.int64
+        )
+
+
+def _narrowest(array: np.ndarray, earlier: np.dtype | None) -> np.dtype:
+    if array.dtype.kind not in "iu":
+        return array.dtype
+    low, high = int(array.min(initial=0)), int(array.max(initial=0))
+    if earlier is not None:
+        low, high = min(low, np.iinfo(earlier).min), max(high, np.iinfo(earlier).max)
+    choices = (np.uint8, np.int8, np.uint16, np.int16, np.int32)
+    fitting = (np.dtype(each) for each in choices if np.iinfo(each).min <= low and high <= np.iinfo(each).max)
+    found = next(fitting, array.dtype)
+    return found if found.itemsize < array.itemsize else array.dtype
+
+
+def _fingerprint(data: Any) -> Any:
+    return tf.bitcast(tf.fingerprint(data), tf.int64)
+
+
+def _write_parts(
+    file: Any, parts: Iterable[tuple[int, Sequence[np.ndarray]]], dtypes: list[Any]
+) -> tuple[list[list[int]], list[list[Any]]]:
+    """Widens `dtypes` as needed. Returns the manifest's rows, and the dtypes that each part was written in."""
+    rows, used = [], []
+    for records, arrays in parts:
+        dtypes[:] = map(_narrowest, arrays, dtypes)
+        # The last byte keeps a part from being empty.
+        data = b"".join(
+            [*(each.astype(dtype).tobytes() for each, dtype in zip(arrays, dtypes, strict=True)), b"\0"]
+        )
+        file.write(data)
+        rows.append([records, int(_fingerprint([data])[0]), *(each.size for each in arrays)])
+        used.append(list(dtypes))
+    return rows, used
+
+
+def _read_back(path: str, rows: list[list[int]], used: list[list[Any]], final: list[Any]) -> Iterator[Any]:
+    with opened(path) as file:
+        for (records, _, *counts), dtypes in zip(rows, used, strict=True):
+            stored = [
+                np.frombuffer(file.read(count * each.itemsize), each)
+                for count, each in zip(counts, dtypes, strict=True)
+            ]
+            file.read(1)
+            yield records, [array.astype(dtype) for array, dtype in zip(stored, final, strict=True)]
+
+
+def write(
+    path: str, parts: Iterable[tuple[int, Sequence[np.ndarray]]], wide: list[tf.DType], faults: Any
+) -> None:
+    """The file gets its name only when it is whole. `faults` is called after the last part."""
+    draft, second = storage.hidden_sibling(path), storage.hidden_sibling(path)
+    dtypes: list[Any] = [None] * len(wide)
+    try:
+        with storage.writing(draft) as file:
+            rows, used = _write_parts(file, parts, dtypes)
+        if used and used[0] != dtypes:
+            # A later part needed a wider type.
+            with storage.writing(second) as file:
+                rows, _ = _write_parts(file, _read_back(draft, rows, used, list(dtypes)), dtypes)
+            draft, second = second, draft
+        names = [
+            tf.as_dtype(each if rows and spec != tf.string else spec).name
+            for each, spec in zip(dtypes, wide, strict=True)
+        ]
+        text = json.dumps(asdict(Manifest(names, rows, faults()))).encode()
+        with storage.writing(draft, "ab") as file:
+            file.write(text + hashlib.sha256(text).digest() + len(text).to_bytes(8, "little"))
+        tf.io.gfile.rename(draft, path, overwrite=True)
+    finally:
+        storage.remove(draft)
+        storage.remove(second)
+
+
+def open_manifest(path: str) -> Manifest | None:
+    """None unless the manifest and every part match their checksums."""
+    try:
+        size = tf.io.gfile.stat(path).length
+        with opened(path) as file:
+            file.seek(max(size - _TRAILER, 0))
+            trailer = file.read(_TRAILER)
+            length = int.from_bytes(trailer[32:], "little")
+            if len(trailer) < _TRAILER or length > size - _TRAILER:
+                return None
+            file.seek(size - _TRAILER - length)
+            text = file.read(length)
+            if hashlib.sha256(text).digest() != trailer[:32]:
+                return None
+            manifest = Manifest(**json.loads(text))
+            file.seek(0)
+            for part, part_size in zip(
+                manifest.parts, manifest.array_bytes().sum(axis=1).tolist(), strict=True
+            ):
+                if int(_fingerprint([file.read(part_size + 1)])[0]) != part[1]:
+                    return None
+            return manifest if file.tell() == size - _TRAILER - length else None
+    except READ_ERRORS:
+        return None
+
+
+class Parts:
+    """Reads parts in the graph, in any order."""
+
+    def __init__(self, path: str, manifest: Manifest) -> None:
+        self._path, self._size = path, tf.io.gfile.stat(path).length
+        self._dtypes = [tf.as_dtype(each) for each in manifest.dtypes]
+        self.count = len(manifest.parts)
+        sizes = manifest.array_bytes()
+        self._array_sizes, self._array_starts = tf.constant(sizes), tf.constant(sizes.cumsum(axis=1) - sizes)
+        self._starts = tf.constant(np.concatenate([[0], (sizes.sum(axis=1) + 1).cumsum()]), tf.int64)
+        self._records, self._fingerprints = (
+            tf.constant([part[i] for part in manifest.parts], tf.int64) for i in (0, 1)
+        )
+
+    def windows(self, order: Any, size: int) -> tf.data.Dataset:
+        """The numbers and the bytes of `size` parts at a time."""
+
+        def read(part: Any) -> tf.data.Dataset:
+            start, stop = self._starts[part], self._starts[part + 1]
+            data = tf.data.FixedLengthRecordDataset(
+                self._path, stop - start, start, self._size - stop, stop - start
+            )
+            # If the file has shrunk, the empty string takes the part's place and fails its check.
+            data = data.concatenate(tf.data.Dataset.from_tensors(b"")).take(1)
+            return tf.data.Dataset.zip(tf.data.Dataset.from_tensors(part), data)
+
+        parts = tf.data.Dataset.from_tensor_slices(order)
+        return parts.interleave(
+            plain(read), _PARALLEL_PARTS, num_parallel_calls=_PARALLEL_PARTS, deterministic=True
+        ).batch(size)
+
+    def arrays(self, parts: Any, data: Any) -> tuple[Any, list[Any]]:
+        """A window's count of records, and its arrays."""
+        message = f"The cache {quote(self._path)} changed while it was being read. Run again to rebuild it."
+        data = checked(data, tf.equal(_fingerprint(data), tf.gather(self._fingerprints, parts)), message)
+        starts, sizes = tf.gather(self._array_starts, parts), tf.gather(self._array_sizes, parts)
+        arrays = []
+        for index, dtype in enumerate(self._dtypes):
+            whole = tf.strings.reduce_join(tf.strings.substr(data, starts[:, index], sizes[:, index]))
+            arrays.append(whole if dtype == tf.string else tf.reshape(from_bytes(whole, dtype), [-1]))
+        return tf.reduce_sum(tf.gather(self._records, parts)), arrays

@@ -1,0 +1,1 @@
+"""Files to serialized records, and records to a schema."""

@@ -1,0 +1,37 @@
+"""Opens a serialized record in Python, and says what is wrong with it."""
+
+from typing import Any
+
+import tensorflow as tf
+from google.protobuf import message, unknown_fields
+
+from tfgraph.errors import DataError
+
+_NOT_EXAMPLE = (
+    "it is not a tf.train.Example or SequenceExample{}. If the file holds another proto, convert it to one "
+    'of those; if only this record is bad, pass on_error="skip" (--skip-errors).'
+)
+
+
+def open_record(record: bytes) -> Any:
+    """As a SequenceExample, whose context is an Example's features on the wire."""
+    try:
+        example = tf.train.SequenceExample.FromString(record)
+    except (message.DecodeError, UnicodeDecodeError):
+        raise DataError(_NOT_EXAMPLE.format("")) from None
+    features, lists = example.context.feature, example.feature_lists.feature_list
+    if any(each.WhichOneof("kind") for each in features.values()) or any(
+        each.feature for each in lists.values()
+    ):
+        return example
+    # Other protos decode without an error, to nothing or to keys that are really nested messages.
+    unknown = any(len(unknown_fields.UnknownFieldSet(part)) for part in (example, example.context))
+    if unknown or not all(key.isprintable() for key in (*features, *lists)):
+        raise DataError(_NOT_EXAMPLE.format(", although it decodes as one with no values"))
+    return example
+
+
+def values_of(feature: Any) -> tuple[str | None, Any]:
+    """A tf.train.Feature's kind and values."""
+    kind = feature.WhichOneof("kind")
+    return kind, getattr(feature, kind).value if kind else ()

@@ -1,0 +1,201 @@
+"""Works out a schema from a sample of the records."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfgraph.errors import DataError, SchemaError, quote, quote_all
+from tfgraph.schema import STEPS_SUFFIX, STORED_DTYPES, Feature, Schema, stored_list_names
+from tfgraph.sources import tar
+from tfgraph.sources.examples import open_record, values_of
+from tfgraph.sources.reader import Reader, origin_of
+from tfgraph.sources.shards import Fault
+from tfgraph.sources.tfrecord import Oversize
+
+# With a declared schema, this many records show their size and that they are Examples.
+_GLANCE = 32
+
+
+@dataclass
+class _Seen:
+    """How often a key had each kind and count of values, and a record of each kind."""
+
+    counts: Counter[tuple[str | None, int]] = field(default_factory=Counter)
+    origins: dict[str, int] = field(default_factory=dict)
+
+    def add(self, kind: str | None, count: int, origin: int, times: int = 1) -> None:
+        if count and kind is not None and kind not in self.origins:
+            self.origins[kind] = origin
+        self.counts[kind, count] += times
+
+
+class _Survey:
+    def __init__(self, reader: Reader, tolerant: bool) -> None:
+        self.reader, self.tolerant = reader, tolerant
+        self.records = self.bytes = 0
+        self.context: dict[str, _Seen] = defaultdict(_Seen)
+        self.lists: dict[str, _Seen] = defaultdict(_Seen)
+        self.first_fault = self.first_stranger = ""
+
+    def run(self, sample: float) -> None:
+        shards = self.reader.shards
+        # Small files first, so that the share which they leave goes to the larger ones.
+        files = sorted(
+            (f for f, each in enumerate(shards) if each.container != "tar"), key=lambda f: shards[f].size
+        )
+        for done, file in enumerate(files):
+            share = (
+                None
+                if sample == math.inf
+                else max(math.ceil((sample - self.records) / (len(files) - done)), 1)
+            )
+            self._read(file, share)
+        before = self.records
+        for file in _spread([file for file, each in enumerate(shards) if each.container == "tar"]):
+            if self.records - before < sample:
+                self._index(file)
+        if self.records:
+            self.reader.mean_record_bytes = max(self.bytes / self.records, 1)
+        elif self.first_stranger:
+            raise DataError(self.first_stranger)
+
+    def _fault(self, fault: Fault) -> None:
+        """When skipping, a fault is counted by the pass that meets it, and not here."""
+        self.first_fault = self.first_fault or fault.message
+        if not self.reader.skipping and (not self.tolerant or isinstance(fault, Oversize)):
+            raise DataError(fault.message)
+
+    def _read(self, file: int, share: int | None) -> None:
+        records: Any = self.reader.records(file)
+        with closing(each for each in records) as stream:
+            for index, record in enumerate(islice(stream, share)):
+                origin = origin_of(file, index)
+                if isinstance(record, Fault):
+                    if isinstance(record, Oversize):
+                        self.reader.safe_records[file] = index
+                    self._fault(record)
+                    continue
+                try:
+                    example = open_record(record)
+                except DataError as error:
+                    fault = Fault(f"{self.reader.describe(origin)}: {error}")
+                    if "no values" in str(error) or not self.tolerant:
+                        self.first_stranger = self.first_stranger or fault.message
+                    self._fault(fault)
+                    continue
+                self._add(example, origin)
+                self.records, self.bytes = self.records + 1, self.bytes + len(record)
+                self._check_count(file)
+
+    def _add(self, example: Any, origin: int) -> None:
+        for key, feature in example.context.feature.items():
+            kind, values = values_of(feature)
+            self.context[key].add(kind, len(values), origin)
+        for key, steps in example.feature_lists.feature_list.items():
+            seen = self.lists[key]
+            for step in steps.feature:
+                kind, values = values_of(step)
+                seen.add(kind, len(values), origin)
+
+    def _index(self, file: int) -> None:
+        index = self.reader.tar_index(file)
+        for fault in filter(None, [*index.bad_samples.values(), index.damage]):
+            self._fault(fault)
+        members = index.members[~np.isin(index.members[:, 0], list(index.bad_samples))]
+        samples = len(np.unique(members[:, 0]))
+        found = zip(
+            index.features, np.bincount(members[:, 1], minlength=len(index.features)).tolist(), strict=True
+        )
+        for key, count in (*found, (tar.KEY, samples)):
+            if count:
+                self.context[key].add("bytes_list", 1, origin_of(file, 0), count)
+        self.records, self.bytes = self.records + samples, self.bytes + int(members[:, 3].sum())
+        self._check_count(file)
+
+    def _check_count(self, file: int) -> None:
+        limits = self.reader.limits
+        if len(self.context) + len(self.lists) > limits.features and not self.tolerant:
+            raise DataError(
+                f"{quote(self.reader.shards[file].path)} brings the number of keys {limits.exceeded('features')} "
+                "Or declare the features that you need, with schema=."
+            )
+
+    def dtype(self, key: str, seen: _Seen) -> tuple[tf.DType, dict[int, int]]:
+        """A key's type, and how often it had each count of values."""
+        if len(seen.origins) > 1 and not self.reader.skipping:
+            found = " and ".join(
+                f"{STORED_DTYPES[kind].name} in {self.reader.describe(origin)}"
+                for kind, origin in seen.origins.items()
+            )
+            raise DataError(
+                f"{quote(key)} is {found}. A key needs one type: write the files again, or pass "
+                'on_error="skip" (--skip-errors) to keep the records with the commoner one.'
+            )
+        votes: Counter[str] = Counter()
+        for (kind, count), times in seen.counts.items():
+            if kind and (count or not seen.origins):
+                votes[kind] += times
+        winner = max(sorted(votes), key=votes.__getitem__, default="bytes_list")
+        counts: Counter[int] = Counter()
+        for (_, count), times in seen.counts.items():
+            counts[count] += times
+        return STORED_DTYPES[winner], counts
+
+
+def _spread(files: list[int]) -> Iterator[int]:
+    """The first, the last, and then an order in which every prefix is spread over the list."""
+    yield from files[:1] + files[1:][-1:]
+    inner = range(1, len(files) - 1)
+    yield from (files[place] for place in sorted(inner, key=lambda place: f"{place:032b}"[::-1]))
+
+
+def infer(reader: Reader, sample: int | None) -> Schema:
+    survey = _Survey(reader, tolerant=False)
+    survey.run(math.inf if sample is None else sample)
+    if not survey.records and survey.first_fault:
+        raise DataError(f"No record can be read, so there is no schema to infer. {survey.first_fault}")
+    features = {}
+    for key, seen in sorted(survey.context.items()):
+        dtype, counts = survey.dtype(key, seen)
+        sizes = set(counts) | ({0} if sum(counts.values()) < survey.records else set())
+        if max(sizes) <= 1:
+            features[key] = Feature(dtype, (), optional=0 in sizes)
+        else:
+            features[key] = Feature(dtype, (sizes.pop() if len(sizes) == 1 else None,))
+    names = {key: key + STEPS_SUFFIX if key in survey.context else key for key in sorted(survey.lists)}
+    for key, name in names.items():
+        if name in features:
+            raise DataError(
+                f"The feature list {quote(key)} would be named {quote(name)}, which is taken. Pass schema=."
+            )
+        dtype, counts = survey.dtype(key, survey.lists[key])
+        step = () if set(counts) <= {1} else (max(counts) if len(counts) == 1 and max(counts) else None,)
+        features[name] = Feature(dtype, (None, *step))
+    return Schema(dict(sorted(features.items())), names.values())
+
+
+def glance(reader: Reader, schema: Schema) -> None:
+    """Refuses what a declared schema would misread without an error."""
+    survey = _Survey(reader, tolerant=True)
+    survey.run(_GLANCE)
+    declared = {name for key in schema.sequence_keys for name in stored_list_names(key, schema)}
+    if lost := sorted(
+        key for key in survey.lists if key in schema and key not in declared | survey.context.keys()
+    ):
+        raise SchemaError(
+            f"The records hold {quote_all(lost)} as feature lists, which this schema would read as empty. "
+            "Name them in Schema(..., sequence_keys=...)."
+        )
+    if lost := sorted(
+        key for key in schema.sequence_keys if key in survey.context and key not in survey.lists
+    ):
+        raise SchemaError(
+            f"The records hold {quote_all(lost)} as plain features. Take them out of sequence_keys."
+        )

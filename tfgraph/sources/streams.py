@@ -1,0 +1,68 @@
+"""A file's bytes, decompressed as they are read."""
+
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import tensorflow as tf
+
+_CHUNK = 2**16
+_WINDOW_BITS = {"GZIP": 31, "ZLIB": 15}
+
+# What reading a missing, cut or corrupt file can raise.
+READ_ERRORS = (OSError, EOFError, zlib.error, tf.errors.OpError, UnicodeDecodeError)
+
+
+class Inflated:
+    """Reads and seeks forward in bounded memory. A stream that ends early raises EOFError."""
+
+    def __init__(self, file: Any, compression: str) -> None:
+        self._file, self._bits = file, _WINDOW_BITS[compression]
+        self._inflater = zlib.decompressobj(self._bits)
+        self._buffer = io.BytesIO()
+        self._position = 0
+
+    def _refill(self) -> bool:
+        while True:
+            if self._inflater.eof:
+                # Another member may follow, or zeros that pad the file to a block.
+                data = self._inflater.unused_data.lstrip(b"\0")
+                while not data:
+                    if not (more := self._file.read(_CHUNK)):
+                        return False
+                    data = more.lstrip(b"\0")
+                self._inflater = zlib.decompressobj(self._bits)
+            else:
+                data = self._inflater.unconsumed_tail or self._file.read(_CHUNK)
+            if inflated := self._inflater.decompress(data, 16 * _CHUNK):
+                self._buffer = io.BytesIO(inflated)
+                return True
+            if not data and not self._inflater.eof:
+                raise EOFError("the compressed stream ends early")
+
+    def read(self, size: int) -> bytes:
+        parts = [self._buffer.read(size)]
+        missing = size - len(parts[0])
+        while missing and self._refill():
+            parts.append(self._buffer.read(missing))
+            missing -= len(parts[-1])
+        self._position += size - missing
+        return b"".join(parts)
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, position: int) -> None:
+        if position < self._position:
+            raise OSError("a header points backward")
+        while self._position < position and self.read(min(position - self._position, 16 * _CHUNK)):
+            pass
+
+
+@contextmanager
+def opened(path: str, compression: str = "") -> Iterator[Any]:
+    """Python's own files are several times faster for small reads, so local paths use them."""
+    with tf.io.gfile.GFile(path, "rb") if "://" in path else open(path, "rb") as file:
+        yield Inflated(file, compression) if compression else file
