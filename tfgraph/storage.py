@@ -41,7 +41,7 @@ def read_bytes(path: PathLike) -> bytes:
 
 def writing(path: str, mode: str = "wb") -> Any:
     """Python's own files report a full disk reliably, so local paths use them."""
-    return tf.io.gfile.GFile(path, mode) if "://" in path else open(path, mode)  # noqa: SIM115
+    return tf.io.gfile.GFile(path, mode) if "://" in path else open(path, mode)
 
 
 def write_bytes(path: PathLike, data: bytes) -> None:

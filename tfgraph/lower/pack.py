@@ -45,7 +45,7 @@ def plan_rows(task: Task, batch: Batch) -> tuple[Any, Any]:
         sizes,
         [[0, _SIZE_STEP - 1 - (count - 1) % _SIZE_STEP + _SIZE_STEP * tf.cast(count < 1, tf.int32)], [0, 0]],
     )
-    rows = _best_fit(tf.ensure_shape(sizes, [None, len(room)]), tuple(room), len(task.inputs))[:count]
+    rows = best_fit(tf.ensure_shape(sizes, [None, len(room)]), tuple(room), len(task.inputs))[:count]
     # Rows follow the record that opened them, so that batches do not run from long records to short.
     opened = largest(rows + 1)
     opener = tf.gather(longest_first, tf.math.unsorted_segment_min(tf.range(count), rows, opened))
@@ -56,7 +56,7 @@ def plan_rows(task: Task, batch: Batch) -> tuple[Any, Any]:
 
 
 @tf.function(jit_compile=True, autograph=False, reduce_retracing=True)
-def _best_fit(sizes: Any, room: Sequence[int], features: int) -> Any:
+def best_fit(sizes: Any, room: Sequence[int], features: int) -> Any:
     """Puts each record in the fullest row that takes it. Unused rows are the emptiest, so they come last."""
     count = tf.shape(sizes)[0]
     slots = tf.range(count)

@@ -157,7 +157,7 @@ def _result(tensor: Any, value: Value, rows: Any) -> Column:
     if value.late:
         # An assert would keep the device half off the GPU.
         return column if value.padded else fold(column, value.feature.shape)
-    message = f"A Map or Call returned ", column.rows, f" rows of {quote(value.key)} for ", rows
+    message = "A Map or Call returned ", column.rows, f" rows of {quote(value.key)} for ", rows
     values = checked(
         column.values,
         tf.equal(column.rows, rows),

@@ -1,6 +1,7 @@
 """Writes summaries where TensorBoard finds them, without needing TensorBoard."""
 
 import os
+import posixpath
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +21,13 @@ class EventWriter:
                 self._writer = tf.summary.create_file_writer(self.logdir)
         except tf.errors.OpError as error:
             raise storage.unwritable(self.logdir, error) from None
+
+    @classmethod
+    def check(cls, logdir: storage.PathLike) -> None:
+        """Fails now if a later write would."""
+        probe = storage.hidden_sibling(posixpath.join(os.fspath(logdir), "probe"))
+        storage.write_bytes(probe, b"")
+        storage.remove(probe)
 
     def write(
         self, step: int, histograms: Mapping[str, HistogramBuilder], scalars: Mapping[str, float]

@@ -156,8 +156,19 @@ class Preprocessor:
             shard_index=shard_index,
             service=service,
         )
-        view = self._view(bool(training), (features, label, weight), monitored=monitor is not None)
-        return plain(lambda: Assembly(view, source, options).build())()
+        return self._dataset(source, options, bool(training), (features, label, weight))
+
+    @plain
+    def _dataset(
+        self,
+        source: Source | tf.data.Dataset,
+        options: Options,
+        training: bool = True,
+        names: tuple[Names, Names, Names] = (None, None, None),
+        progress: Callable[[int], None] | None = None,
+    ) -> tf.data.Dataset:
+        view = self._view(training, names, monitored=options.monitor is not None)
+        return Assembly(view, source, options).build(progress)
 
     @property
     def output_spec(self) -> dict[str, Any]:

@@ -13,6 +13,10 @@ _NOT_EXAMPLE = (
 )
 
 
+class OtherProtoError(DataError):
+    """A record that TensorFlow would parse, as one with no features."""
+
+
 def open_record(record: bytes) -> Any:
     """As a SequenceExample, whose context is an Example's features on the wire."""
     try:
@@ -27,7 +31,7 @@ def open_record(record: bytes) -> Any:
     # Other protos decode without an error, to nothing or to keys that are really nested messages.
     unknown = any(len(unknown_fields.UnknownFieldSet(part)) for part in (example, example.context))
     if unknown or not all(key.isprintable() for key in (*features, *lists)):
-        raise DataError(_NOT_EXAMPLE.format(", although it decodes as one with no values"))
+        raise OtherProtoError(_NOT_EXAMPLE.format(", although it decodes as one with no values"))
     return example
 
 

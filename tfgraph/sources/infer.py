@@ -3,7 +3,6 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -14,7 +13,7 @@ import tensorflow as tf
 from tfgraph.errors import DataError, SchemaError, quote, quote_all
 from tfgraph.schema import STEPS_SUFFIX, STORED_DTYPES, Feature, Schema, stored_list_names
 from tfgraph.sources import tar
-from tfgraph.sources.examples import open_record, values_of
+from tfgraph.sources.examples import OtherProtoError, open_record, values_of
 from tfgraph.sources.reader import Reader, origin_of
 from tfgraph.sources.shards import Fault
 from tfgraph.sources.tfrecord import Oversize
@@ -73,26 +72,21 @@ class _Survey:
             raise DataError(fault.message)
 
     def _read(self, file: int, share: int | None) -> None:
-        records: Any = self.reader.records(file)
-        with closing(each for each in records) as stream:
-            for index, record in enumerate(islice(stream, share)):
-                origin = origin_of(file, index)
-                if isinstance(record, Fault):
-                    if isinstance(record, Oversize):
-                        self.reader.safe_records[file] = index
-                    self._fault(record)
-                    continue
-                try:
-                    example = open_record(record)
-                except DataError as error:
-                    fault = Fault(f"{self.reader.describe(origin)}: {error}")
-                    if "no values" in str(error) or not self.tolerant:
-                        self.first_stranger = self.first_stranger or fault.message
-                    self._fault(fault)
-                    continue
-                self._add(example, origin)
-                self.records, self.bytes = self.records + 1, self.bytes + len(record)
-                self._check_count(file)
+        for origin, record in enumerate(islice(self.reader.records(file), share), origin_of(file, 0)):
+            if isinstance(record, Fault):
+                self._fault(record)
+                continue
+            try:
+                example = open_record(record)
+            except DataError as error:
+                fault = Fault(f"{self.reader.describe(origin)}: {error}")
+                if isinstance(error, OtherProtoError):
+                    self.first_stranger = self.first_stranger or fault.message
+                self._fault(fault)
+                continue
+            self._add(example, origin)
+            self.records, self.bytes = self.records + 1, self.bytes + len(record)
+            self._check_count(file)
 
     def _add(self, example: Any, origin: int) -> None:
         for key, feature in example.context.feature.items():

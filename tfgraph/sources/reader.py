@@ -49,7 +49,13 @@ class Reader:
         shard = self.shards[file]
         if shard.container == "tar":
             return tar.records(shard, self.tar_index(file), self.limits)
-        return tfrecord.records(shard, self.limits) if shard.container else iter([shard.unrecognised()])
+        return self._tfrecords(file) if shard.container else iter([shard.unrecognised()])
+
+    def _tfrecords(self, file: int) -> Iterator[bytes | Fault]:
+        for index, record in enumerate(tfrecord.records(self.shards[file], self.limits)):
+            if isinstance(record, tfrecord.Oversize):
+                self.safe_records[file] = index
+            yield record
 
     def good_records(self, file: int) -> Iterator[tuple[int, bytes]]:
         """Origins and records. A fault is raised or skipped."""

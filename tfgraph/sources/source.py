@@ -45,20 +45,27 @@ def read(
     """Opens TFRecord or tar files. Without `schema`, infers one from `sample` records (None: from all)."""
     one_of("read: on_error", on_error, ("raise", "skip"))
     sample = None if sample is None else whole_number("read: sample", sample, 1)
+    return source_of(open_reader(files, on_error == "skip", limits or Limits()), schema, sample)
+
+
+def open_reader(files: Files, skipping: bool, limits: Limits) -> Reader:
     found = expand(files)
     shards = []
     for path, maybe_sidecar in found:
         shard = sniff(path)
         if maybe_sidecar and not (shard.container and shard.size):
             continue
-        if not shard.container and on_error == "raise":
+        if not shard.container and not skipping:
             raise DataError(shard.unrecognised().message)
         shards.append(shard)
     if not shards:
         raise DataError(
             f"Found only {quote_all(each.path for each in found)}: no TFRecord or tar file. Check the path."
         )
-    reader = Reader(shards, on_error == "skip", limits or Limits())
+    return Reader(shards, skipping, limits)
+
+
+def source_of(reader: Reader, schema: Mapping[str, Feature] | None, sample: int | None) -> Source:
     if schema is None:
         return Source(reader, infer(reader, sample))
     glance(reader, as_schema(schema))

@@ -7,8 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfgraph.errors import SchemaError, quote, quote_all
 from tfgraph.buckets import bucket_limits
+from tfgraph.errors import SchemaError, quote, quote_all
 from tfgraph.plan import nodes, steps
 from tfgraph.plan.constants import constant
 from tfgraph.plan.nodes import Value

@@ -1,0 +1,5 @@
+import sys
+
+from tfgraph.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,160 @@
+"""The command line. Nothing here imports TensorFlow, so that --help answers at once."""
+
+import argparse
+import dataclasses
+
+from tfgraph import __version__
+from tfgraph.limits import Limits
+
+_LIMITS = [field.name for field in dataclasses.fields(Limits)]
+_FILES = "TFRecord or tar files: paths, folders, globs, name@N or {000..009}"
+_PIPELINE = "a Python file that defines `pipeline`, a tg.Pipeline, and perhaps `schema`"
+
+
+def _count(text: str) -> int:
+    if not text.replace("_", "").isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number, not {text!r}")
+    return int(text)
+
+
+def _positive(text: str) -> int:
+    if not _count(text):
+        raise argparse.ArgumentTypeError("expected 1 or more")
+    return _count(text)
+
+
+def _sample(text: str) -> int | None:
+    return None if text == "all" else _positive(text)
+
+
+def _limit(text: str) -> tuple[str, int]:
+    name, _, value = text.partition("=")
+    if name not in _LIMITS:
+        raise argparse.ArgumentTypeError(f"expected NAME=NUMBER, where NAME is one of {', '.join(_LIMITS)}")
+    return name, _positive(value)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tfgraph",
+        description="Inspect, profile, preprocess and export TFRecord and tar data.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"tfgraph {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, reads: bool = True) -> argparse.ArgumentParser:
+        sub = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
+        )
+        sub.add_argument("--debug", action="store_true", help="show TensorFlow's log, and tracebacks")
+        if reads:
+            group = sub.add_argument_group("reading")
+            group.add_argument(
+                "--sample",
+                type=_sample,
+                default=10_000,
+                metavar="N|all",
+                help="records to infer the schema from (default 10000)",
+            )
+            group.add_argument(
+                "--skip-errors",
+                action="store_true",
+                help="pass over bad records and damaged files, and count them",
+            )
+            group.add_argument(
+                "--limit",
+                type=_limit,
+                action="append",
+                default=[],
+                metavar="NAME=N",
+                help=f"change a limit: {', '.join(_LIMITS)}",
+            )
+        return sub
+
+    def logdir(sub: argparse.ArgumentParser, what: str) -> None:
+        sub.add_argument("--logdir", metavar="DIR", help=f"write {what} there, for TensorBoard")
+
+    sub = command("demo", "do the whole job on the standard library's docstrings", reads=False)
+    logdir(sub, "histograms")
+    sub.add_argument(
+        "--out", metavar="DIR", help="keep the records, the pipeline and the export in this new folder"
+    )
+
+    sub = command("inspect", "show the schema, counts and lengths of files")
+    sub.add_argument("files", nargs="+", metavar="FILES", help=_FILES)
+    sub.add_argument(
+        "--verify", action="store_true", help="first walk every file, and check each length and checksum"
+    )
+
+    sub = command("profile", "show each feature's distribution, and advise on lengths")
+    sub.add_argument("files", nargs="+", metavar="FILES", help=f"{_FILES}; or a saved profile")
+    sub.add_argument(
+        "--buckets", type=_positive, default=4, metavar="N", help="how many buckets to advise (default 4)"
+    )
+    sub.add_argument("--out", metavar="FILE", help="save the profile, for `compare`")
+    sub.add_argument("--json", action="store_true", help="print JSON instead of tables")
+    logdir(sub, "the histograms")
+
+    sub = command("compare", "show how two data sets differ; exit with 1 if they have drifted")
+    sub.add_argument("a", metavar="A", help="a saved profile, or files (quote a glob)")
+    sub.add_argument("b", metavar="B", help="the same, for the other side")
+    sub.add_argument(
+        "--threshold",
+        type=float,
+        default=0.1,
+        help="the distance, from 0 to 1, that counts as drift (default 0.1)",
+    )
+    sub.add_argument("--json", action="store_true", help="print JSON instead of a table")
+
+    sub = command("run", "run a pipeline, and show its plan, first batch and rate")
+    sub.add_argument("pipeline", metavar="PIPELINE.py", help=_PIPELINE)
+    sub.add_argument("files", nargs="+", metavar="FILES", help=_FILES)
+    _add_batching(sub)
+    logdir(sub, "histograms")
+
+    sub = command("export", "write a pipeline as a SavedModel")
+    sub.add_argument("pipeline", metavar="PIPELINE.py", help=f"{_PIPELINE} and `model`")
+    sub.add_argument("files", nargs="+", metavar="FILES", help=f"{_FILES}, for the schema")
+    sub.add_argument("out", metavar="OUT", help="the folder to write; an earlier export there is replaced")
+
+    sub = command("show", "show the signatures and nodes of a function file or an export", reads=False)
+    sub.add_argument("path", metavar="PATH", help="a .pb or .pbtxt function file, or a SavedModel's folder")
+    logdir(sub, "the graph")
+
+    sub = command("convert", "write tar or TFRecord files as even TFRecord shards")
+    sub.add_argument("files", nargs="+", metavar="FILES", help=_FILES)
+    sub.add_argument("out", metavar="OUT", help="the folder to write")
+    sub.add_argument(
+        "--select",
+        action="append",
+        metavar="KEY",
+        help="keep only this key, or those matching a pattern such as 'image/*'; repeatable",
+    )
+    sub.add_argument(
+        "--num-shards", "--shards", type=_positive, metavar="N", help="default: one for each 256 MiB of input"
+    )
+    sub.add_argument("--compression", choices=["none", "gzip", "zlib"], default="none", help="default: none")
+    sub.add_argument("--overwrite", action="store_true", help="replace the shards of an earlier run")
+    return parser
+
+
+def _add_batching(sub: argparse.ArgumentParser) -> None:
+    group = sub.add_argument_group("batching")
+    size = group.add_mutually_exclusive_group()
+    size.add_argument("--batch-size", type=_positive, metavar="N", help="rows in a batch (default 256)")
+    size.add_argument("--tokens-per-batch", type=_positive, metavar="N", help="rows times width in a batch")
+    for flag, kind, default, text in (
+        ("--shuffle", _count, 0, "records in the shuffle buffer"),
+        ("--seed", int, None, "makes the order repeat"),
+        ("--epochs", _positive, 1, "passes over the data (default 1)"),
+        ("--batches", _positive, None, "stop after this many batches"),
+        ("--start-batch", _count, 0, "resume at this batch"),
+        ("--num-shards", _positive, 1, "how many shards the data is cut into"),
+        ("--shard-index", _count, 0, "the shard to read, from 0"),
+    ):
+        group.add_argument(flag, type=kind, default=default, metavar="N", help=text)
+    group.add_argument("--drop-remainder", action="store_true", help="leave out batches that are not full")
+    group.add_argument("--device", default="auto", help="where to pad: auto (the default), CPU, GPU:0, ...")
+    group.add_argument("--cache", metavar="DIR", help="fill and use a cache of parsed records there")
+    group.add_argument("--service", metavar="grpc://HOST:PORT", help="read and parse on a tf.data service")

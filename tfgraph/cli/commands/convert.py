@@ -1,0 +1,32 @@
+import argparse
+import fnmatch
+import os
+
+from tfgraph.cli import display, loading
+from tfgraph.plan.selections import ByKey, ByRegex, as_selection
+from tfgraph.sources.convert import convert
+
+
+def run(args: argparse.Namespace) -> None:
+    source = loading.open_source(args, args.files)
+    parts = [
+        ByRegex(f"^{fnmatch.translate(key)}")
+        if key not in source.schema and {*key} & {*"*?["}
+        else ByKey(key)
+        for key in args.select or ()
+    ]
+    with display.progress("Converting") as advance:
+        done = convert(
+            source,
+            args.out,
+            select=as_selection(parts) if parts else None,
+            num_shards=args.num_shards,
+            compression=args.compression,
+            overwrite=args.overwrite,
+            progress=advance,
+        )
+    shards = display.counted(len(done.files), "shard")
+    display.say(f"Wrote {display.counted(done.records, 'record')} to {shards} in {os.fspath(args.out)}")
+    if done.dropped:
+        display.say(f"Left out {display.counted(done.dropped, 'record')} with none of the selected keys.")
+    loading.report_skipped(source)

@@ -1,0 +1,76 @@
+import argparse
+from collections import Counter
+from collections.abc import Mapping
+
+from tfgraph.cli import display, loading
+from tfgraph.errors import DataError
+from tfgraph.profiling.hints import hints
+from tfgraph.profiling.scan import profile
+from tfgraph.sources.examples import open_record
+from tfgraph.sources.source import Source, open_reader, source_of
+
+# Above this size, the counts come from a sample unless all is asked for.
+_QUICK_BYTES = 2**30
+
+
+def run(args: argparse.Namespace) -> int:
+    if not args.verify:
+        source = loading.open_source(args, args.files)
+        quick = sum(shard.size for shard in source._reader.shards) <= _QUICK_BYTES
+        describe(source, None if quick else args.sample)
+        loading.report_skipped(source)
+        return 0
+    reader = open_reader(args.files, True, loading.limits_of(args))
+    with display.progress("Verifying") as advance:
+        for file in range(len(reader.shards)):
+            for origin, record in reader.good_records(file):
+                advance(1)
+                try:
+                    open_record(record)
+                except DataError as error:
+                    reader.report(origin, f"{reader.describe(origin)}: {error}")
+    source = source_of(reader, None, args.sample)
+    describe(source, None)
+    verdict = display.counted(source.skipped, "fault") if source.skipped else "no damage"
+    display.say(f"\nVerified {display.counted(len(source.files), 'file')}: {verdict}.")
+    return int(source.skipped > 0 and not args.skip_errors)
+
+
+def _span(counts: Mapping[int, int]) -> str:
+    if len(counts) <= 1:
+        return str(max(counts, default=0))
+    mean = sum(length * times for length, times in counts.items()) / sum(counts.values())
+    return f"{min(counts)} to {max(counts)}, mean {mean:.1f}"
+
+
+def describe(source: Source, records: int | None) -> None:
+    shards = source._reader.shards
+    with display.progress("Reading") as advance:
+        found = profile(source, records=records, progress=advance)
+    names = {"tfrecord": "TFRecord", "tar": "tar", "": "unreadable"}
+    kinds = Counter(f"{names[each.container]}, {each.compression.lower() or 'plain'}" for each in shards)
+    count = display.counted(found.records, "record")
+    if records is not None and found.records >= records:
+        count = f"the first {count} (--sample all reads everything)"
+    display.say(
+        f"{display.counted(len(shards), 'file')} ({'; '.join(kinds)}), {sum(each.size for each in shards):,} bytes, {count}\n"
+    )
+    guesses, rows = hints(source), []
+    for key, feature in found.features.items():
+        lengths = _span(feature.lengths)
+        if feature.step_lengths is not None:
+            lengths = f"steps: {lengths}; values in each: {_span(feature.step_lengths)}"
+        rows.append(
+            (
+                key,
+                source.schema[key],
+                f"{feature.present:,}",
+                lengths,
+                guesses[key].holds if key in guesses else "",
+            )
+        )
+    columns = ["Feature", "Type", ">Present", "Length", "Seems to hold"][: 5 if guesses else 4]
+    display.table(columns, [row[: len(columns)] for row in rows])
+    if steps := [hint.step for hint in guesses.values() if hint.step]:
+        display.heading("To decode:")
+        display.say("\n".join(f"  {step}," for step in steps))

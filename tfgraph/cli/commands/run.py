@@ -1,0 +1,103 @@
+import argparse
+import time
+from collections import Counter
+from contextlib import nullcontext
+from dataclasses import fields
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfgraph.cli import display, loading
+from tfgraph.monitor.monitor import Monitor
+from tfgraph.plan.scope import MASK, SEGMENT_IDS
+from tfgraph.runtime.options import Options
+from tfgraph.runtime.preprocessor import Preprocessor
+from tfgraph.runtime.rescue import python_errors
+from tfgraph.sources.source import Source
+
+_BATCH_SIZE = 256
+_LOG_EVERY = 10
+_SHOWN_VALUES = 8
+
+
+def run(args: argparse.Namespace) -> None:
+    prep, source, _ = loading.compile_file(args)
+    display.say(prep.explain())
+    given = {field.name: getattr(args, field.name) for field in fields(Options) if field.name != "monitor"}
+    given["batch_size"] = None if args.tokens_per_batch else args.batch_size or _BATCH_SIZE
+    with Monitor(args.logdir, every=_LOG_EVERY) if args.logdir else nullcontext() as monitor:
+        drain(prep, source, Options(**given, monitor=monitor), args.batches)
+    loading.report_skipped(source)
+    if args.logdir:
+        display.tensorboard_hint(args.logdir)
+
+
+def _first_row(tensor: Any) -> str:
+    row = tensor[0]
+    values = np.asarray(
+        row.flat_values if isinstance(row, tf.RaggedTensor) else row,
+        object if row.dtype == tf.string else None,
+    ).ravel()
+    words = [
+        repr(each[:24])
+        if isinstance(each, bytes)
+        else f"{each:.4g}"
+        if isinstance(each, float)
+        else str(int(each))
+        for each in values[:_SHOWN_VALUES].tolist()
+    ]
+    return " ".join(words) + (" ..." if values.size > _SHOWN_VALUES else "")
+
+
+def _rows(batch: dict[str, Any]) -> int:
+    tensor = next(iter(batch.values()))
+    return int(tensor.nrows() if isinstance(tensor, tf.RaggedTensor) else tensor.shape[0])
+
+
+def drain(
+    prep: Preprocessor, source: Source, options: Options, most: int | None = None, show_first: bool = True
+) -> None:
+    """Shows the first batch, a progress bar, the rate and the share of real tokens."""
+    with display.progress("Filling the cache") if options.cache else nullcontext() as advance:
+        dataset = prep._dataset(source, options, progress=advance)
+    masks = [name for name, spec in prep.output_spec.items() if name.endswith(MASK) and spec.shape.rank > 1]
+    packed = next((name for name in prep.output_spec if name.endswith(SEGMENT_IDS)), None)
+    real: Counter[str] = Counter()
+    cells: Counter[str] = Counter()
+    batches = rows = 0
+    first, started, first_rows = None, 0.0, 0
+    unit = "packed row" if packed else "record"
+    with python_errors(), display.progress("Running", f"{unit}s") as advance:
+        for batch in islice(dataset, most):
+            batches, rows = batches + 1, rows + _rows(batch)
+            advance(_rows(batch))
+            for name in masks:
+                mask = np.asarray(batch[name])
+                real[name] += np.count_nonzero(mask)
+                cells[name] += mask.size
+            if first is None:
+                first, started, first_rows = batch, time.perf_counter(), rows
+    seconds = time.perf_counter() - started
+    if first is None:
+        display.say("\nNo batch came. Check the files, the filters and the batching flags.")
+        return
+    if show_first:
+        display.heading("First batch")
+        display.table(
+            ["Output", "Type", "Shape", "First row"],
+            [(name, each.dtype.name, each.shape, _first_row(each)) for name, each in first.items()],
+        )
+    where = "GPU" if any("GPU" in getattr(each, "device", "") for each in first.values()) else "CPU"
+    rate = (
+        f", {(rows - first_rows) / seconds:,.0f} {unit}s a second after the first batch"
+        if batches > 1
+        else ""
+    )
+    display.say(
+        f"\n{display.counted(rows, unit)} in {display.counted(batches, 'batch', 'batches')} on the {where}{rate}",
+        "bold",
+    )
+    for name in masks:
+        display.say(f"{name.removesuffix(MASK)}: {real[name] / max(cells[name], 1):.1%} real tokens")

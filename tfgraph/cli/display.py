@@ -1,0 +1,81 @@
+"""Terminal output. Whatever comes from a file is shown as plain text, never as markup or escapes."""
+
+import importlib.util
+import shlex
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from tfgraph.errors import printable
+
+_BARS = " ▁▂▃▄▅▆▇█"
+_ASCII_BARS = " .:-=+*#@"
+_PIPED_WIDTH = 200
+
+
+def _console() -> Console:
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    return Console(
+        markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else _PIPED_WIDTH
+    )
+
+
+def say(text: str = "", style: str = "") -> None:
+    _console().print(Text("\n".join(map(printable, text.split("\n"))), style), soft_wrap=True)
+
+
+def heading(text: str) -> None:
+    say(f"\n{text}", "bold")
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A column whose title starts with > is set to the right."""
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for title in columns:
+        grid.add_column(title.lstrip(">"), justify="right" if title[:1] == ">" else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(printable(str(cell))) for cell in row))
+    _console().print(grid)
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def sparkline(counts: Sequence[float]) -> str:
+    bars = _BARS if "utf" in (sys.stdout.encoding or "").lower() else _ASCII_BARS
+    top = max(counts, default=0)
+    return "".join(bars[0 if not count else 1 + int((len(bars) - 2) * count / top)] for count in counts)
+
+
+@contextmanager
+def progress(what: str, unit: str = "records", total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """Gives a function that advances the bar. The bar goes to stderr, and only to a terminal."""
+    console = Console(stderr=True)
+    columns = (
+        TextColumn(what),
+        BarColumn(),
+        TextColumn(f"{{task.completed:,.0f}} {unit}"),
+        TimeElapsedColumn(),
+    )
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(what, total=total)
+        yield lambda count: bar.advance(task, count)
+
+
+def tensorboard_hint(logdir: str) -> None:
+    program = Path(sys.executable).with_name("tensorboard")
+    shown = str(program.relative_to(Path.cwd())) if program.is_relative_to(Path.cwd()) else "tensorboard"
+    say(f"\nSee it with: {shown} --logdir {shlex.quote(logdir)}")
+    if importlib.util.find_spec("tensorboard") is None:
+        say("TensorBoard is not installed. Add it with: pip install tensorboard")

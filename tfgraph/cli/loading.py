@@ -1,0 +1,60 @@
+"""The files and the pipeline that a command line names."""
+
+import argparse
+import runpy
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+from tfgraph.cli import display
+from tfgraph.errors import Error, SchemaError, quote, quote_all
+from tfgraph.limits import Limits
+from tfgraph.runtime.preprocessor import Pipeline, Preprocessor
+from tfgraph.sources.files import Files
+from tfgraph.sources.source import Source, read
+
+
+def limits_of(args: argparse.Namespace) -> Limits:
+    return Limits(**dict(args.limit))
+
+
+def open_source(args: argparse.Namespace, files: Files, schema: Any = None) -> Source:
+    on_error = "skip" if args.skip_errors else "raise"
+    return read(files, schema=schema, sample=args.sample, on_error=on_error, limits=limits_of(args))
+
+
+def report_skipped(source: Source) -> None:
+    if source.skipped:
+        print(f"Skipped {display.counted(source.skipped, 'fault')}.", file=sys.stderr)
+
+
+def run_file(path: str) -> dict[str, Any]:
+    """A pipeline file's variables. It may import the modules beside it, as a script may."""
+    if not Path(path).is_file():
+        raise SchemaError(
+            f"There is no pipeline file {quote(path)}. Check the path; it comes before the data files."
+        )
+    sys.path.insert(0, str(Path(path).resolve().parent))
+    try:
+        return runpy.run_path(path, run_name="tfgraph_pipeline")
+    except SyntaxError as error:
+        where = f", line {error.lineno}," if error.lineno else ""
+        raise SchemaError(f"{quote(path)}{where} is not valid Python in UTF-8: {error.msg}.") from error
+    except Exception as error:
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path
+        ]
+        cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+        raise SchemaError(f"{quote(path)}{f', line {lines[-1]}' if lines else ''}: {cause}") from error
+
+
+def compile_file(args: argparse.Namespace) -> tuple[Preprocessor, Source, dict[str, Any]]:
+    variables = run_file(args.pipeline)
+    pipelines = {name: value for name, value in variables.items() if isinstance(value, Pipeline)}
+    if "pipeline" not in pipelines and len(pipelines) != 1:
+        found = f"several pipelines, {quote_all(pipelines)}" if pipelines else "no uncompiled pipeline"
+        raise SchemaError(f"{quote(args.pipeline)} defines {found}. Write: pipeline = tg.Pipeline(...)")
+    source = open_source(args, args.files, variables.get("schema"))
+    pipeline = pipelines.get("pipeline") or pipelines.popitem()[1]
+    return pipeline.compile(source.schema, limits=limits_of(args)), source, variables

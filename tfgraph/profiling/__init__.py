@@ -1,0 +1,1 @@
+"""Statistics of a source, advice and drift."""

@@ -1,0 +1,159 @@
+"""What a bytes feature seems to hold, and which Decode reads it."""
+
+import io
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+
+from tfgraph.errors import DataError
+from tfgraph.private_tf import TensorProto
+from tfgraph.schema import STEPS_SUFFIX, Shape
+from tfgraph.sources.examples import open_record, values_of
+from tfgraph.sources.source import Source
+
+_RECORDS = 64
+_IMAGES = {
+    "JPEG": rb"\xff\xd8\xff",
+    "PNG": rb"\x89PNG",
+    "GIF": rb"GIF8[79]a",
+    "WebP": rb"RIFF....WEBP",
+    "BMP": rb"BM....\0\0\0\0",
+}
+_OTHERS = {
+    "WAV audio": rb"RIFF....WAVE",
+    "FLAC audio": rb"fLaC",
+    "gzip data": rb"\x1f\x8b\x08",
+    "a zip archive": rb"PK\x03\x04",
+}
+
+
+class Hint(NamedTuple):
+    holds: str
+    step: str = ""
+
+
+def hints(source: Source) -> dict[str, Hint]:
+    """Guesses from the first records."""
+    seen: dict[str, list[Any]] = defaultdict(list)
+    reader = source._reader
+    records = (
+        each for file in range(len(reader.shards)) for each in reader.records(file) if isinstance(each, bytes)
+    )
+    for record in islice(records, _RECORDS):
+        try:
+            example = open_record(record)
+        except DataError:
+            continue
+        for key, feature in example.context.feature.items():
+            seen[key].append(list(values_of(feature)[1]))
+        for key, steps in example.feature_lists.feature_list.items():
+            name = key + STEPS_SUFFIX if key + STEPS_SUFFIX in source.schema.sequence_keys else key
+            seen[name] += [list(values_of(step)[1]) for step in steps.feature[:4]]
+    found = {}
+    for key, feature in source.schema.items():
+        strings = [each for values in seen[key] for each in values if isinstance(each, bytes) and each]
+        if feature.dtype == tf.string and strings:
+            names = (f"{key}_shape", f"{key}/shape", f"{key.rpartition('/')[0]}/shape")
+            shapes = next((seen[name] for name in names if seen.get(name)), [])
+            found[key] = _hint(key, strings, shapes)
+    return found
+
+
+def _kinds(strings: Sequence[bytes], magics: dict[str, bytes]) -> str:
+    kinds = {
+        next((name for name, magic in magics.items() if re.match(magic, each, re.DOTALL)), "")
+        for each in strings
+    }
+    return "" if "" in kinds else " and ".join(sorted(kinds))
+
+
+def _decode(key: str, encoding: str, dtype: str, shapes: Sequence[Sequence[int]]) -> str:
+    shape: Shape = tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=False))
+    return f"tg.Decode({key!r}, {encoding!r}, dtype={dtype!r}, shape={shape})"
+
+
+def _hint(key: str, strings: list[bytes], shapes: list[Any]) -> Hint:
+    if kinds := _kinds(strings, _IMAGES):
+        deep = kinds == "PNG" and strings[0][24:25] == b"\x10"
+        return Hint(
+            f"{kinds} images", f"tg.Decode({key!r}, 'image'{', dtype=' + repr('uint16') if deep else ''})"
+        )
+    if kinds := _kinds(strings, _OTHERS):
+        return Hint(kinds)
+    for encoding, holds, header in (
+        ("npy", ".npy arrays", _npy_header),
+        ("tensor", "serialized tensors", _tensor_header),
+    ):
+        headers = [each for each in map(header, strings) if each]
+        if len(headers) == len(strings):
+            return Hint(holds, _decode(key, encoding, headers[0][0], [shape for _, shape in headers]))
+    if all(re.fullmatch(rb"\s*[+-]?\d{1,18}\s*", each) for each in strings):
+        return Hint("whole numbers as text", f"tg.Decode({key!r}, 'number')")
+    if all(re.fullmatch(rb"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*", each[:64]) for each in strings):
+        return Hint("numbers as text", f"tg.Decode({key!r}, 'number', dtype='float32')")
+    if all(map(_is_text, strings)):
+        return Hint(
+            "JSON"
+            if all(each.lstrip()[:1] in b"{[" and each.rstrip()[-1:] in b"}]" for each in strings)
+            else "text"
+        )
+    return _raw_hint(key, strings, shapes)
+
+
+def _is_text(data: bytes) -> bool:
+    try:
+        return not re.search(r"[\0-\x08\x0e-\x1a]", data.decode())
+    except UnicodeDecodeError:
+        return False
+
+
+def _npy_header(data: bytes) -> tuple[str, Sequence[int]] | None:
+    file = io.BytesIO(data)
+    try:
+        old = np.lib.format.read_magic(file) == (1, 0)
+        shape, _, dtype = (
+            np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+        )(file)
+    except (ValueError, SyntaxError):
+        return None
+    return dtype.name, shape
+
+
+def _tensor_header(data: bytes) -> tuple[str, Sequence[int]] | None:
+    try:
+        proto = TensorProto.FromString(data)
+        dtype, shape = tf.as_dtype(proto.dtype), [each.size for each in proto.tensor_shape.dim]
+    except (DecodeError, TypeError):
+        return None
+    whole = len(proto.string_val) if dtype == tf.string else len(proto.tensor_content) / dtype.size
+    return (dtype.name, shape) if proto.HasField("tensor_shape") and whole == math.prod(shape) else None
+
+
+def _looks_like(dtype: str, strings: list[bytes]) -> bool:
+    """Other bytes read as floats give absurd sizes, and read as integers, huge ones."""
+    if any(len(each) % np.dtype(dtype).itemsize for each in strings):
+        return False
+    with np.errstate(all="ignore"):
+        sizes = np.abs(np.frombuffer(b"".join(each[:4096] for each in strings), dtype).astype(np.float64))
+        return bool((((sizes > 1e-12) & (sizes < 2**24)) | (sizes == 0)).mean() > 0.99)
+
+
+def _raw_hint(key: str, strings: list[bytes], shapes: list[Any]) -> Hint:
+    dtype = next(
+        (each for each in ("float32", "float64", "int64", "int32") if _looks_like(each, strings)), "uint8"
+    )
+    counts = [len(each) // np.dtype(dtype).itemsize for each in strings]
+    stated = all(isinstance(size, int) for shape in shapes for size in shape) and counts == [
+        math.prod(each) for each in shapes
+    ]
+    return Hint(
+        f"raw bytes, perhaps {dtype}",
+        _decode(key, "raw", dtype, shapes if stated else [[each] for each in counts]),
+    )

@@ -1,0 +1,136 @@
+"""A profile, and its file format."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tfgraph import storage
+from tfgraph.errors import DataError, quote
+from tfgraph.monitor.events import EventWriter
+from tfgraph.monitor.histogram import HistogramBuilder, HistogramProto
+from tfgraph.profiling.advice import Advice, advise, length_at
+
+FORMAT, VERSION = "tfgraph-profile", 1
+HASH_BUCKETS = 64
+PERCENTILES = (1, 50, 95, 99)
+
+
+@dataclass
+class FeatureProfile:
+    dtype: str
+    # How many records had each length: a count of values, or for a feature list, of steps.
+    lengths: Counter[int] = field(default_factory=Counter)
+    # For a feature list: how many steps had each count of values.
+    step_lengths: Counter[int] | None = None
+    # The numbers; for strings, their sizes in bytes.
+    values: HistogramBuilder = field(default_factory=HistogramBuilder)
+    # For strings: how many fell into each hash bucket.
+    hashes: list[int] | None = None
+
+    @property
+    def present(self) -> int:
+        """The records that hold a value."""
+        return self.lengths.total() - self.lengths[0]
+
+    def to_dict(self) -> dict[str, Any]:
+        proto, values = self.values.build(), self.values
+        return {
+            "dtype": self.dtype,
+            "present": self.present,
+            "lengths": sorted(self.lengths.items()),
+            "length_percentiles": {str(p): length_at(self.lengths, p) for p in (*PERCENTILES, 100)},
+            "step_lengths": None if self.step_lengths is None else sorted(self.step_lengths.items()),
+            "hashes": self.hashes,
+            "values": {
+                **{name: getattr(proto, name) for name in ("num", "min", "max", "sum", "sum_squares")},
+                "bucket_limit": list(proto.bucket_limit),
+                "bucket": list(proto.bucket),
+                "non_finite": values.non_finite,
+                "mean": values.mean,
+                "stddev": values.stddev,
+                "percentiles": {str(p): values.percentile(p) for p in PERCENTILES},
+            },
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "FeatureProfile":
+        fields = ("num", "min", "max", "sum", "sum_squares", "bucket_limit", "bucket")
+        values = HistogramBuilder.from_proto(
+            HistogramProto(**{name: stored["values"][name] for name in fields})
+        )
+        values.non_finite = int(stored["values"]["non_finite"])
+        values._deviations = float(stored["values"]["stddev"]) ** 2 * values.count
+        steps = None if stored["step_lengths"] is None else _counter(stored["step_lengths"])
+        hashes = (
+            None
+            if stored["hashes"] is None
+            else np.array(stored["hashes"], int).reshape(HASH_BUCKETS).tolist()
+        )
+        return cls(str(stored["dtype"]), _counter(stored["lengths"]), steps, values, hashes)
+
+
+def _counter(pairs: Any) -> Counter[int]:
+    return Counter({int(length): int(count) for length, count in pairs})
+
+
+@dataclass
+class Profile:
+    """What one pass saw of each feature. `tg.profile` makes one."""
+
+    records: int
+    features: dict[str, FeatureProfile]
+
+    def advice(self, buckets: int = 4) -> dict[str, list[Advice]]:
+        """For each feature whose length varies: steps to paste, with the padding that they waste."""
+        found = {}
+        for key, feature in self.features.items():
+            if len(+feature.lengths) > 1 and max(feature.lengths) > 1:
+                found[key] = advise(
+                    key, feature.lengths, buckets, packable=len(feature.step_lengths or ()) <= 1
+                )
+        return found
+
+    def to_dict(self) -> dict[str, Any]:
+        features = {key: feature.to_dict() for key, feature in self.features.items()}
+        return {"format": FORMAT, "version": VERSION, "records": self.records, "features": features}
+
+    def save(self, path: storage.PathLike) -> None:
+        storage.write_bytes(path, json.dumps(self.to_dict()).encode() + b"\n")
+
+    @classmethod
+    def load(cls, path: storage.PathLike) -> "Profile":
+        data = storage.read_bytes(path)
+        try:
+            stored = json.loads(data)
+            kind, version = stored["format"], stored["version"]
+            if (kind, version) == (FORMAT, VERSION):
+                features = {key: FeatureProfile.from_dict(each) for key, each in stored["features"].items()}
+                return cls(int(stored["records"]), features)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise DataError(
+                f"{quote(path)} is not a whole tfgraph profile ({type(error).__name__}: {storage.reason(error)}). "
+                "Write it again with tfgraph profile --out."
+            ) from None
+        raise DataError(
+            f"{quote(path)} has the format {quote(kind)}, version {quote(version)}, but this release reads "
+            f"{FORMAT} up to version {VERSION}. Upgrade tfgraph."
+        )
+
+    def write_summaries(self, logdir: storage.PathLike) -> None:
+        """Writes the histograms for TensorBoard, at step 0."""
+        histograms, scalars = {}, {}
+        for key, feature in self.features.items():
+            lengths = histograms[f"{key}/lengths"] = HistogramBuilder()
+            if feature.lengths:
+                ordered = np.array(sorted(feature.lengths.items()), np.float64)
+                lengths._add_sorted(ordered[:, 0], ordered[:, 1])
+            histograms[f"{key}/{'bytes' if feature.dtype == 'string' else 'values'}"] = feature.values
+            scalars[f"{key}/present_fraction"] = feature.present / max(self.records, 1)
+            scalars[f"{key}/non_finite"] = feature.values.non_finite
+        events = EventWriter(logdir)
+        events.write(0, histograms, scalars)
+        events.close()
