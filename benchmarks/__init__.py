@@ -1,0 +1,1 @@
+"""Ratios to baselines, measured in one run. See docs/performance.md."""

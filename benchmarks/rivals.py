@@ -1,0 +1,45 @@
+"""The same work in other libraries, in one process. Only the benchmarks need them."""
+
+import numpy as np
+import tensorflow as tf
+
+
+def _grain_examples(path):
+    import grain
+
+    return grain.experimental.TFRecordIterDataset(path).map(lambda record: tf.train.Example.FromString(record).features.feature)
+
+
+class Endless:
+    def __init__(self, make):
+        self._make = make
+
+    def __iter__(self):
+        while True:
+            yield from self._make()
+
+
+def grain_padded(work, path, batch, width):
+    def pad(features):
+        padded = {key: np.int64(features[key].int64_list.value[0]) for key in work.scalars}
+        for key in work.lists:
+            ids = np.asarray(features[key].int64_list.value)[:width]
+            padded[key] = np.zeros(width, np.int64)
+            padded[key][: len(ids)] = ids
+            padded[f"{key}_mask"] = np.arange(width) < len(ids)
+        return padded
+
+    return Endless(lambda: _grain_examples(path).map(pad).batch(batch))
+
+
+def grain_packed(path, key, width, batch):
+    import grain
+
+    ids = _grain_examples(path).map(lambda features: {key: np.asarray(features[key].int64_list.value)[:width]})
+    return grain.experimental.FirstFitPackIterDataset(ids, length_struct={key: width}, num_packing_bins=128).batch(batch)
+
+
+def webdataset_batches(paths, batch):
+    import webdataset
+
+    return Endless(lambda: webdataset.WebDataset(paths, shardshuffle=False).to_tuple("__key__", "jpg", "cls").batched(batch))

@@ -1,0 +1,59 @@
+"""How time and memory grow. Each figure that depends on a cold start comes from a new process."""
+
+import json
+import resource
+import statistics
+import subprocess
+import sys
+import time
+
+
+import tfgraph as tg
+from benchmarks.grouping import sentences
+from benchmarks.workloads import TEXT
+
+
+def _in_new_process(*arguments):
+    done = subprocess.run([sys.executable, "-m", "benchmarks.scaling", *arguments], capture_output=True, check=True)
+    return json.loads(done.stdout)
+
+
+def _child(job, *files):
+    start = time.perf_counter()
+    source = tg.read(files)
+    if job == "profile":
+        tg.profile(source)
+    else:
+        keys = [key for key, feature in source.schema.items() if None in feature.shape]
+        prep = tg.Pipeline(tg.Truncate(keys, 256), tg.Pad(keys, tg.FixedLength(256))).compile(source.schema)
+        for _ in prep.dataset(source, batch_size=256, shuffle=0 if job == "first" else 8192):
+            if job == "first":
+                break
+    print(json.dumps([time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss]))
+
+
+def _compile_seconds(features):
+    """Through to the FunctionDef, since planning alone is too quick to time."""
+    schema = tg.Schema({f"f{i}": tg.Feature("int64", (None,)) for i in range(features)})
+    start = time.perf_counter()
+    prep = tg.Pipeline(tg.Truncate(tg.ByPrefix("f"), 16), tg.Pad(strategy=tg.FixedLength(16))).compile(schema)
+    assert len(prep.graph_function.function_def.signature.output_arg) == 2 * features
+    return time.perf_counter() - start
+
+
+def scaling(bench):
+    files = TEXT.files(bench.folder)
+    print("\nscaling")
+    for job in ("dataset", "profile"):
+        (short, small), (long, large) = (_in_new_process(job, *files * times) for times in (1, 10))
+        bench.report("scaling", f"{job}: time at 10x the records", long / short, at_most=11)
+        bench.report("scaling", f"{job}: peak memory at 10x the records", large / small, at_most=1.2)
+    _compile_seconds(10)
+    hundred = statistics.median(_compile_seconds(100) for _ in range(3))
+    bench.report("scaling", "compile time: 1,000 / 100 features", _compile_seconds(1000) / hundred, at_most=12)
+    starts = [_in_new_process("first", *sentences(bench)[0].files)[0] for _ in range(3)]
+    bench.report("scaling", "seconds from read to the first batch", statistics.median(starts), at_most=2)
+
+
+if __name__ == "__main__":
+    _child(*sys.argv[1:])
