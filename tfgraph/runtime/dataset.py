@@ -25,8 +25,9 @@ from tfgraph.runtime.view import View, with_rows
 from tfgraph.sources.source import Source
 
 # Parsing is fastest in blocks of many records that still fit a core's cache.
-_BLOCK_ROWS = 1024
-_BLOCK_BYTES = 2**21
+_BLOCK_ROWS = 4096
+_BLOCK_BYTES = 2**23
+_PACK_WINDOW = 1024
 _UNKNOWN_RECORD_BYTES = 8192
 # Small batches are padded together, up to this size, and then handed out one by one.
 _STACK_BYTES = 2**20
@@ -111,7 +112,7 @@ class Assembly:
         if task and isinstance(task.op, nodes.Densify):
             return group.bucket(blocks, task, bucket_edges(self.program), self.sizes, drop)
         if task:
-            blocks = group.pack_rows(blocks, task, min(_BLOCK_ROWS, 8 * self.block_rows))
+            blocks = group.pack_rows(blocks, task, min(_PACK_WINDOW, 2 * self.block_rows))
         return group.refill(blocks, self.sizes[0], drop)
 
     def _has_seeded_map(self) -> bool:
@@ -167,9 +168,10 @@ class Assembly:
         pieces = chunks.pieces(
             lambda chunk: (chunk.bounds[:-1], chunk.bounds[1:], tf.range(size_of(chunk.bounds) - 1))
         )
-        monitor = self.options.monitor
+        # Large batches are few in flight, so that their memory is reused while it is still in the cache.
+        monitor, ahead = self.options.monitor, min(max(self.block_rows // max(self.sizes) // 2, 1), 4)
         if monitor is None or not self._counts_each_batch():
-            return tuned(pieces.finish(lambda piece: deliver(self._sealed(*piece)), parallel=2))
+            return tuned(pieces.finish(lambda piece: deliver(self._sealed(*piece)), parallel=ahead))
         meters: list[Any] = []
 
         def count(piece: Any) -> tuple[Any, tuple[Any, ...]]:
@@ -182,7 +184,7 @@ class Assembly:
             tallies = dict(zip(meters, rows, strict=True))
             return observe.after(observe.send(monitor, {}, tallies, self.options.start_batch, 1), batch)
 
-        return tuned(pieces.finish(count, parallel=2).map(plain(send)).prefetch(2))
+        return tuned(pieces.finish(count, parallel=ahead).map(plain(send)).prefetch(2))
 
     def _stack(self) -> int:
         """How many batches can be padded as one. Nothing that a batch decides may show in the result."""
@@ -222,4 +224,4 @@ class Assembly:
                 lambda each: tf.reshape(each, [(stop - start) // rows, rows, *each.shape[1:]]), outputs
             )
 
-        return tuned(chunks.pieces(spans).finish(pad, parallel=1).unbatch().prefetch(2 * stack))
+        return tuned(chunks.pieces(spans).finish(pad, parallel=1).unbatch().prefetch(self.block_rows // size))

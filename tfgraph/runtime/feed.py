@@ -19,10 +19,13 @@ from tfgraph.runtime import seeds, service
 from tfgraph.runtime.attempt import Raw, Work, attempt, last_block, recover
 from tfgraph.runtime.options import Options
 from tfgraph.runtime.rescue import Rescue
-from tfgraph.runtime.shuffle import shuffle_blocks
-from tfgraph.runtime.stream import Stream, plain
+from tfgraph.runtime.shuffle import shuffle_blocks, shuffled
+from tfgraph.runtime.stream import Stream, cores, plain
 from tfgraph.sources.blocks import Share, read_blocks, share_of
 from tfgraph.sources.reader import Reader
+
+
+_LARGE_RECORD_BYTES = 2**14
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,13 @@ class Feed:
 
     def _read(self, reader: Reader, share: Share, order: Any, seed: Any) -> tf.data.Dataset:
         files = tf.data.Dataset.from_tensor_slices(order)
-        blocks = read_blocks(reader, share, files, self.rows, parallel=self.options.service is None)
+        # One thread reads as fast as three parse. A service worker must not take files ahead of its need.
+        threads = max(cores() // 3, 1) if self.options.service is None else 0
+        blocks = read_blocks(reader, share, files, self.rows, threads)
+        if reader.mean_record_bytes >= _LARGE_RECORD_BYTES:
+            # tf.data moves single records without a copy. Doing so here saves two copies in refilling batches.
+            singles = blocks.unbatch()
+            return (shuffled(singles, self.options.shuffle, seed) if self.options.shuffle else singles).batch(self.rows)
         if not self.options.shuffle:
             return blocks
         file_bytes = np.median([shard.size for shard in reader.shards]) / share.stride

@@ -19,6 +19,11 @@ _GROUPS = 512
 _HOLE = tf.int64.min
 
 
+def shuffled(elements: tf.data.Dataset, buffer: int, seed: Any) -> tf.data.Dataset:
+    own = None if seed is None else seeds.derive(seed, seeds.GROUPS)[0] + 1
+    return elements.shuffle(buffer, own, reshuffle_each_iteration=False)
+
+
 def shuffle_blocks(
     blocks: tf.data.Dataset, buffer: int, rows: int, seed: Any, records_per_file: float
 ) -> tf.data.Dataset:
@@ -45,8 +50,7 @@ def shuffle_blocks(
         chosen = order[start : start + rows]
         return tf.gather(records, chosen), tf.gather(origins, chosen)
 
-    group_seed = None if seed is None else seeds.derive(seed, seeds.GROUPS)[0] + 1
-    mixed = blocks.map(plain(grouped)).unbatch().shuffle(groups, group_seed, False)
+    mixed = shuffled(blocks.map(plain(grouped)).unbatch(), groups, seed)
     # A window is a whole number of blocks, so that batches need no refilling.
     window = -(-max(buffer, rows) // rows) * rows
     windows = mixed.batch(-(-window // group)).enumerate().map(plain(ordered))

@@ -46,15 +46,14 @@ def share_of(reader: Reader, num_shards: int, shard_index: int) -> Share:
 
 
 def read_blocks(
-    reader: Reader, share: Share, files: tf.data.Dataset, rows: int, parallel: bool
+    reader: Reader, share: Share, files: tf.data.Dataset, rows: int, threads: int
 ) -> tf.data.Dataset:
-    """`files` gives file numbers. The order of the blocks does not depend on the machine."""
+    """`files` gives file numbers. With no `threads` they are read in turn; any other number gives one same order."""
     read_file = (_python_reader if reader.has_tar else _graph_reader)(reader, rows * share.stride)
     read_file = tf.autograph.experimental.do_not_convert(read_file)
-    if parallel and len(share.files) > 1 and not reader.has_tar:
-        blocks = files.interleave(
-            read_file, _PARALLEL_FILES, num_parallel_calls=_PARALLEL_FILES, deterministic=True
-        )
+    if threads and len(share.files) > 1 and not reader.has_tar:
+        calls = min(threads, _PARALLEL_FILES) if threads > 1 else None
+        blocks = files.interleave(read_file, _PARALLEL_FILES, num_parallel_calls=calls, deterministic=calls and True)
     else:
         blocks = files.flat_map(read_file)
     if share.stride == 1:

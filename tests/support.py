@@ -1,0 +1,105 @@
+"""Makes records and files, and reads results as plain lists."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfgraph as tg
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared folder is not beside this checkout")
+
+INTS = tg.Feature("int64", (None,))
+INT = tg.Feature("int64")
+GraphError = tf.errors.InvalidArgumentError
+
+# Put first in a script, it makes `import tfgraph` fail.
+WITHOUT_TFGRAPH = "import sys; sys.modules['tfgraph'] = None\n"
+
+
+def shared_json(name):
+    return json.loads((SHARED / name).read_text()) if SHARED.is_dir() else {}
+
+
+def feature(values):
+    if isinstance(values, tf.train.Feature):
+        return values
+    values = list(values) if isinstance(values, list | tuple) else [values]
+    if not values:
+        return tf.train.Feature()
+    if isinstance(values[0], bytes):
+        return tf.train.Feature(bytes_list={"value": values})
+    return tf.train.Feature(**{"float_list" if isinstance(values[0], float) else "int64_list": {"value": values}})
+
+
+def example(features=None, lists=None, **more):
+    context = {key: feature(values) for key, values in {**(features or {}), **more}.items()}
+    if lists is None:
+        return tf.train.Example(features={"feature": context}).SerializeToString()
+    steps = {key: {"feature": [feature(step) for step in each]} for key, each in lists.items()}
+    return tf.train.SequenceExample(context={"feature": context}, feature_lists={"feature_list": steps}).SerializeToString()
+
+
+def rows(*values, key="x"):
+    return [example({key: each}) for each in values]
+
+
+def write(path, records, compression=""):
+    with tf.io.TFRecordWriter(str(path), compression) as writer:
+        for record in records:
+            writer.write(record)
+    return str(path)
+
+
+def write_tar(path, members, mode="w"):
+    with tarfile.open(path, mode, format=tarfile.GNU_FORMAT) as archive:
+        for name, data in members:
+            info = tarfile.TarInfo(name)
+            info.size = len(data)
+            archive.addfile(info, io.BytesIO(data))
+    return str(path)
+
+
+def compiled(*steps, **features):
+    return tg.Pipeline(*steps).compile(tg.Schema(features or {"x": INTS}))
+
+
+def plain(outputs):
+    if isinstance(outputs, dict):
+        return {key: plain(each) for key, each in outputs.items()}
+    return outputs.to_list() if isinstance(outputs, tf.RaggedTensor) else np.asarray(outputs.numpy()).tolist()
+
+
+def both_forms(prep, x):
+    """The result, after checking that the CPU and device forms agree."""
+    result = plain(prep(x))
+    assert plain(prep.device(prep.host(x))) == result
+    return result
+
+
+def column(dataset, key):
+    return [row for batch in dataset for row in plain(batch[key])]
+
+
+def read_all(source, *steps, **options):
+    """Every record, as one list for each output."""
+    prep = tg.Pipeline(*steps).compile(source.schema)
+    batches = [plain(batch) for batch in prep.dataset(source, **{"batch_size": 64} | options)]
+    return {key: [row for batch in batches for row in batch[key]] for key in prep.output_spec}
+
+
+def run_python(*arguments, prefix=(), timeout=300, check=True, **options):
+    environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "2", "PYTHONPATH": str(ROOT)}
+    command = [*prefix, sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, env=environment, **options)
+    assert not check or done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
+    return done
