@@ -18,7 +18,9 @@ def records(files, shuffle=0, buffer_size=None):
 
 def tutorial(work, files, batch, width):
     cut = records(files).map(lambda record: work.cut_one(record, width), AUTOTUNE)
-    shapes = {key: [width, *spec.shape[1:]] if spec.shape.rank else [] for key, spec in cut.element_spec.items()}
+    shapes = {
+        key: [width, *spec.shape[1:]] if spec.shape.rank else [] for key, spec in cut.element_spec.items()
+    }
     return cut.padded_batch(batch, shapes).prefetch(AUTOTUNE)
 
 
@@ -51,8 +53,14 @@ def best_by_hand(work, files, batch, width):
     together = max(256 // batch, 1) if work.name != "frames" else 1
 
     def pad(block):
-        padded = work.pad(work.parse(block), width, lambda lengths, _: tf.gather(triangle, tf.minimum(lengths, width)))
-        return padded if together == 1 else {key: tf.reshape(each, [together, batch, *each.shape[1:]]) for key, each in padded.items()}
+        padded = work.pad(
+            work.parse(block), width, lambda lengths, _: tf.gather(triangle, tf.minimum(lengths, width))
+        )
+        return (
+            padded
+            if together == 1
+            else {key: tf.reshape(each, [together, batch, *each.shape[1:]]) for key, each in padded.items()}
+        )
 
     padded = records(files, buffer_size=2**18).batch(batch * together).map(pad, 2 * CORES)
     return _by_hand(padded if together == 1 else padded.unbatch())
@@ -60,7 +68,11 @@ def best_by_hand(work, files, batch, width):
 
 def snapshot(work, files, batch, width, shuffle, folder):
     """Padded records in `Dataset.snapshot`, so that they can still be shuffled one by one."""
-    once = tf.data.TFRecordDataset(files).batch(batch).map(lambda block: work.pad(work.parse(block), width), AUTOTUNE)
+    once = (
+        tf.data.TFRecordDataset(files)
+        .batch(batch)
+        .map(lambda block: work.pad(work.parse(block), width), AUTOTUNE)
+    )
     stored = once.snapshot(folder, compression=None)
     for _ in stored:
         pass
@@ -69,13 +81,17 @@ def snapshot(work, files, batch, width, shuffle, folder):
 
 def bucket_by_length(files, key, edges, batch):
     def parse(record):
-        ids = tf.sparse.to_dense(tf.io.parse_single_example(record, {key: tf.io.VarLenFeature(tf.int64)})[key])[: edges[-1]]
+        ids = tf.sparse.to_dense(
+            tf.io.parse_single_example(record, {key: tf.io.VarLenFeature(tf.int64)})[key]
+        )[: edges[-1]]
         return {key: ids, f"{key}_mask": tf.ones_like(ids, tf.bool)}
 
     bounds = [edge + 1 for edge in edges]
     return (
         records(files)
         .map(parse, AUTOTUNE)
-        .bucket_by_sequence_length(lambda each: tf.size(each[key]), bounds, [batch] * (len(edges) + 1), pad_to_bucket_boundary=True)
+        .bucket_by_sequence_length(
+            lambda each: tf.size(each[key]), bounds, [batch] * (len(edges) + 1), pad_to_bucket_boundary=True
+        )
         .prefetch(AUTOTUNE)
     )

@@ -25,13 +25,20 @@ def _compile(source, key, last):
 
 
 def _tokens(batches, key):
-    return np.sort(np.concatenate([np.asarray(each[key])[np.asarray(each[f"{key}_segment_ids"]) > 0] for each in batches]))
+    return np.sort(
+        np.concatenate(
+            [np.asarray(each[key])[np.asarray(each[f"{key}_segment_ids"]) > 0] for each in batches]
+        )
+    )
 
 
 def pack(bench):
     source, key = sentences(bench)
     prep, batch = _compile(source, key, tg.Pack(key, WIDTH)), 64
-    packed = {"tfgraph": list(prep.dataset(source, batch_size=batch)), "Grain": list(rivals.grain_packed(source.files[0], key, WIDTH, batch))}
+    packed = {
+        "tfgraph": list(prep.dataset(source, batch_size=batch)),
+        "Grain": list(rivals.grain_packed(source.files[0], key, WIDTH, batch)),
+    }
     np.testing.assert_array_equal(*(_tokens(each, key) for each in packed.values()))
 
     def records(rows):
@@ -44,13 +51,24 @@ def pack(bench):
     bench.race(f"pack {key}", contestants, [("tfgraph", "Grain", 5)])
     for name, batches in packed.items():
         fill = len(_tokens(batches, key)) / sum(np.asarray(each[key]).size for each in batches)
-        bench.report(f"pack {key}", f"{name}: percent filled", 100 * fill, 99.3 if name == "tfgraph" and WMT.exists() else None)
+        bench.report(
+            f"pack {key}",
+            f"{name}: percent filled",
+            100 * fill,
+            99.3 if name == "tfgraph" and WMT.exists() else None,
+        )
 
 
 def buckets(bench):
     source, key = sentences(bench)
     edges, batch = [16, 32, 64, 128, WIDTH], 64
-    ours = _compile(source, key, tg.Pad(key, tg.Buckets(edges))).dataset(source, batch_size=batch, epochs=None)
+    ours = _compile(source, key, tg.Pad(key, tg.Buckets(edges))).dataset(
+        source, batch_size=batch, epochs=None
+    )
     stock = baselines.bucket_by_length(source.files, key, edges, batch)
     assert_same(ours, stock, batches=50)
-    bench.race(f"buckets of {key}", {"tfgraph": (ours, rows_of), "stock": (stock, rows_of)}, [("tfgraph", "stock", 3)])
+    bench.race(
+        f"buckets of {key}",
+        {"tfgraph": (ours, rows_of), "stock": (stock, rows_of)},
+        [("tfgraph", "stock", 3)],
+    )

@@ -47,14 +47,26 @@ class Bench:
         for turn in range(self.rounds):
             for name in list(contestants)[:: -1 if turn % 2 else 1]:
                 rates[name].append(self.rate(*contestants[name]))
-        print(f"\n{work}: " + ", ".join(f"{name} {statistics.median(each):,.0f}/s" for name, each in rates.items()))
+        print(
+            f"\n{work}: "
+            + ", ".join(f"{name} {statistics.median(each):,.0f}/s" for name, each in rates.items())
+        )
         for name, baseline, target in ratios:
             found = [a / b for a, b in zip(rates[name], rates[baseline], strict=True)]
-            self.report(work, f"{name} / {baseline}", statistics.median(found), target, spread=(min(found), max(found)))
+            self.report(
+                work,
+                f"{name} / {baseline}",
+                statistics.median(found),
+                target,
+                spread=(min(found), max(found)),
+            )
 
     def report(self, work, what, value, at_least=None, at_most=None, spread=None):
         met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
         target = f"at least {at_least}" if at_least else f"at most {at_most}" if at_most else ""
         verdict = f"  {target}: {'met' if met else 'MISSED'}" if target else ""
-        print(f"  {what:<52}{value:9.3f}{'  ({:.2f} to {:.2f})'.format(*spread) if spread else ''}{verdict}", flush=True)
+        print(
+            f"  {what:<52}{value:9.3f}{'  ({:.2f} to {:.2f})'.format(*spread) if spread else ''}{verdict}",
+            flush=True,
+        )
         self.results.append({"work": work, "what": what, "value": value, "target": target, "met": met})

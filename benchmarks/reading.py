@@ -21,7 +21,10 @@ def tar(bench):
     path, rng = Path(bench.folder, "samples.tar"), np.random.default_rng(0)
     with tarfile.open(path, "w", format=tarfile.USTAR_FORMAT) as archive:
         for sample in range(SAMPLES):
-            for suffix, data in (("jpg", rng.bytes(int(rng.integers(5_000, 35_000)))), ("cls", b"%d" % (sample % 10))):
+            for suffix, data in (
+                ("jpg", rng.bytes(int(rng.integers(5_000, 35_000)))),
+                ("cls", b"%d" % (sample % 10)),
+            ):
                 member = tarfile.TarInfo(f"{sample:06}.{suffix}")
                 member.size = len(data)
                 archive.addfile(member, io.BytesIO(data))
@@ -32,7 +35,11 @@ def tar(bench):
     theirs = rivals.webdataset_batches([str(path)], 64)
     first, (_, images, labels) = next(iter(ours)), next(iter(theirs))
     assert (first["jpg"].numpy().tolist(), first["cls"].numpy().tolist()) == (list(images), list(labels))
-    bench.race("tar", {"tfgraph": (ours, rows_of), "webdataset": (theirs, lambda batch: len(batch[0]))}, [("tfgraph", "webdataset", 1.0)])
+    bench.race(
+        "tar",
+        {"tfgraph": (ours, rows_of), "webdataset": (theirs, lambda batch: len(batch[0]))},
+        [("tfgraph", "webdataset", 1.0)],
+    )
     bench.report("tar", "index pass: thousand samples a second", SAMPLES / indexing / 1000)
 
 
@@ -41,11 +48,17 @@ def profile(bench):
     files = TEXT.files(bench.folder) * 3
     source = tg.read(files)
     spec = {key: tf.io.RaggedFeature(feature.dtype) for key, feature in source.schema.items()}
-    floor = baselines.records(files).batch(1024).map(lambda block: tf.io.parse_example(block, spec), baselines.AUTOTUNE)
+    floor = (
+        baselines.records(files)
+        .batch(1024)
+        .map(lambda block: tf.io.parse_example(block, spec), baselines.AUTOTUNE)
+    )
     ratios = []
     for _ in range(bench.rounds):
         start = time.perf_counter()
         rate = tg.profile(source).records / (time.perf_counter() - start)
         ratios.append(rate / bench.rate(floor.prefetch(baselines.AUTOTUNE), 1024))
     print("\nprofile")
-    bench.report("profile", "profile / floor", statistics.median(ratios), 0.5, spread=(min(ratios), max(ratios)))
+    bench.report(
+        "profile", "profile / floor", statistics.median(ratios), 0.5, spread=(min(ratios), max(ratios))
+    )

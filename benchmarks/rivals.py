@@ -7,7 +7,9 @@ import tensorflow as tf
 def _grain_examples(path):
     import grain
 
-    return grain.experimental.TFRecordIterDataset(path).map(lambda record: tf.train.Example.FromString(record).features.feature)
+    return grain.experimental.TFRecordIterDataset(path).map(
+        lambda record: tf.train.Example.FromString(record).features.feature
+    )
 
 
 class Endless:
@@ -35,11 +37,19 @@ def grain_padded(work, path, batch, width):
 def grain_packed(path, key, width, batch):
     import grain
 
-    ids = _grain_examples(path).map(lambda features: {key: np.asarray(features[key].int64_list.value)[:width]})
-    return grain.experimental.FirstFitPackIterDataset(ids, length_struct={key: width}, num_packing_bins=128).batch(batch)
+    ids = _grain_examples(path).map(
+        lambda features: {key: np.asarray(features[key].int64_list.value)[:width]}
+    )
+    return grain.experimental.FirstFitPackIterDataset(
+        ids, length_struct={key: width}, num_packing_bins=128
+    ).batch(batch)
 
 
 def webdataset_batches(paths, batch):
     import webdataset
 
-    return Endless(lambda: webdataset.WebDataset(paths, shardshuffle=False).to_tuple("__key__", "jpg", "cls").batched(batch))
+    return Endless(
+        lambda: (
+            webdataset.WebDataset(paths, shardshuffle=False).to_tuple("__key__", "jpg", "cls").batched(batch)
+        )
+    )

@@ -7,14 +7,15 @@ import subprocess
 import sys
 import time
 
-
 import tfgraph as tg
 from benchmarks.grouping import sentences
 from benchmarks.workloads import TEXT
 
 
 def _in_new_process(*arguments):
-    done = subprocess.run([sys.executable, "-m", "benchmarks.scaling", *arguments], capture_output=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "benchmarks.scaling", *arguments], capture_output=True, check=True
+    )
     return json.loads(done.stdout)
 
 
@@ -50,7 +51,9 @@ def scaling(bench):
         bench.report("scaling", f"{job}: peak memory at 10x the records", large / small, at_most=1.2)
     _compile_seconds(10)
     hundred = statistics.median(_compile_seconds(100) for _ in range(3))
-    bench.report("scaling", "compile time: 1,000 / 100 features", _compile_seconds(1000) / hundred, at_most=12)
+    bench.report(
+        "scaling", "compile time: 1,000 / 100 features", _compile_seconds(1000) / hundred, at_most=12
+    )
     starts = [_in_new_process("first", *sentences(bench)[0].files)[0] for _ in range(3)]
     bench.report("scaling", "seconds from read to the first batch", statistics.median(starts), at_most=2)
 

@@ -16,7 +16,9 @@ def serving(bench):
     paths = [os.path.join(bench.folder, name) for name in ("ours", "by_hand")]
     TEXT.pipeline(width).compile(tg.read(files).schema).export(paths[0])
     by_hand = tf.function(lambda examples: TEXT.pad(TEXT.parse(examples), width))
-    tf.saved_model.save(tf.Module(), paths[1], by_hand.get_concrete_function(tf.TensorSpec([None], tf.string)))
+    tf.saved_model.save(
+        tf.Module(), paths[1], by_hand.get_concrete_function(tf.TensorSpec([None], tf.string))
+    )
     models = [tf.saved_model.load(path) for path in paths]
     calls = [model.signatures["serving_default"] for model in models]
     request = next(iter(tf.data.TFRecordDataset(files).batch(1)))

@@ -20,7 +20,9 @@ def _example(features):
         if isinstance(values, bytes):
             feature.bytes_list.value.append(values)
         else:
-            (feature.float_list if values.dtype.kind == "f" else feature.int64_list).value.extend(values.tolist())
+            (feature.float_list if values.dtype.kind == "f" else feature.int64_list).value.extend(
+                values.tolist()
+            )
     return example.SerializeToString()
 
 
@@ -65,7 +67,10 @@ class Workload:
         return tg.Pipeline(*steps, *extra, tg.Truncate(keys, width), tg.Pad(keys, tg.FixedLength(width)))
 
     def spec(self, list_feature):
-        lists = {key: tf.io.FixedLenFeature([], tf.string) if self.name == "frames" else list_feature for key in self.lists}
+        lists = {
+            key: tf.io.FixedLenFeature([], tf.string) if self.name == "frames" else list_feature
+            for key in self.lists
+        }
         return lists | {key: tf.io.FixedLenFeature([], dtype) for key, dtype in self.scalars.items()}
 
     def parse(self, records):
@@ -112,6 +117,11 @@ def _write(name, records, folder):
 
 TEXT = Workload("text", 200_000, ("input_ids", "type_ids"), {"label": tf.int64}, (256, 256), (1024, 512))
 WIDE = Workload(
-    "wide", 40_000, tuple(f"ids{i:02}" for i in range(12)), {f"x{i:02}": tf.float32 for i in range(40)}, (256, 100), (4096, 100)
+    "wide",
+    40_000,
+    tuple(f"ids{i:02}" for i in range(12)),
+    {f"x{i:02}": tf.float32 for i in range(40)},
+    (256, 100),
+    (4096, 100),
 )
 FRAMES = Workload("frames", 4_000, ("frames",), {"label": tf.int64}, (64, 1000), (64, 1000))

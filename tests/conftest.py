@@ -6,7 +6,14 @@ import pytest
 import tensorflow as tf
 from hypothesis import HealthCheck, Phase, settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    phases=[Phase.generate],
+    suppress_health_check=list(HealthCheck),
+)
 settings.load_profile("seeded")
 
 

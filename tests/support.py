@@ -38,7 +38,9 @@ def feature(values):
         return tf.train.Feature()
     if isinstance(values[0], bytes):
         return tf.train.Feature(bytes_list={"value": values})
-    return tf.train.Feature(**{"float_list" if isinstance(values[0], float) else "int64_list": {"value": values}})
+    return tf.train.Feature(
+        **{"float_list" if isinstance(values[0], float) else "int64_list": {"value": values}}
+    )
 
 
 def example(features=None, lists=None, **more):
@@ -46,7 +48,9 @@ def example(features=None, lists=None, **more):
     if lists is None:
         return tf.train.Example(features={"feature": context}).SerializeToString()
     steps = {key: {"feature": [feature(step) for step in each]} for key, each in lists.items()}
-    return tf.train.SequenceExample(context={"feature": context}, feature_lists={"feature_list": steps}).SerializeToString()
+    return tf.train.SequenceExample(
+        context={"feature": context}, feature_lists={"feature_list": steps}
+    ).SerializeToString()
 
 
 def rows(*values, key="x"):
@@ -100,6 +104,8 @@ def read_all(source, *steps, **options):
 def run_python(*arguments, prefix=(), timeout=300, check=True, **options):
     environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "2", "PYTHONPATH": str(ROOT)}
     command = [*prefix, sys.executable, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, env=environment, **options)
+    done = subprocess.run(
+        command, capture_output=True, text=True, timeout=timeout, env=environment, **options
+    )
     assert not check or done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
     return done

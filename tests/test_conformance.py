@@ -11,7 +11,9 @@ pytestmark = needs_shared
 
 
 def cases(name):
-    return pytest.mark.parametrize("case", shared_json(f"conformance/{name}.json").get("cases", []), ids=lambda case: case["id"])
+    return pytest.mark.parametrize(
+        "case", shared_json(f"conformance/{name}.json").get("cases", []), ids=lambda case: case["id"]
+    )
 
 
 def pad_batch(case):
@@ -24,9 +26,15 @@ def pad_batch(case):
         inner = [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True)][1:]
         schema[key] = tg.Feature("float32", (None, *inner))
         batch[key] = tf.ragged.constant(list(values), tf.float32, len(inner) + 1)
-    kind = {"default": lambda _: tg.DefaultPadding(), "fixed_length": tg.FixedLength, "padding_longest": tg.PaddingLongest}
+    kind = {
+        "default": lambda _: tg.DefaultPadding(),
+        "fixed_length": tg.FixedLength,
+        "padding_longest": tg.PaddingLongest,
+    }
     fills = dict(zip(keys, params["padding"], strict=True)) if params["padding"] else None
-    result = both_forms(compiled(tg.Pad(keys, kind[params["strategy"]](params["lengths"]), pad_value=fills), **schema), batch)
+    result = both_forms(
+        compiled(tg.Pad(keys, kind[params["strategy"]](params["lengths"]), pad_value=fills), **schema), batch
+    )
     return [result[key] for key in keys]
 
 
@@ -59,7 +67,11 @@ def test_selection(case):
             continue
         selection = tg.BySampleF(lambda _: [])
         for part in step["any_of"]:
-            selection |= kinds[part["by"]](part["arg"]) if part["by"] in kinds else tg.ByKeyValue(part["arg"], value(part["value"]))
+            selection |= (
+                kinds[part["by"]](part["arg"])
+                if part["by"] in kinds
+                else tg.ByKeyValue(part["arg"], value(part["value"]))
+            )
         found = [{key: sample[key] for key in selection.select_sample(sample)} for sample in found]
     assert found == samples(case["expected"]["samples"])
 
@@ -69,11 +81,13 @@ def slice_case(case, variable):
         hint = tg.SliceHint.parse(case["input"]["text"])
         return {"start": list(hint.start), "stop": list(hint.stop)}
     shape, hint = case["input"]["shape"], case["params"]["hint"]
-    values = np.array(case["input"]["values"], np.int64).reshape(shape)
+    values = np.array(case["input"].get("values", np.zeros(shape)), np.int64).reshape(shape)
     steps = [] if hint is None else [tg.Slice("x", tg.SliceHint(**hint))]
     prep = compiled(*steps, x=tg.Feature("int64", [None] * len(shape) if variable else shape))
     result = prep({"x": values[None]})["x"]
-    return {"values": both_forms(prep, {"x": values[None]})["x"][0]} | ({} if variable else {"shape": list(result.shape[1:])})
+    return {"values": both_forms(prep, {"x": values[None]})["x"][0]} | (
+        {} if variable else {"shape": list(result.shape[1:])}
+    )
 
 
 @pytest.mark.parametrize("variable", [False, True])
@@ -83,8 +97,10 @@ def test_slice(case, variable):
         with pytest.raises((tg.SchemaError, GraphError)):
             slice_case(case, variable)
     else:
-        found = slice_case(case, variable)
-        assert found == {key: case["expected"][key] for key in found}
+        found, expected = slice_case(case, variable), case["expected"]
+        if case["op"] == "slice":
+            expected = {"values": np.zeros(expected["shape"]).tolist()} | expected
+        assert found == {key: expected[key] for key in found}
 
 
 @cases("histogram")
@@ -93,11 +109,13 @@ def test_histogram(case):
         with pytest.raises(tg.DataError):
             tg.HistogramBuilder.from_proto(tf.compat.v1.HistogramProto(**case["input"]["histo"]))
         return
-    values = np.array([float(each) for each in case["input"]["values"]]).astype(case["input"]["dtype"])
+    values = np.array(case["input"]["values"], object).astype(float).astype(case["input"]["dtype"])
     builder, expected = tg.HistogramBuilder(case["params"]["limits"]).add(values), case["expected"]
     for name, wanted in expected.get("histo", {}).items():
         found = getattr(builder.build(), name)
-        assert (list(found) if name.startswith("bucket") else found) == (pytest.approx(wanted, rel=1e-12) if "sum" in name else wanted)
+        assert (list(found) if name.startswith("bucket") else found) == (
+            pytest.approx(float(wanted), rel=1e-12) if "sum" in name else wanted
+        )
     stats = expected | case.get("derived_stats", {})
     for percent, wanted in stats.get("percentiles", []):
         assert builder.percentile(percent) == pytest.approx(wanted, rel=1e-9, abs=1e-15)

@@ -59,7 +59,10 @@ def test_truncation_sides(side, kept, padding_side):
 
 
 def test_truncation_spares_the_end_token():
-    assert both_forms(compiled(tg.Truncate("x", 3, keep=1)), rows([5, 6, 7, 1], [5, 1]))["x"] == [[5, 6, 1], [5, 1]]
+    assert both_forms(compiled(tg.Truncate("x", 3, keep=1)), rows([5, 6, 7, 1], [5, 1]))["x"] == [
+        [5, 6, 1],
+        [5, 1],
+    ]
 
 
 def test_a_wider_pad_does_not_undo_a_cut():
@@ -90,7 +93,11 @@ def test_sequence_steps_of_unequal_length():
 
 
 def test_fills_by_row_and_by_key():
-    prep = compiled(tg.Pad(strategy=tg.FixedLength(2), pad_value={"x": [8, 9], "s": "-"}), x=tg.Feature("int64", (None, 2)), s=tg.Feature("string", (None,)))
+    prep = compiled(
+        tg.Pad(strategy=tg.FixedLength(2), pad_value={"x": [8, 9], "s": "-"}),
+        x=tg.Feature("int64", (None, 2)),
+        s=tg.Feature("string", (None,)),
+    )
     result = both_forms(prep, [example(x=[1, 2], s=b"a")])
     assert (result["x"], result["s"], result["x_mask"]) == ([[[1, 2], [8, 9]]], [[b"a", b"-"]], [[1, 0]])
 
@@ -107,7 +114,9 @@ def test_static_shapes_reach_the_dataset():
     assert plain(next(iter(records.map(prep))))["x"] == [1, 0, 0, 0]
 
 
-@pytest.mark.parametrize("values", [[0, 255], [0, 256], [-5, 65_530], [-1, 2**32], [-(2**63), 2**63 - 1], [2**62, 2**62 + 9]])
+@pytest.mark.parametrize(
+    "values", [[0, 255], [0, 256], [-5, 65_530], [-1, 2**32], [-(2**63), 2**63 - 1], [2**62, 2**62 + 9]]
+)
 def test_the_narrow_copy_loses_nothing(values):
     assert both_forms(compiled(tg.Pad()), rows(values))["x"] == [values]
 

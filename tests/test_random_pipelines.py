@@ -37,7 +37,9 @@ def test_datasets(case):
 def test_graph_functions_and_exports(case):
     prep, records = tg.Pipeline(*case.steps).compile(case.schema), tf.constant(case.serialized())
     expected = case.expected(case.kept)
-    assert [plain(each) for each in prep.graph_function(records)] == [expected[key] for key in sorted(expected)]
+    assert [plain(each) for each in prep.graph_function(records)] == [
+        expected[key] for key in sorted(expected)
+    ]
     with tempfile.TemporaryDirectory() as folder:
         prep.export(f"{folder}/model")
         model = tf.saved_model.load(f"{folder}/model")

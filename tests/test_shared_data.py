@@ -19,7 +19,9 @@ def real_values(batches, key):
         if isinstance(tensor, tf.RaggedTensor):
             parts.append(tensor.flat_values.numpy().ravel())
         else:
-            parts.append(tensor.numpy()[batch[f"{key}_mask"].numpy() if f"{key}_mask" in batch else ...].ravel())
+            parts.append(
+                tensor.numpy()[batch[f"{key}_mask"].numpy() if f"{key}_mask" in batch else ...].ravel()
+            )
     return np.concatenate(parts)
 
 
@@ -40,23 +42,33 @@ def test_facts(name):
             assert np.nansum(values, dtype=np.float64) == pytest.approx(fact["sum"])
 
 
-@pytest.mark.parametrize("name", [name for name, facts in FACTS.items() if any("decoded" in each for each in facts["features"].values())])
+@pytest.mark.parametrize(
+    "name",
+    [name for name, facts in FACTS.items() if any("decoded" in each for each in facts["features"].values())],
+)
 def test_the_suggested_decode_gives_the_facts(name):
     source = tg.read(SHARED / "data" / name)
     for key, hint in hints(source).items():
         if decoded := FACTS[name]["features"].get(key, {}).get("decoded"):
             prep = tg.Pipeline(tg.Select(key), eval(hint.step), tg.Pad()).compile(source.schema)
-            assert real_values(prep.dataset(source, batch_size=16), key).sum(dtype=np.float64) == pytest.approx(decoded["sum"], rel=1e-5)
+            assert real_values(prep.dataset(source, batch_size=16), key).sum(
+                dtype=np.float64
+            ) == pytest.approx(decoded["sum"], rel=1e-5)
 
 
 def test_images_of_mixed_sizes():
     source = tg.read(SHARED / "data/images")
     prep = tg.Pipeline(tg.Decode("image_raw", "image"), tg.Pad()).compile(source.schema)
     (batch,) = prep.dataset(source, batch_size=7)
-    assert batch["image_raw_mask"].numpy().sum(axis=(1, 2)).tolist() == (batch["height"] * batch["width"]).numpy().tolist()
+    assert (
+        batch["image_raw_mask"].numpy().sum(axis=(1, 2)).tolist()
+        == (batch["height"] * batch["width"]).numpy().tolist()
+    )
 
 
-@pytest.mark.parametrize("options", [{}, {"on_error": "skip"}, {"schema": {"x": tg.Feature("int64", (None,))}}])
+@pytest.mark.parametrize(
+    "options", [{}, {"on_error": "skip"}, {"schema": {"x": tg.Feature("int64", (None,))}}]
+)
 def test_another_proto_is_refused(options):
     with pytest.raises(tg.DataError, match="train_elwc.*not a tf.train.Example"):
         tg.read(SHARED / "data/elwc", **options)
@@ -64,5 +76,9 @@ def test_another_proto_is_refused(options):
 
 def test_packing_fills_the_rows():
     source = tg.read(SHARED / "data/wmt")
-    prep = tg.Pipeline(tg.Select("inputs"), tg.Truncate("inputs", 256), tg.Pack("inputs", 256)).compile(source.schema)
-    assert np.concatenate([batch["inputs_mask"] for batch in prep.dataset(source, batch_size=64)]).mean() > 0.993
+    prep = tg.Pipeline(tg.Select("inputs"), tg.Truncate("inputs", 256), tg.Pack("inputs", 256)).compile(
+        source.schema
+    )
+    assert (
+        np.concatenate([batch["inputs_mask"] for batch in prep.dataset(source, batch_size=64)]).mean() > 0.993
+    )

@@ -17,13 +17,17 @@ def test_filter_and_prefix():
 
 
 def test_only_what_is_needed_is_parsed():
-    prep = compiled(tg.Map(lambda batch: {"y": batch["a"] + 1, "z": batch["b"]}), tg.Select("y"), a=INT, b=INT)
+    prep = compiled(
+        tg.Map(lambda batch: {"y": batch["a"] + 1, "z": batch["b"]}), tg.Select("y"), a=INT, b=INT
+    )
     # Parsing `b` would fail on its type.
     assert plain(prep([example(a=1, b=b"text")])) == {"y": [2]}
 
 
 def test_a_value_selection_makes_features_absent():
-    prep = compiled(tg.Select(tg.ByPredicate("n", lambda n: n > 1), tg.ByKeyValue("x", [1, 2])), n=INT, x=INTS)
+    prep = compiled(
+        tg.Select(tg.ByPredicate("n", lambda n: n > 1), tg.ByKeyValue("x", [1, 2])), n=INT, x=INTS
+    )
     result = both_forms(prep, [example(n=1, x=[1, 2]), example(n=2, x=[1, 2, 3])])
     assert result == {"n": [0, 2], "n_mask": [False, True], "x": [[1, 2], []]}
 
@@ -98,7 +102,11 @@ def test_maps_on_both_sides_of_a_pad():
         tg.Map(lambda batch: {"x": tf.where(batch["x_mask"], batch["x"] / 2, -1.0)}),
         tg.Rename({"x": "y"}),
     )
-    assert both_forms(prep, rows([2, 4], [6])) == {"n": [2, 1], "y": [[1, 2], [3, -1]], "y_mask": [[1, 1], [1, 0]]}
+    assert both_forms(prep, rows([2, 4], [6])) == {
+        "n": [2, 1],
+        "y": [[1, 2], [3, -1]],
+        "y_mask": [[1, 1], [1, 0]],
+    }
 
 
 def test_a_map_must_keep_its_rows():
@@ -107,7 +115,9 @@ def test_a_map_must_keep_its_rows():
 
 
 def test_batch_dicts():
-    batches = tf.data.Dataset.from_tensors({"x": tf.ragged.constant([[1, 2], [3]], tf.int32), "y": [0.5, 1.5]})
+    batches = tf.data.Dataset.from_tensors(
+        {"x": tf.ragged.constant([[1, 2], [3]], tf.int32), "y": [0.5, 1.5]}
+    )
     prep = tg.Pipeline(tg.Pad()).compile(tg.Schema.from_element_spec(batches.element_spec))
     assert column(batches.apply(prep.on("auto")), "x") == [[1, 2], [3, 0]]
     with pytest.raises(tg.SchemaError, match="`x` is int64 in this batch"):

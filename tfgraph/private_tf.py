@@ -16,6 +16,7 @@ from tensorflow.python.lib.io import _pywrap_record_io
 FunctionDef: Any = function_pb2.FunctionDef
 FunctionDefLibrary: Any = function_pb2.FunctionDefLibrary
 SavedModel: Any = saved_model_pb2.SavedModel
+Trackable: Any = tf.__internal__.tracking.Trackable
 TensorProto: Any = tensor_pb2.TensorProto
 
 

@@ -9,6 +9,9 @@ import tensorflow as tf
 from tfgraph.graph import defs
 from tfgraph.graph.function import FunctionBuilder, GraphFunction
 
+# AutoGraph only slows the tracing of tfgraph's own code.
+plain = tf.autograph.experimental.do_not_convert
+
 
 def uses_resources(concrete: Any) -> bool:
     """Whether it reads a table or a variable."""

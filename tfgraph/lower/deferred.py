@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfgraph.lower.column import Column, splits_of
 from tfgraph.schema import Feature, Shape, fixed_elements
 
-_SAME_BITS = {tf.uint32: tf.int32, tf.uint64: tf.int64}
+_SAME_BITS = {tf.float16: tf.int16, tf.bfloat16: tf.int16, tf.uint32: tf.int32, tf.uint64: tf.int64}
 
 
 def from_bytes(data: Any, dtype: tf.DType, fixed_length: Any = None) -> Any:

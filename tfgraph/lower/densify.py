@@ -64,7 +64,8 @@ def _decode_padded(column: Deferred, width: Any) -> Any:
 
 def _mask(lengths: Any, width: Any) -> Any:
     if isinstance(width, int) and width <= _TRIANGLE_WIDTH:
-        return tf.gather(np.tri(width + 1, width, -1, dtype=bool), lengths)
+        # TensorFlow makes a bool constant item by item, in Python. The cast is folded away.
+        return tf.gather(tf.cast(tf.constant(np.tri(width + 1, width, -1, np.uint8)), tf.bool), lengths)
     return tf.range(tf.cast(width, tf.int32)) < tf.cast(lengths, tf.int32)[..., None]
 
 

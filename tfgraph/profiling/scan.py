@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfgraph.graph.traced import plain
 from tfgraph.profiling.stats import HASH_BUCKETS, FeatureProfile, Profile
 from tfgraph.runtime.preprocessor import Pipeline
 from tfgraph.runtime.rescue import python_errors
-from tfgraph.runtime.stream import plain
 from tfgraph.schema import Feature, Schema
 from tfgraph.sources.files import Files
 from tfgraph.sources.source import Source, as_source

@@ -15,9 +15,9 @@ import tensorflow as tf
 
 from tfgraph import storage
 from tfgraph.errors import quote
+from tfgraph.graph.traced import plain
 from tfgraph.lower.checks import checked
 from tfgraph.lower.deferred import from_bytes
-from tfgraph.runtime.stream import plain
 from tfgraph.sources.streams import READ_ERRORS, opened
 
 _TRAILER = 32 + 8

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfgraph.errors import SchemaError
+from tfgraph.graph.traced import plain
 from tfgraph.lower import tally
 from tfgraph.lower.column import size_of
 from tfgraph.lower.parse import check_parsable
@@ -20,7 +21,7 @@ from tfgraph.runtime.cache import Cache
 from tfgraph.runtime.feed import Feed
 from tfgraph.runtime.group import Chunk
 from tfgraph.runtime.options import Options, bucket_edges
-from tfgraph.runtime.stream import Stream, plain, tuned
+from tfgraph.runtime.stream import Stream, tuned
 from tfgraph.runtime.view import View, with_rows
 from tfgraph.sources.source import Source
 

@@ -9,8 +9,8 @@ import tensorflow as tf
 from tfgraph import private_tf
 from tfgraph.errors import SchemaError, quote, quote_all
 from tfgraph.graph.kernels import ops_without_gpu_kernel
+from tfgraph.graph.traced import plain
 from tfgraph.plan.rules.code import port_spec
-from tfgraph.runtime.stream import plain
 from tfgraph.runtime.view import View
 
 PREFETCH = 4

@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfgraph import storage
+from tfgraph import private_tf, storage
 from tfgraph.errors import DataError, SchemaError, quote, quote_all
 from tfgraph.graph.defs import python_ops
 from tfgraph.lower import pack
@@ -126,7 +126,7 @@ def _resources(roots: list[Any], signatures: Mapping[str, Any]) -> list[Any]:
             found[id(each.resource_handle)] = each
         elif isinstance(each, Mapping | list | tuple):
             pending += each.values() if isinstance(each, Mapping) else each
-        elif isinstance(each, tf.__internal__.tracking.Trackable):
+        elif isinstance(each, private_tf.Trackable):
             pending += vars(each).values()
     if handles - found.keys():
         raise SchemaError(

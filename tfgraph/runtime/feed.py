@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph.errors import SchemaError
+from tfgraph.graph.traced import plain
 from tfgraph.limits import Limits
 from tfgraph.lower import tally
 from tfgraph.lower.batch import Batch
@@ -20,10 +21,9 @@ from tfgraph.runtime.attempt import Raw, Work, attempt, last_block, recover
 from tfgraph.runtime.options import Options
 from tfgraph.runtime.rescue import Rescue
 from tfgraph.runtime.shuffle import shuffle_blocks, shuffled
-from tfgraph.runtime.stream import Stream, cores, plain
+from tfgraph.runtime.stream import Stream, cores
 from tfgraph.sources.blocks import Share, read_blocks, share_of
 from tfgraph.sources.reader import Reader
-
 
 _LARGE_RECORD_BYTES = 2**14
 
@@ -114,7 +114,9 @@ class Feed:
         if reader.mean_record_bytes >= _LARGE_RECORD_BYTES:
             # tf.data moves single records without a copy. Doing so here saves two copies in refilling batches.
             singles = blocks.unbatch()
-            return (shuffled(singles, self.options.shuffle, seed) if self.options.shuffle else singles).batch(self.rows)
+            return (shuffled(singles, self.options.shuffle, seed) if self.options.shuffle else singles).batch(
+                self.rows
+            )
         if not self.options.shuffle:
             return blocks
         file_bytes = np.median([shard.size for shard in reader.shards]) / share.stride

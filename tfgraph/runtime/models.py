@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfgraph.errors import SchemaError, quote, quote_all, suggest
+from tfgraph.graph.traced import plain
 from tfgraph.plan.nodes import Plan
 from tfgraph.plan.rules.code import port_spec
 from tfgraph.plan.user_code import UserCode
@@ -21,7 +22,9 @@ def _declared(model: Any) -> Any:
         try:
             return model.input
         except (AttributeError, ValueError):
-            return None
+            # A Sequential model takes one tensor, and may not know which until it is called.
+            is_sequential = any(kind.__name__ == "Sequential" for kind in type(model).__mro__)
+            return tf.TensorSpec(None, name="input") if is_sequential else None
     signature = getattr(model, "input_signature", None) or getattr(model.__call__, "input_signature", None)
     if signature:
         return signature[0] if len(signature) == 1 else None
@@ -45,6 +48,9 @@ class Model:
             self.inputs = [str(each.name) for each in tf.nest.flatten(self._declared)]
         else:
             self.inputs = self._traced_inputs(plan)
+        takes = len(tf.nest.flatten(self._declared))
+        if self._declared is not None and not isinstance(self._declared, Mapping) and takes != len(self.inputs):
+            raise SchemaError(f"The model takes {takes} tensors, but inputs= names {quote_all(self.inputs)}. Name one key for each.")
         for name in self.inputs:
             if name not in plan.outputs:
                 raise SchemaError(
@@ -56,9 +62,7 @@ class Model:
         """The keys that the model's graph reads."""
         specs = {name: port_spec(port) for name, port in plan.outputs.items()}
         try:
-            code = UserCode(
-                tf.autograph.experimental.do_not_convert(lambda batch: self._call(dict(batch))), specs
-            )
+            code = UserCode(plain(lambda batch: self._call(dict(batch))), specs)
         except SchemaError as error:
             raise SchemaError(
                 f"Cannot call the model on {quote_all(specs)}. Name its keys with inputs=. {error}"

@@ -10,7 +10,7 @@ from tfgraph import storage
 from tfgraph.errors import SchemaError
 from tfgraph.graph.defs import python_ops
 from tfgraph.graph.function import GraphFunction
-from tfgraph.graph.traced import to_graph_function, uses_resources
+from tfgraph.graph.traced import plain, to_graph_function, uses_resources
 from tfgraph.limits import Limits
 from tfgraph.monitor.monitor import Monitor
 from tfgraph.plan import steps as declared
@@ -24,7 +24,6 @@ from tfgraph.runtime import direct, observe
 from tfgraph.runtime.dataset import Assembly
 from tfgraph.runtime.export import export
 from tfgraph.runtime.options import Options
-from tfgraph.runtime.stream import plain
 from tfgraph.runtime.view import Names, Split, View
 from tfgraph.schema import Feature, Schema, as_schema
 from tfgraph.sources.source import Source

@@ -8,9 +8,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfgraph.graph.traced import plain
 from tfgraph.lower.column import positions_of, size_of
 from tfgraph.runtime import seeds
-from tfgraph.runtime.stream import Stream, plain
+from tfgraph.runtime.stream import Stream
 
 _LARGEST_GROUP = 32
 # The fewest groups in a window, so that a batch draws on about as many groups as it has records.

@@ -8,9 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfgraph import private_tf
-
-# AutoGraph only slows the tracing of tfgraph's own code.
-plain = tf.autograph.experimental.do_not_convert
+from tfgraph.graph.traced import plain
 
 
 def cores() -> int:
@@ -24,8 +22,10 @@ def tuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
     # A rescue calls TensorFlow from a thread of the pipeline, so the two must not share a pool.
     options.threading.private_threadpool_size = cores()
     options.threading.max_intra_op_parallelism = 1
+    options.experimental_optimization.apply_default_optimizations = False
     options.experimental_optimization.inject_prefetch = False
-    options.experimental_optimization.map_parallelization = False
+    # Asserts count as state to a checkpoint, but hold none.
+    options.experimental_external_state_policy = tf.data.experimental.ExternalStatePolicy.IGNORE
     # tf.distribute cannot see the files inside this dataset, so it must deal out batches.
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
     return dataset.with_options(options)
@@ -67,7 +67,7 @@ class Stream:
         return Stream(transform(self.dataset), self.spec)
 
     def finish(self, fn: Callable[[Any], Any], parallel: int = 0) -> tf.data.Dataset:
-        """A map to elements that tf.data knows, with `parallel` calls in flight for each core."""
+        """A map of few, small ops, to elements that tf.data knows. `parallel` is calls for each core."""
         call = plain(lambda *parts: fn(self._whole(parts)))
         return (
             private_tf.map_one_thread_each(self.dataset, call, parallel * cores())
@@ -76,7 +76,11 @@ class Stream:
         )
 
     def map(self, fn: Callable[[Any], Any], parallel: int = 0) -> "Stream":
-        return self._through(lambda flatten: self.finish(lambda element: flatten(fn(element)), parallel))
+        def transform(flatten: Callable[[Any], Any]) -> tf.data.Dataset:
+            call = plain(lambda *parts: flatten(fn(self._whole(parts))))
+            return self.dataset.map(call, parallel * cores(), True) if parallel else self.dataset.map(call)
+
+        return self._through(transform)
 
     def filter(self, keep: Callable[[Any], Any]) -> "Stream":
         return Stream(self.dataset.filter(plain(lambda *parts: keep(self._whole(parts)))), self.spec)

@@ -6,15 +6,17 @@ which holds the fault's message or, if empty, asks Python to look at the file fr
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tfgraph.graph.traced import plain
 from tfgraph.sources.reader import ORIGIN_BITS, Reader, origin_of
 from tfgraph.sources.shards import FRAME_BYTES, Fault
 
-BLOCK_SPEC = tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int64)
+_BLOCK_SPEC = tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int64)
 
 _READ_BUFFER = 2**18
 _PARALLEL_FILES = 4
@@ -49,17 +51,25 @@ def read_blocks(
     reader: Reader, share: Share, files: tf.data.Dataset, rows: int, threads: int
 ) -> tf.data.Dataset:
     """`files` gives file numbers. With no `threads` they are read in turn; any other number gives one same order."""
-    read_file = (_python_reader if reader.has_tar else _graph_reader)(reader, rows * share.stride)
-    read_file = tf.autograph.experimental.do_not_convert(read_file)
-    if threads and len(share.files) > 1 and not reader.has_tar:
-        calls = min(threads, _PARALLEL_FILES) if threads > 1 else None
-        blocks = files.interleave(read_file, _PARALLEL_FILES, num_parallel_calls=calls, deterministic=calls and True)
+    if reader.has_tar:
+        blocks = files.batch(max(len(share.files), 1)).flat_map(
+            plain(_python_reader(reader, rows * share.stride))
+        )
+    elif threads and len(share.files) > 1:
+        parallel = (
+            {"num_parallel_calls": min(threads, _PARALLEL_FILES), "deterministic": True}
+            if threads > 1
+            else {}
+        )
+        blocks = files.interleave(
+            plain(_graph_reader(reader, rows * share.stride)), _PARALLEL_FILES, **parallel
+        )
     else:
-        blocks = files.flat_map(read_file)
+        blocks = files.flat_map(plain(_graph_reader(reader, rows * share.stride)))
     if share.stride == 1:
         return blocks
 
-    @tf.autograph.experimental.do_not_convert
+    @plain
     def own(records: Any, origins: Any) -> tuple[Any, Any]:
         kept = tf.reshape(tf.where(share.owns(origins) | (origins < 0)), [-1])
         return tf.gather(records, kept), tf.gather(origins, kept)
@@ -77,7 +87,6 @@ def _graph_reader(reader: Reader, rows: int) -> Any:
         tf.int64,
     )
     guarded = bool(reader.safe_records) or not all(shard.container for shard in shards)
-    quiet = tf.autograph.experimental.do_not_convert
 
     def read_file(file: Any) -> tf.data.Dataset:
         path, stated_size = paths[file], stated_sizes[file]
@@ -87,7 +96,7 @@ def _graph_reader(reader: Reader, rows: int) -> Any:
         opens = tf.data.Dataset.zip(
             tf.data.Dataset.range(1), tf.data.FixedLengthRecordDataset(path, 1, buffer_size=1)
         )
-        blocks = opens.ignore_errors().flat_map(quiet(lambda *_: records))
+        blocks = opens.ignore_errors().flat_map(plain(lambda *_: records))
 
         def number(state: tuple[Any, Any], block: Any) -> tuple[Any, Any]:
             count, size = state
@@ -104,21 +113,21 @@ def _graph_reader(reader: Reader, rows: int) -> Any:
 
         zero = tf.zeros([], tf.int64)
         blocks = blocks.concatenate(tf.data.Dataset.from_tensors(tf.zeros([0], tf.string)))
-        return blocks.scan((zero, zero), quiet(number)).filter(quiet(lambda block, _: tf.size(block) > 0))
+        return blocks.scan((zero, zero), plain(number)).filter(plain(lambda block, _: tf.size(block) > 0))
 
     return read_file
 
 
 def _python_reader(reader: Reader, rows: int) -> Any:
-    def blocks(file: np.int64) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        records, origins = [], []
-        for origin, record in enumerate(reader.records(int(file)), origin_of(int(file), 0)):
-            records.append(record.message.encode() if isinstance(record, Fault) else record)
-            origins.append(~origin if isinstance(record, Fault) else origin)
-            if len(records) == rows:
-                yield np.array(records, object), np.array(origins, np.int64)
-                records, origins = [], []
-        if records:
+    def numbered(files: np.ndarray) -> Iterator[tuple[bytes, int]]:
+        for file in files.tolist():
+            for origin, record in enumerate(reader.records(file), origin_of(file, 0)):
+                yield (record.message.encode(), ~origin) if isinstance(record, Fault) else (record, origin)
+
+    def blocks(files: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        pairs = numbered(files)
+        while block := list(islice(pairs, rows)):
+            records, origins = zip(*block, strict=True)
             yield np.array(records, object), np.array(origins, np.int64)
 
-    return lambda file: tf.data.Dataset.from_generator(blocks, args=(file,), output_signature=BLOCK_SPEC)
+    return lambda files: tf.data.Dataset.from_generator(blocks, args=(files,), output_signature=_BLOCK_SPEC)

@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfgraph.errors import SchemaError, quote, suggest
+from tfgraph.graph.traced import plain
 from tfgraph.plan import nodes, steps
 from tfgraph.plan.nodes import Port, Value
 from tfgraph.plan.scope import MASK, Scope, shows_presence
@@ -33,7 +34,7 @@ def call(step: steps.Call, scope: Scope) -> None:
                 f"{quote(name)} is ragged, but a graph function takes dense tensors. Pad it first."
             )
 
-    @tf.autograph.experimental.do_not_convert
+    @plain
     def run(batch: Mapping[str, Any]) -> dict[str, Any]:
         results = step.function(*(batch[name] for name in step.inputs))
         return dict(zip(step.outputs, results if isinstance(results, tuple) else [results], strict=True))

@@ -1,0 +1,132 @@
+"""Makes a fixture that is not here yet, and records a request and its answers. It never replaces one.
+
+python saved_models/make.py
+"""
+
+import base64
+import json
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+import tfgraph as tg
+
+HERE = Path(__file__).parent
+IDS = tg.Feature("int64", (None,))
+
+
+def record(lists=None, **features):
+    def feature(values):
+        kind = "bytes_list" if isinstance(values[0], bytes) else "int64_list"
+        return {kind: {"value": values}}
+
+    steps = {key: {"feature": list(map(feature, each))} for key, each in (lists or {}).items()}
+    context = {key: feature(values) for key, values in features.items()}
+    return tf.train.SequenceExample(
+        context={"feature": context}, feature_lists={"feature_list": steps}
+    ).SerializeToString()
+
+
+def tokens(path):
+    steps = (
+        tg.Filter(tg.ByKeyValue("split", "test"), invert=True),
+        tg.Select("ids"),
+        tg.Truncate("ids", 3),
+        tg.Pad("ids", tg.FixedLength(3)),
+    )
+    tg.Pipeline(*steps).compile({"ids": IDS, "split": tg.Feature("string")}).export(path)
+    return {
+        "serving_default": {
+            "examples": [
+                record(ids=[1], split=[b"train"]),
+                record(ids=[2, 3, 4, 5], split=[b"train"]),
+                record(ids=[6], split=[b"test"]),
+            ]
+        },
+        "serve_tensors": {
+            "ids": [[2, 3, 4, 5], [1, 9, 9, 9]],
+            "ids_length": [4, 1],
+            "split": [b"train", b"train"],
+        },
+    }
+
+
+def frames(path):
+    steps = (
+        tg.Decode("frames", "raw", dtype="uint8", shape=(2,)),
+        tg.Pad("frames", padding_side="left", lengths=True),
+    )
+    tg.Pipeline(*steps).compile(tg.Schema({"frames": tg.Feature("string", (None,))}, ["frames"])).export(path)
+    return {
+        "serving_default": {
+            "examples": [record({"frames": [[b"\1\2"], [b"\3\4"]]}), record({"frames": [[b"\5\6"]]})]
+        },
+        "serve_tensors": {"frames": [[b"\1\2", b""]], "frames_length": [1]},
+    }
+
+
+def classifier(path):
+    lookup = keras.layers.StringLookup(vocabulary=["bad", "good"], mask_token="")
+    ids = keras.Input((4,), dtype="int64", name="words")
+    embedding = keras.layers.Embedding(4, 1, weights=[np.array([[0.0], [0.0], [-1.0], [1.0]])])
+    model = keras.Model(ids, keras.ops.sum(embedding(ids), axis=(1, 2)))
+    to_ids = tg.Map(
+        lambda batch: {"words": tf.ragged.map_flat_values(lookup, batch["words"])}, track=[lookup]
+    )
+    schema = {"words": tg.Feature("string", (None,)), "label": tg.Feature("int64")}
+    tg.Pipeline(to_ids, tg.Pad("words", tg.FixedLength(4))).compile(schema).export(path, model=model)
+    return {
+        "serving_default": {"examples": [record(words=[b"good", b"very", b"good"]), record(words=[b"bad"])]},
+        "serve_tensors": {"words": [[b"good", b"bad", b"bad"]], "words_length": [3]},
+    }
+
+
+def stored(tensor):
+    array = np.asarray(tensor.numpy())
+    values = (
+        [base64.b64encode(each).decode() for each in array.flat]
+        if tensor.dtype == tf.string
+        else array.ravel().tolist()
+    )
+    return {"dtype": tensor.dtype.name, "shape": list(array.shape), "values": values}
+
+
+def write_calls(path, calls):
+    recorded = {
+        name: [{key: stored(each) for key, each in side.items()} for side in sides]
+        for name, sides in calls.items()
+    }
+    path.with_suffix(".json").write_text(json.dumps(recorded, sort_keys=True) + "\n")
+
+
+for make in (tokens, frames, classifier):
+    if not (path := HERE / make.__name__).exists():
+        calls, requests = {}, make(path)
+        model = tf.saved_model.load(path)
+        for name, request in requests.items():
+            specs = model.signatures[name].structured_input_signature[1]
+            request = {key: tf.constant(values, specs[key].dtype) for key, values in request.items()}
+            calls[name] = request, model.signatures[name](**request)
+        write_calls(path, calls)
+
+if not (path := HERE / "pad.pbtxt").exists():
+    function = (
+        tg.Pipeline(tg.Truncate("ids", 2), tg.Pad("ids", tg.FixedLength(2)))
+        .compile({"ids": IDS})
+        .graph_function
+    )
+    function.save(path)
+    function.save(path.with_suffix(".pb"))
+    examples = tf.constant([record(ids=[1, 2, 3]), record(ids=[4])])
+    write_calls(
+        path,
+        {"call": ({"examples": examples}, dict(zip(["ids", "ids_mask"], function(examples), strict=True)))},
+    )
+
+if not (path := HERE / "profile-v1.json").exists():
+    with tf.io.TFRecordWriter("ram://fixture") as writer:
+        for length in (1, 2, 2, 7):
+            writer.write(record({"steps": [[1, 2], [3]]}, ids=list(range(length)), name=[b"n%d" % length]))
+    tg.profile("ram://fixture").save(path)

@@ -1,0 +1,111 @@
+import errno
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import tensorflow as tf
+
+import tfgraph as tg
+from tests.support import example, read_all, rows, write
+from tfgraph import storage
+from tfgraph.runtime import cache as caching
+from tfgraph.runtime import dataset as assembly
+
+
+@pytest.fixture
+def fills(monkeypatch):
+    """Lists the times that a cache is filled."""
+    calls, fill = [], caching.Cache._fill
+    monkeypatch.setattr(caching.Cache, "_fill", lambda *arguments: calls.append(fill(*arguments)))
+    return calls
+
+
+def test_every_layout_comes_back(tmp_path, monkeypatch):
+    monkeypatch.setattr(assembly, "_BLOCK_ROWS", 2)
+    numbers = [0, 255, 256, -1, 70_000, -(2**63), 2**63 - 1]
+    records = [
+        example(n=n, f=[0.5] * (i % 2), s=[b"", b"a\0"][: i % 3], lists={"steps": [[n] * i, [1]][: i % 3]})
+        for i, n in enumerate(numbers)
+    ]
+    source = tg.read(write(tmp_path / "a", records))
+    assert read_all(source, batch_size=3, cache=tmp_path / "cache") == read_all(source)
+    assert sorted(
+        read_all(source, batch_size=3, cache=tmp_path / "cache", shuffle=4, epochs=2)["n"]
+    ) == sorted(numbers * 2)
+
+
+def test_it_is_narrow(tmp_path):
+    read_all(tg.read(write(tmp_path / "a", rows(*[[30_000] * 100] * 100))), cache=tmp_path / "cache")
+    assert sum(each.stat().st_size for each in (tmp_path / "cache").iterdir()) < 21_000
+
+
+def test_what_the_key_covers(tmp_path, fills):
+    path, options = write(tmp_path / "a", rows([1, 2, 3], [4])), {"cache": tmp_path / "cache"}
+
+    def run(*steps, **more):
+        return read_all(tg.read(path), *steps, **options, **more)["x"], len(fills)
+
+    assert run(tg.Truncate("x", 2)) == ([[1, 2], [4]], 1)
+    assert run(tg.Truncate("x", 2), tg.Map(lambda batch: {"x": batch["x"] + 1}), tg.Pad(), batch_size=1) == (
+        [[2, 3], [5]],
+        1,
+    )
+    assert run(tg.Truncate("x", 1)) == ([[1], [4]], 2)
+    assert run(num_shards=2) == ([[1, 2, 3]], 3)
+    for least, count in ((0, 4), (1, 5), (1, 5)):
+        assert run(tg.Filter(tg.ByPredicate("x", lambda x, least=least: x.row_lengths() > least))) == (
+            [[1, 2, 3], [4]][: 2 - least],
+            count,
+        )
+    write(path, rows([7, 8, 9], [4]))
+    assert run(tg.Truncate("x", 2)) == ([[7, 8], [4]], 6)
+
+
+def test_a_predicate_that_reads_a_variable_is_not_cached(tmp_path):
+    source, least = tg.read(write(tmp_path / "a", rows(1, 2))), tf.Variable(0, dtype=tf.int64)
+    step = tg.Filter(tg.ByPredicate("x", lambda x: x > least))
+    assert read_all(source, step, cache=tmp_path / "cache")["x"] == [1, 2]
+    least.assign(1)
+    assert read_all(source, step, cache=tmp_path / "cache")["x"] == [2]
+
+
+def test_a_damaged_cache_is_rebuilt(tmp_path):
+    source = tg.read(write(tmp_path / "a", rows(1, 2, 3)))
+    read_all(source, cache=tmp_path / "cache")
+    (file,) = (tmp_path / "cache").iterdir()
+    data = file.read_bytes()
+    for broken in (data[:-1], b"\7" + data[1:], data.replace(b"[[3", b"[[2"), b""):
+        file.write_bytes(broken)
+        assert read_all(source, cache=tmp_path / "cache")["x"] == [1, 2, 3]
+        assert file.read_bytes() == data
+
+
+def test_damage_while_reading_is_an_error(tmp_path):
+    source = tg.read(write(tmp_path / "a", rows(1, 2, 3)))
+    dataset = tg.Pipeline().compile(source.schema).dataset(source, batch_size=2, cache=tmp_path / "cache")
+    (file,) = (tmp_path / "cache").iterdir()
+    file.write_bytes(b"\7" + file.read_bytes()[1:])
+    with pytest.raises(tf.errors.OpError, match="changed while it was being read"):
+        list(dataset)
+
+
+def test_only_a_complete_pass_is_published(tmp_path, monkeypatch):
+    path = write(tmp_path / "a", rows(1, 2, 3))
+    with monkeypatch.context() as patch, pytest.raises(tg.DataError, match=os.strerror(errno.ENOSPC)):
+        patch.setattr(storage, "writing", lambda *_: open("/dev/full", "wb"))  # noqa: SIM115
+        read_all(tg.read(path), cache=tmp_path / "cache")
+    os.truncate(path, os.path.getsize(path) - 1)
+    with pytest.raises(tg.DataError, match="unreadable from record 2"):
+        read_all(tg.read(path, sample=1), cache=tmp_path / "cache")
+    assert not list((tmp_path / "cache").iterdir())
+    for _ in range(2):
+        source = tg.read(path, on_error="skip")
+        assert (read_all(source, cache=tmp_path / "cache")["x"], source.skipped) == ([1, 2], 1)
+
+
+def test_concurrent_writers(tmp_path):
+    path = write(tmp_path / "a", rows(*range(3000)))
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(lambda _: read_all(tg.read(path), cache=tmp_path / "cache")["x"], range(3)))
+    assert found == [list(range(3000))] * 3
+    assert len(list((tmp_path / "cache").iterdir())) == 1

@@ -1,0 +1,58 @@
+"""The README, the tutorial and the examples run as written."""
+
+import re
+
+import pytest
+
+import tfgraph as tg
+from tests.support import ROOT, run_python
+from tfgraph.cli.arguments import make_parser
+from tfgraph.cli.main import main
+
+
+@pytest.fixture(scope="module")
+def demo_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("docs")
+    assert main(["demo", "--out", str(folder / "demo"), "--logdir", str(folder / "demo/logs")]) == 0
+    return folder
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/graph-functions.md"])
+def test_python_in_the_docs(page, demo_folder, monkeypatch):
+    monkeypatch.chdir(demo_folder)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert blocks
+    (demo_folder / "page.py").write_text("\n".join(blocks))
+    exec(compile("\n".join(blocks), "page.py", "exec"), {})
+
+
+def test_the_reference_is_complete():
+    api, commands = ((ROOT / f"docs/{name}.md").read_text() for name in ("api", "commands"))
+    assert [name for name in tg.__all__ if not re.search(rf"`{name}\b", api)] == []
+    for name, parser in make_parser()._subparsers._group_actions[0].choices.items():
+        assert [flag for flag in [name, *parser._option_string_actions] if flag not in commands] == []
+
+
+def test_links():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page, target)
+
+
+@pytest.mark.parametrize(
+    ("name", "shows"),
+    [
+        ("audio_frames", r"frames \(8, \d+, 64\)"),
+        ("image_captions", r"image \(4, 64, 64, 3\)"),
+        ("attention", "packing: .* real tokens a second"),
+    ],
+)
+def test_examples(name, shows):
+    assert re.search(shows, run_python(ROOT / f"examples/{name}.py").stdout)
+
+
+def test_the_whole_way(tmp_path):
+    shown = run_python(ROOT / "examples/end_to_end.py", tmp_path).stdout
+    first, _, last = map(float, re.search(r"Loss by epoch: (.*)", shown)[1].split(","))
+    good, dull = map(float, re.search(r"Praise: (\S+) .*, (\S+) for", shown).groups())
+    assert last < first / 2 and good > 0.9 > 0.1 > dull

@@ -1,0 +1,52 @@
+"""Fails when a private TensorFlow API moves or changes."""
+
+import re
+
+import tensorflow as tf
+
+from tests.support import ROOT, write
+from tfgraph import private_tf
+
+
+def test_they_are_all_in_one_module():
+    private = re.compile(r"tensorflow\.(python|core)|__internal__")
+    assert [path.name for path in (ROOT / "tfgraph").rglob("*.py") if private.search(path.read_text())] == [
+        "private_tf.py"
+    ]
+
+
+def test_the_registries():
+    assert [arg.name for arg in private_tf.op_def("AddV2").input_arg] == ["x", "y"]
+    assert private_tf.op_def("NoSuchOp") is None
+    assert {kernel.device_type for kernel in private_tf.kernel_defs("ExperimentalMapDataset")} == {"GPU"}
+
+
+def test_the_map_that_stays_on_the_gpu():
+    traced = tf.function(
+        lambda: private_tf.map_on_gpu(tf.data.Dataset.range(1), lambda n: n + 1)
+    ).get_concrete_function()
+    assert "ExperimentalMapDataset" in {op.type for op in traced.graph.get_operations()}
+
+
+def test_the_one_thread_map_steps_aside_for_control_flow():
+    numbers = tf.data.Dataset.range(4)
+    for fn, expected in (
+        (lambda n: n * 2, False),
+        (lambda n: tf.cond(n > 0, lambda: n * 2, lambda: n), True),
+    ):
+        mapped = private_tf.map_one_thread_each(numbers, fn, 2)
+        assert mapped._use_inter_op_parallelism is expected
+        assert list(mapped.as_numpy_iterator()) == [0, 2, 4, 6]
+
+
+def test_the_record_iterator(tmp_path):
+    assert list(private_tf.record_iterator(write(tmp_path / "a", [b"x", b""], "GZIP"), "GZIP")) == [b"x", b""]
+
+
+def test_autograph_inside_code_without_it():
+    def sign(n):
+        if n < 0:
+            return -1
+        return 1
+
+    assert tf.function(lambda n: private_tf.with_autograph(sign)(n), autograph=False)(tf.constant(-3)) == -1

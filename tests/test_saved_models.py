@@ -1,0 +1,54 @@
+"""The fixtures in saved_models/ are loaded as stored."""
+
+import base64
+import json
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfgraph as tg
+from tests.support import ROOT, plain
+
+FIXTURES = ROOT / "saved_models"
+
+
+def tensor(stored):
+    values = (
+        list(map(base64.b64decode, stored["values"])) if stored["dtype"] == "string" else stored["values"]
+    )
+    return tf.constant(np.array(values, object).reshape(stored["shape"]).tolist(), stored["dtype"])
+
+
+def recorded(name):
+    calls = json.loads((FIXTURES / f"{name}.json").read_text())
+    return {
+        call: [{key: tensor(each) for key, each in side.items()} for side in sides]
+        for call, sides in calls.items()
+    }
+
+
+@pytest.mark.parametrize("name", ["tokens", "frames", "classifier"])
+def test_exports(name):
+    model = tf.saved_model.load(FIXTURES / name)
+    assert sorted(recorded(name)) == sorted(model.signatures)
+    for signature, (request, answer) in recorded(name).items():
+        assert plain(model.signatures[signature](**request)) == plain(answer)
+
+
+@pytest.mark.parametrize("name", ["pad.pb", "pad.pbtxt"])
+def test_function_files(name):
+    request, answer = recorded("pad")["call"]
+    assert list(map(plain, tg.GraphFunction.load(FIXTURES / name)(request["examples"]))) == list(
+        plain(answer).values()
+    )
+
+
+def test_a_profile():
+    found = tg.Profile.load(FIXTURES / "profile-v1.json")
+    assert (found.records, found.features["ids"].lengths, found.features["ids"].values.max) == (
+        4,
+        {1: 1, 2: 2, 7: 1},
+        6,
+    )
+    assert found.features["steps"].step_lengths == {1: 4, 2: 4}
