@@ -8,7 +8,7 @@ The servers listen on all interfaces and have no authentication, so run this in 
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import tensorflow as tf
 
@@ -20,29 +20,31 @@ sys.modules["tfgraph"] = None
 import tensorflow as tf
 
 service = tf.data.experimental.service
-worker = service.WorkerServer(service.WorkerConfig(sys.argv[1], heartbeat_interval_ms=200))
+worker = service.WorkerServer(service.WorkerConfig(sys.argv[1], port=int(sys.argv[2])))
 print("ready", flush=True)
 worker.join()
 """
 
 
+def start_worker(address, port):
+    command = [sys.executable, "-c", WORKER, address.removeprefix("grpc://"), str(port)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE)
+
+
 @contextmanager
-def local_service(workers=2):
-    """Gives the dispatcher's address, and the worker processes."""
+def local_service():
+    """Gives the dispatcher's address, and two worker processes by their ports."""
     if _has_routes():
         sys.exit(__doc__)
-    service = tf.data.experimental.service
-    dispatcher = service.DispatchServer(service.DispatcherConfig(worker_timeout_ms=2000))
-    with ExitStack() as stack:
-        command = [sys.executable, "-c", WORKER, dispatcher.target.removeprefix("grpc://")]
-        processes = [
-            stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE)) for _ in range(workers)
-        ]
-        for process in processes:
-            stack.callback(process.kill)
-        for process in processes:
-            process.stdout.readline()
-        yield dispatcher.target, processes
+    dispatcher = tf.data.experimental.service.DispatchServer()
+    workers = {port: start_worker(dispatcher.target, port) for port in (5051, 5052)}
+    try:
+        for worker in workers.values():
+            worker.stdout.readline()
+        yield dispatcher.target, workers
+    finally:
+        for worker in workers.values():
+            worker.kill()
 
 
 def _has_routes():

@@ -2,12 +2,13 @@
 
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 import tensorflow as tf
 
 import tfgraph as tg
-from examples.service import local_service
+from examples.service import local_service, start_worker
 from tests.support import INT, GraphError, column, compiled, read_all, rows, write, write_tar
 
 folder = sys.argv[1]
@@ -42,16 +43,20 @@ with local_service() as (address, workers):
     with pytest.raises(tg.SchemaError, match="tfgraph convert"):
         read_all(tg.read(write_tar(f"{folder}/tar", [("a.x", b"")])), service=address)
 
-    # A worker that dies takes the rest of its file with it. Nothing comes twice, and the next epoch is whole.
+    # The epoch waits for a dead worker to come back, and loses what it held. The next epoch is whole.
     many = tg.read(
         [write(f"{folder}/many-{n}", rows(*range(n * 60_000, (n + 1) * 60_000))) for n in range(4)], sample=4
     )
     dataset = compiled(x=INT).dataset(many, batch_size=1000, service=address)
     iterator = iter(dataset)
     seen = column([next(iterator) for _ in range(20)], "x")
-    workers[0].kill()
-    seen += column(iterator, "x")
+    workers[5051].kill()
+    with ThreadPoolExecutor() as pool:
+        rest = pool.submit(column, iterator, "x")
+        assert not wait([rest], timeout=5).done
+        workers[5051] = start_worker(address, 5051)
+        seen += rest.result()
     print(f"After a worker died, {len(seen)} of 240000 records came.")
-    assert len(set(seen)) == len(seen) >= 120_000
+    assert len(set(seen)) == len(seen) >= 60_000
     assert sorted(column(dataset, "x")) == list(range(240_000))
 print("all checks passed")

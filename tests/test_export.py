@@ -36,7 +36,8 @@ import json, sys
 import tensorflow as tf
 path, records = sys.argv[1], [bytes.fromhex(each) for each in sys.argv[2:]]
 model = tf.saved_model.load(path)
-found = [model.signatures["serving_default"](tf.constant(batch))["x"].numpy().tolist() for batch in (records, records[:1], records[1:])]
+serve = model.signatures["serving_default"]
+found = [serve(tf.constant(batch))["x"].numpy().tolist() for batch in (records, records[:1], records[1:])]
 with tf.Graph().as_default(), tf.compat.v1.Session() as session:
     signature = tf.compat.v1.saved_model.load(session, ["serve"], path).signature_def["serving_default"]
     found.append(session.run(signature.outputs["x"].name, {signature.inputs["examples"].name: records}).tolist())

@@ -134,7 +134,11 @@ def test_steps_never_go_back(tmp_path):
 
 
 def test_the_process_s_exit_writes_the_rest(tmp_path):
-    script = "import sys, tfgraph as tg; tg.Pipeline(tg.Histogram('x')).compile({'x': tg.Feature('int64')}).monitored(tg.Monitor(sys.argv[1]))({'x': [5]})"
+    script = (
+        "import sys, tfgraph as tg\n"
+        "prep = tg.Pipeline(tg.Histogram('x')).compile({'x': tg.Feature('int64')})\n"
+        "prep.monitored(tg.Monitor(sys.argv[1]))({'x': [5]})"
+    )
     run_python("-c", script, tmp_path)
     assert events(tmp_path).Histograms("x/values")[0].histogram_value.sum == 5
 

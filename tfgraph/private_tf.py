@@ -41,9 +41,14 @@ def map_one_thread_each(dataset: tf.data.Dataset, fn: Callable[..., Any], calls:
     )
     # On one thread, an op that calls a function waits for the pool that it runs in, and can deadlock.
     graph = mapped._map_func.function.graph
-    if graph._functions or any(op.type == "Switch" for op in graph.get_operations()):
+    if functions_of(graph) or any(op.type == "Switch" for op in graph.get_operations()):
         return dataset.map(fn, num_parallel_calls=calls, deterministic=True)
     return mapped
+
+
+def functions_of(graph: tf.Graph) -> dict[str, Any]:
+    """The FunctionDefs that a graph calls, without serializing the graph."""
+    return {name: function.cached_definition for name, function in graph._functions.items()}
 
 
 def record_iterator(path: str, compression: str) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tfgraph import private_tf
 from tfgraph.errors import SchemaError, quote
 
+CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 PYTHON_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
 
 
@@ -95,6 +96,20 @@ def reachable(function: Any, library: Mapping[str, Any]) -> dict[str, Any]:
                 found[name] = library[name]
                 pending.append(library[name])
     return found
+
+
+def used_arguments(name: str, library: Mapping[str, Any]) -> set[int]:
+    """The positions of the arguments that a function reads, and does not just hand to one that ignores them."""
+    function = library[name]
+    read = set(function.ret.values())
+    for node in function.node_def:
+        used = (
+            used_arguments(node.attr["f"].func.name, library)
+            if node.op in CALL_OPS
+            else range(len(node.input))
+        )
+        read.update(node.input[position] for position in used)
+    return {position for position, arg in enumerate(function.signature.input_arg) if arg.name in read}
 
 
 def all_nodes(concrete: Any) -> Iterator[Any]:

@@ -8,8 +8,6 @@ import tensorflow as tf
 from tfgraph.errors import SchemaError, quote
 from tfgraph.graph import defs
 
-_CALL_OPS = ("PartitionedCall", "StatefulPartitionedCall")
-
 
 def declared_shapes(function: Any) -> list[tf.TensorShape]:
     """The argument shapes that the function's producer recorded; unknown where it recorded none."""
@@ -77,7 +75,7 @@ def import_function(function: Any, library: Mapping[str, Any], shapes: Sequence[
 
 def _record_result_shapes(node: Any, library: Mapping[str, Any]) -> None:
     """Shape inference stops at a call, so work out the callee's result shapes and note them."""
-    name = node.attr["f"].func.name if node.op in _CALL_OPS else node.op
+    name = node.attr["f"].func.name if node.op in defs.CALL_OPS else node.op
     if name in library and "_output_shapes" not in node.attr:
         callee = import_function(library[name], library, declared_shapes(library[name]))
         node.attr["_output_shapes"].list.shape.extend(result.shape.as_proto() for result in callee.outputs)

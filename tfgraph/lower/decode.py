@@ -20,6 +20,7 @@ from tfgraph.schema import Feature, Shape
 
 _FIX = "Correct the Decode; tfgraph inspect shows what the bytes seem to hold."
 _NPY_MAGIC = b"\x93NUMPY"
+_NPY_HEADER = r"(?s)\s*\{'descr': *'([<>|=][a-zA-Z0-9]+)', *'fortran_order': *(True|False), *'shape': *\(([0-9, L]*)\).*"
 _INTEGER = r"[+-]?[0-9]+"
 _REAL = r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|(?i:inf|infinity|nan))"
 
@@ -89,12 +90,13 @@ def _npy(strings: Any, item: Feature, key: str) -> Column:
         size = start[8] + start[9] * 2**8 + tf.where(old, 0, start[10] * 2**16)
         offset = tf.where(old, 10, 12)
         header = tf.strings.substr(data, offset, size)
-        form = r"(?s)\s*\{'descr': *'([<>|=][a-zA-Z0-9]+)', *'fortran_order': *(True|False), *'shape': *\(([0-9, L]*)\).*"
-        ok = tf.strings.regex_full_match(header, form) & (offset + size <= tf.strings.length(data))
+        ok = tf.strings.regex_full_match(header, _NPY_HEADER) & (offset + size <= tf.strings.length(data))
         header = checked(
             header, ok, f"{quote(key)} has a .npy header that is damaged or not of plain numbers. {_FIX}"
         )
-        found, order, sizes = (tf.strings.regex_replace(header, form, f"\\{group}") for group in (1, 2, 3))
+        found, order, sizes = (
+            tf.strings.regex_replace(header, _NPY_HEADER, f"\\{group}") for group in (1, 2, 3)
+        )
         message = (
             f"{quote(key)} holds the .npy dtype ",
             found,
@@ -103,9 +105,9 @@ def _npy(strings: Any, item: Feature, key: str) -> Column:
         sizes = checked(sizes, tf.equal(found, expected), *message)
         shape = tf.strings.to_number(tf.strings.split(tf.strings.regex_replace(sizes, "[,L]", " ")), tf.int64)
         body = tf.strings.substr(data, offset + size, -1)
-        message = f"{quote(key)} holds ", byte_lengths(body), " bytes for the .npy shape ", shape
+        counts = f"{quote(key)} holds ", byte_lengths(body), " bytes for the .npy shape ", shape
         ok = tf.equal(tf.reduce_prod(shape) * item.dtype.size, byte_lengths(body))
-        values = from_bytes(checked(body, ok, *message, ". The file is damaged; replace it."), item.dtype)
+        values = from_bytes(checked(body, ok, *counts, ". The file is damaged; replace it."), item.dtype)
         return tf.cond(
             tf.equal(order, "True"),
             lambda: tf.transpose(tf.reshape(values, shape[::-1])),

@@ -1,6 +1,7 @@
 """Lists to a padded tensor, in two forms: the fastest on a CPU, and one whose ops have GPU kernels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ def on_cpu(
         width = widths[0]
         fits = snug or column.limit is None or (isinstance(width, int) and width <= column.limit)
         if fits and not left:
+            column = replace(column, limit=width) if isinstance(width, int) else column
             if column.raw is None:
                 return _to_tensor(column.base, widths, fill), _mask(column.lengths(), width)
             if not any(fill.tobytes()):
@@ -40,7 +42,8 @@ def on_cpu(
     lengths = column.lengths(len(widths) - 1)
     if len(widths) > 1:
         lengths = _to_tensor(Column(lengths, column.splits[:-1]), widths[:-1], np.zeros((), np.int64))
-    return _to_tensor(column, widths, fill), _mask(lengths, widths[-1])
+    # An overlong record must fail its assert, and not the mask's gather, which may run first.
+    return _to_tensor(column, widths, fill), _mask(tf.minimum(lengths, widths[-1]), widths[-1])
 
 
 def _to_tensor(column: Column, widths: Sequence[Any], fill: np.ndarray) -> Any:

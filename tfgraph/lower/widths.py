@@ -86,7 +86,7 @@ def _fits(width: Any, longest: Any, key: str, axis: int) -> Any:
 def _check_size(
     task: Task, position: int, widths: list[Any], rows: Any, limits: Limits, most_rows: int | None
 ) -> None:
-    sizes = [*widths, *list_shape(task, position)[len(widths) :]]
+    sizes: list[Any] = [*widths, *list_shape(task, position)[len(widths) :]]
     start, end = (
         f"A padded batch of {quote(task.inputs[position].key)} would hold ",
         limits.exceeded("batch_elements"),

@@ -75,9 +75,8 @@ def _guess_covered(steps: Sequence[Step], schema: Schema) -> tuple[set[str], set
             for name in _known_names(step.keys, scope):
                 scope[name] = scope.derive(scope[name], stored_key=None)
         elif isinstance(step, declared.Truncate | declared.Pad | declared.Pack) and step.keys is not None:
-            found = {
-                key for name in _known_names(step.keys, scope) if (key := scope[name].stored_key) is not None
-            }
+            stored = (scope[name].stored_key for name in _known_names(step.keys, scope))
+            found = {each for each in stored if each is not None}
             possible |= found
             certain |= set() if mapped else found
     return certain, possible

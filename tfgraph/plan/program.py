@@ -77,6 +77,9 @@ class Program:
             value.truncated.key: value.truncated for value in sorted(flagged, key=_id) if value.truncated
         }
         self.flags = list(last_flags.values())
+        self.observes_late = any(node.late for node in self.histograms) or any(
+            flag.late for flag in self.flags
+        )
         observed = [node.outputs[0] for node in self.histograms] + self.flags
         if observed:
             live.update(observed)

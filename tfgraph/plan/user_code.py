@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tfgraph import private_tf
 from tfgraph.errors import SchemaError, quote, suggest
+from tfgraph.graph import defs
 from tfgraph.schema import Feature, ragged_depth
 
 SEED = tf.TensorSpec([2], tf.int64)
@@ -113,10 +114,18 @@ def _upstream(ops: Iterable[tf.Operation], owners: Mapping[tf.Operation, str]) -
     seen = set(ops)
     pending = list(seen)
     while pending:
-        fresh = {tensor.op for tensor in pending.pop().inputs} - seen
+        fresh = {tensor.op for tensor in _used_inputs(pending.pop())} - seen
         seen |= fresh
         pending.extend(fresh)
     return frozenset(owners[op] for op in seen if op in owners)
+
+
+def _used_inputs(op: tf.Operation) -> list[tf.Tensor]:
+    """A tf.function that takes the whole batch dict gets every feature, but reads only some."""
+    if op.type not in defs.CALL_OPS:
+        return list(op.inputs)
+    used = defs.used_arguments(op.get_attr("f").name, private_tf.functions_of(op.graph))
+    return [tensor for position, tensor in enumerate(op.inputs) if position in used]
 
 
 def _stand_in(spec: Any, rows: tf.Tensor) -> Any:

@@ -15,6 +15,7 @@ from google.protobuf.message import DecodeError
 from tfgraph.errors import DataError
 from tfgraph.private_tf import TensorProto
 from tfgraph.schema import STEPS_SUFFIX, Shape
+from tfgraph.sources import tar
 from tfgraph.sources.examples import open_record, values_of
 from tfgraph.sources.source import Source
 
@@ -59,7 +60,7 @@ def hints(source: Source) -> dict[str, Hint]:
     found = {}
     for key, feature in source.schema.items():
         strings = [each for values in seen[key] for each in values if isinstance(each, bytes) and each]
-        if feature.dtype == tf.string and strings:
+        if feature.dtype == tf.string and strings and key != tar.KEY:
             names = (f"{key}_shape", f"{key}/shape", f"{key.rpartition('/')[0]}/shape")
             shapes = next((seen[name] for name in names if seen.get(name)), [])
             found[key] = _hint(key, strings, shapes)

@@ -54,7 +54,8 @@ class Work:
             return tf.nest.flatten(last_block(*self.result, None)[:2])
 
         parts = tf.compat.v1.cond(skip, nothing, lambda: self.traced(raw.records, raw.seed), strict=True)
-        return Block(*tf.nest.pack_sequence_as(self.result, list(map(loosened, parts))), raw.seed, raw.last)
+        batch, tallies = tf.nest.pack_sequence_as(self.result, list(map(loosened, parts)))
+        return Block(batch, tallies, raw.seed, raw.last)
 
 
 def attempt(blocks: Stream, work: Work) -> Stream:

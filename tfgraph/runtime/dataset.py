@@ -131,7 +131,7 @@ class Assembly:
         return (
             self.stop < len(program.host)
             or any(None in static_widths(*each) for each in padded)
-            or any(each.late for each in (*program.histograms, *program.flags))
+            or program.observes_late
         )
 
     def _count_chunks(self, chunks: Stream) -> Stream:

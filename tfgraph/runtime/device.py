@@ -23,7 +23,7 @@ def gpu_obstacle(view: View, compact_spec: Any) -> str | None:
         return f"{quote_all(ragged)} stays ragged. Pad it, or leave it out"
     half = tf.function(lambda sent: view.on_device(sent), autograph=False).get_concrete_function(compact_spec)
     if missing := ops_without_gpu_kernel(half):
-        return f"the device half uses {', '.join(missing)}, with no GPU kernel. Put that step before the first Pad or Pack"
+        return f"{', '.join(missing)} has no GPU kernel. Put that step before the first Pad or Pack"
     return None
 
 

@@ -49,8 +49,14 @@ class Model:
         else:
             self.inputs = self._traced_inputs(plan)
         takes = len(tf.nest.flatten(self._declared))
-        if self._declared is not None and not isinstance(self._declared, Mapping) and takes != len(self.inputs):
-            raise SchemaError(f"The model takes {takes} tensors, but inputs= names {quote_all(self.inputs)}. Name one key for each.")
+        if (
+            self._declared is not None
+            and not isinstance(self._declared, Mapping)
+            and takes != len(self.inputs)
+        ):
+            raise SchemaError(
+                f"The model takes {takes} tensors, but inputs= is {self.inputs}. Name one key for each."
+            )
         for name in self.inputs:
             if name not in plan.outputs:
                 raise SchemaError(

@@ -26,7 +26,7 @@ def early_tallies(program: Program, rows: Sequence[Any]) -> dict[Meter, Any]:
 def batch_tallies(program: Program, sealed: Sealed) -> dict[Meter, Any]:
     """A histogram of the device half is counted from a second run, on the host, of just what it observes."""
     batch = sealed.batch
-    if any(node.late for node in program.histograms) or any(flag.late for flag in program.flags):
+    if program.observes_late:
         batch = run_device(program, program.observed_device, sealed, for_gpu=False)
     return tally.count(program, batch, tf.stack([0, batch.rows]), sealed)
 

@@ -37,7 +37,7 @@ def graph_message(error: BaseException) -> str:
         return re.sub(r"\\([\"'\\])", r"\1", found[1])
     step = re.search(r"step(\d+)_([^/\s]*)/", text)
     text = re.sub(
-        r"\{\{function_node [^}]*\}\}|\[Op:[^\]]*\]|\s*\[\[.*",
+        r"Error in user-defined function .*? iterator: \S+ |\{\{function_node [^}]*\}\}|\[Op:[^\]]*\]|\s*\[\[.*",
         "",
         text.rpartition("\n\n")[2],
         flags=re.DOTALL,

@@ -71,10 +71,10 @@ def _headers(file: Any) -> Iterator[tarfile.TarInfo]:
     try:
         # Zeros are passed over, so that archives joined with `cat` are read whole.
         archive: Any = tarfile.TarFile(
-            fileobj=_HeaderReader(file),
+            fileobj=_HeaderReader(file),  # type: ignore[arg-type]
             tarinfo=Strict,
             ignore_zeros=True,
-            encoding="utf-8",  # type: ignore[arg-type]
+            encoding="utf-8",
         )
         while member := archive.next():
             archive.members.clear()

@@ -52,9 +52,8 @@ def describe(source: Source, records: int | None) -> None:
     count = display.counted(found.records, "record")
     if records is not None and found.records >= records:
         count = f"the first {count} (--sample all reads everything)"
-    display.say(
-        f"{display.counted(len(shards), 'file')} ({'; '.join(kinds)}), {sum(each.size for each in shards):,} bytes, {count}\n"
-    )
+    size = sum(each.size for each in shards)
+    display.say(f"{display.counted(len(shards), 'file')} ({'; '.join(kinds)}), {size:,} bytes, {count}\n")
     guesses, rows = hints(source), []
     for key, feature in found.features.items():
         lengths = _span(feature.lengths)

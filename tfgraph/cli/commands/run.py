@@ -75,7 +75,7 @@ def drain(
             advance(_rows(batch))
             for name in masks:
                 mask = np.asarray(batch[name])
-                real[name] += np.count_nonzero(mask)
+                real[name] += int(np.count_nonzero(mask))
                 cells[name] += mask.size
             if first is None:
                 first, started, first_rows = batch, time.perf_counter(), rows

@@ -21,7 +21,7 @@ from tfgraph.schema import Feature
 def select(step: steps.Select, scope: Scope) -> None:
     # The mask of an optional feature follows it anyway, so naming it too is harmless.
     masks = {key + MASK for key, value in scope.features.items() if shows_presence(value)} - {*scope.features}
-    given = [name for keys in step.keys for name in (keys if isinstance(keys, tuple) else [keys])]
+    given: list[Any] = [name for keys in step.keys for name in (keys if isinstance(keys, tuple) else [keys])]
     conditions = scope.conditions(
         [each.removesuffix(MASK) if isinstance(each, str) and each in masks else each for each in given]
     )

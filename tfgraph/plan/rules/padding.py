@@ -149,7 +149,7 @@ def _trace_strategy(strategy: PaddingStrategy, features: int) -> nodes.Widths:
     static: list[int | None] = []
 
     def sizes(longest: tf.Tensor) -> list[tf.Tensor]:
-        found = compute(tf.unstack(longest))
+        found: Any = compute(tf.unstack(longest))
         found = tf.unstack(found) if tf.is_tensor(found) and found.shape.rank == 1 else found
         if not isinstance(found, list | tuple) or len(found) != features:
             raise SchemaError(

@@ -91,7 +91,7 @@ def slice_records(step: steps.Slice, scope: Scope) -> None:
             )
         for axis, (start, stop) in enumerate(bounds):
             shape[axis] = _sliced_size(f"axis {axis} of {quote(name)}", shape[axis], start, stop, step.clamp)
-        scope.update(name, nodes.Cut(bounds, step.clamp), feature=replace(feature, shape=shape))
+        scope.update(name, nodes.Cut(bounds, step.clamp), feature=replace(feature, shape=tuple(shape)))
 
 
 def _sliced_size(where: str, size: int | None, start: int, stop: int | None, clamp: bool) -> int | None:
@@ -129,7 +129,7 @@ def truncate(step: steps.Truncate, scope: Scope) -> None:
         shape[axis] = None if size is None else min(size, step.max_length)
         flag = scope.new(name, Feature(tf.bool), late=before.late)
         scope[name] = scope.derive(
-            before, key=name, feature=replace(before.feature, shape=shape), truncated=flag
+            before, key=name, feature=replace(before.feature, shape=tuple(shape)), truncated=flag
         )
         op = nodes.Shorten(axis % len(shape), step.max_length, step.truncation_side == "left", step.keep)
         inputs = [before, before.truncated] if before.truncated else [before]
