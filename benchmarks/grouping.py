@@ -48,11 +48,11 @@ def pack(bench):
         "tfgraph": (prep.dataset(source, batch_size=batch, epochs=None), records),
         "Grain": (rivals.Endless(lambda: rivals.grain_packed(source.files[0], key, WIDTH, batch)), records),
     }
-    bench.race(f"pack {key}", contestants, [("tfgraph", "Grain", 5)])
+    bench.race("pack", contestants, [("tfgraph", "Grain", 5)])
     for name, batches in packed.items():
         fill = len(_tokens(batches, key)) / sum(np.asarray(each[key]).size for each in batches)
         bench.report(
-            f"pack {key}",
+            "pack",
             f"{name}: percent filled",
             100 * fill,
             99.3 if name == "tfgraph" and WMT.exists() else None,
@@ -68,7 +68,7 @@ def buckets(bench):
     stock = baselines.bucket_by_length(source.files, key, edges, batch)
     assert_same(ours, stock, batches=50)
     bench.race(
-        f"buckets of {key}",
+        "buckets",
         {"tfgraph": (ours, rows_of), "stock": (stock, rows_of)},
         [("tfgraph", "stock", 3)],
     )

@@ -44,7 +44,10 @@ prep = tg.Pipeline(
     tg.Pad("ids", tg.FixedLength(48)),
 ).compile(source.schema)
 
-inputs = {"ids": keras.Input((48,), dtype="int64"), "ids_mask": keras.Input((48,), dtype="bool")}
+inputs = {
+    "ids": keras.Input((48,), dtype="int64", name="ids"),
+    "ids_mask": keras.Input((48,), dtype="bool", name="ids_mask"),
+}
 embedded = keras.layers.Embedding(vocabulary.vocabulary_size(), 16)(inputs["ids"])
 pooled = keras.layers.GlobalAveragePooling1D()(embedded, mask=inputs["ids_mask"])
 model = keras.Model(inputs, {"praise": keras.layers.Dense(1, "sigmoid")(pooled)})

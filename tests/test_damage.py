@@ -177,3 +177,10 @@ def test_bombs_are_refused_under_a_cap_on_memory_and_time(tmp_path):
     write(tmp_path / "long", rows([1] * 10**6, *[[1]] * 4095))
     write(tmp_path / "keys", [example({f"{n}/{i}": 1 for i in range(1000)}) for n in range(60)])
     assert len(run_python("-c", BOMBS, tmp_path, timeout=120).stdout.split()) == 5
+
+
+def test_an_unforeseen_error_in_the_reader_is_not_swallowed(tmp_path, monkeypatch):
+    source = tg.read(write_tar(tmp_path / "a", [("a.x", b"1")]), on_error="skip")
+    monkeypatch.setattr(source._reader, "records", lambda _: 1 / 0)
+    with pytest.raises(GraphError, match="A block of records was lost"):
+        read_all(source)

@@ -10,21 +10,8 @@ from tests.test_graph_functions import doubler
 from tfgraph import private_tf
 from tfgraph.runtime import device
 
-DTYPES = [
-    "bool",
-    "int8",
-    "uint8",
-    "int16",
-    "uint16",
-    "int32",
-    "uint32",
-    "int64",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-]
+INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
+DTYPES = ["bool", *INTEGERS, "float16", "bfloat16", "float32", "float64"]
 RECORDS = [example(x=[1, 0, 1, 1], n=1, s=[b"a"]), example(x=[1, 1], s=[b"b", b"c"]), example(n=0)]
 SCHEMA = {"x": INTS, "n": tg.Feature("int64", optional=True), "s": tg.Feature("string", (None,))}
 PIPELINES = {

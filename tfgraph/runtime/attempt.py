@@ -59,30 +59,27 @@ class Work:
 
 
 def attempt(blocks: Stream, work: Work) -> Stream:
-    """Gives (failed, Raw, Block). Raw is empty unless the block failed."""
+    """Gives (wanted, failed, Raw, Block). Raw is empty unless the block failed."""
 
-    def run(piece: tuple[Raw, Any]) -> tuple[Any, Raw, Block]:
-        raw, witness = piece
+    def run(piece: tuple[tuple[Any, Raw], Any]) -> tuple[Any, Any, Raw, Block]:
+        (number, raw), witness = piece
         # A marker needs Python as a failure does.
         records = checked(raw.records, witness | (tf.reduce_min(raw.origins) >= 0), "A file may be damaged.")
-        return witness, raw, work(raw._replace(records=records), witness | tf.equal(tf.size(records), 0))
+        block = work(raw._replace(records=records), witness | tf.equal(tf.size(records), 0))
+        return number, witness, raw, block
 
-    def pair(answered: Any, element: tuple[Any, Raw, Block]) -> tuple[Any, Any]:
-        witness, raw, block = element
-        failed = witness & ~answered
+    def pair(state: tuple[Any, Any], element: tuple[Any, Any, Raw, Block]) -> tuple[Any, Any]:
+        (expected, answered), (number, witness, raw, block) = state, element
+        # Whatever else ignore_errors drops, such as a block that found no memory, leaves a gap.
+        lost = "A block of records was lost to an error in TensorFlow's reader. Run tfgraph inspect --verify."
+        failed = checked(witness & ~answered, tf.equal(number, expected), lost)
         end = tf.where(failed, tf.size(raw.records), 0)
-        return ~witness, (
-            failed | ~witness,
-            failed,
-            raw._replace(records=raw.records[:end], origins=raw.origins[:end]),
-            block,
-        )
+        raw = raw._replace(records=raw.records[:end], origins=raw.origins[:end])
+        return (number + tf.cast(witness, tf.int64), ~witness), (failed | ~witness, failed, raw, block)
 
-    twice = blocks.pieces(lambda _: (tf.constant([False, True]),))
-    paired = (
-        twice.map(run, parallel=2).apply(lambda each: each.ignore_errors()).scan(tf.constant(False), pair)
-    )
-    return paired.filter(lambda element: element[0])
+    twice = blocks.numbered().pieces(lambda _: (tf.constant([False, True]),))
+    survivors = twice.map(run, parallel=2).apply(lambda each: each.ignore_errors())
+    return survivors.scan((tf.zeros([], tf.int64), tf.constant(False)), pair).filter(lambda each: each[0])
 
 
 def recover(attempted: Stream, work: Work, rescue: Callable[..., Any]) -> Stream:

@@ -177,7 +177,7 @@ class Cache:
                 if shuffle
                 else tf.range(parts.count, dtype=tf.int64)
             )
-            windows = Stream.of(parts.windows(order, window).enumerate())
+            windows = Stream.of(parts.windows(order, window)).numbered()
             numbered = windows.map(
                 lambda each: (*each[1], seeds.derive(seed, seeds.WINDOWS, each[0]), tf.constant(False))
             )

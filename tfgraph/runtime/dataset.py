@@ -25,11 +25,16 @@ from tfgraph.runtime.stream import Stream, tuned
 from tfgraph.runtime.view import View, with_rows
 from tfgraph.sources.source import Source
 
-# Parsing is fastest in blocks of many records that still fit a core's cache.
+# A block costs about a millisecond of dispatch, whatever its size.
 _BLOCK_ROWS = 4096
 _BLOCK_BYTES = 2**23
+# What these make may be far larger than the records.
+_ROWS_FOR_MAPS, _ROWS_FOR_IMAGES = 512, 32
+# Planning costs each record time in proportion to the window.
 _PACK_WINDOW = 1024
 _UNKNOWN_RECORD_BYTES = 8192
+# A cache's parts are small, so that a shuffled window draws on many places.
+_PART_ROWS = 1024
 # Small batches are padded together, up to this size, and then handed out one by one.
 _STACK_BYTES = 2**20
 
@@ -53,6 +58,10 @@ class Assembly:
         self.stop = self._first_task_on_batches()
         record_bytes = self.reader.mean_record_bytes if self.reader else _UNKNOWN_RECORD_BYTES
         self.best_rows = max(1, min(_BLOCK_ROWS, int(_BLOCK_BYTES / record_bytes)))
+        if any(
+            isinstance(task.op, nodes.Unpack) and task.op.encoding == "image" for task in self.program.host
+        ):
+            self.best_rows = min(self.best_rows, _ROWS_FOR_IMAGES)
         self.block_rows = self._block_rows()
         self.known_rows = self.sizes[0] if options.drop_remainder and len(set(self.sizes)) == 1 else None
 
@@ -69,12 +78,14 @@ class Assembly:
         return next(maps, len(host))
 
     def _block_rows(self) -> int:
+        early = [task.op for task in self.program.host[: self.stop]]
+        maps = [op.code for op in early if isinstance(op, nodes.Apply)]
+        rows = min(self.best_rows, _ROWS_FOR_MAPS) if maps else self.best_rows
         if self.program.grouping:
-            return max(self.best_rows, 16)
-        early = self.program.host[: self.stop]
-        if any(isinstance(task.op, nodes.Apply) and task.op.code.seeded for task in early):
-            return self.sizes[0]
-        return max(self.best_rows // self.sizes[0], 1) * self.sizes[0]
+            packs = isinstance(self.program.grouping.op, nodes.PackRows)
+            return max(min(rows, _PACK_WINDOW) if packs else rows, 16)
+        # A seed serves one block, so it is new for each batch only if blocks are batches.
+        return self.sizes[0] * (1 if any(code.seeded for code in maps) else max(rows // self.sizes[0], 1))
 
     def build(self, progress: Callable[[int], None] | None = None) -> tf.data.Dataset:
         """`progress` is told of the records that go into a cache."""
@@ -103,7 +114,7 @@ class Assembly:
 
     def _blocks(self, progress: Callable[[int], None] | None) -> Stream:
         if self.reader is not None and self.options.cache is not None:
-            cache = Cache(self.program, self.reader, self.options, self.best_rows)
+            cache = Cache(self.program, self.reader, self.options, min(self.best_rows, _PART_ROWS))
             return cache.blocks(cache.open(progress), self.stop, self.block_rows)
         feed = Feed(self.program, self.stop, self.block_rows, self.options)
         return feed.from_files(self.reader) if self.reader else feed.from_dataset(self.source)
@@ -113,7 +124,7 @@ class Assembly:
         if task and isinstance(task.op, nodes.Densify):
             return group.bucket(blocks, task, bucket_edges(self.program), self.sizes, drop)
         if task:
-            blocks = group.pack_rows(blocks, task, min(_PACK_WINDOW, 2 * self.block_rows))
+            blocks = group.pack_rows(blocks, task, min(_PACK_WINDOW, max(2 * self.best_rows, 32)))
         return group.refill(blocks, self.sizes[0], drop)
 
     def _has_seeded_map(self) -> bool:
@@ -172,7 +183,7 @@ class Assembly:
         # Large batches are few in flight, so that their memory is reused while it is still in the cache.
         monitor, ahead = self.options.monitor, min(max(self.block_rows // max(self.sizes) // 2, 1), 4)
         if monitor is None or not self._counts_each_batch():
-            return tuned(pieces.finish(lambda piece: deliver(self._sealed(*piece)), parallel=ahead))
+            return self._tuned(pieces.finish(lambda piece: deliver(self._sealed(*piece)), parallel=ahead))
         meters: list[Any] = []
 
         def count(piece: Any) -> tuple[Any, tuple[Any, ...]]:
@@ -185,7 +196,13 @@ class Assembly:
             tallies = dict(zip(meters, rows, strict=True))
             return observe.after(observe.send(monitor, {}, tallies, self.options.start_batch, 1), batch)
 
-        return tuned(pieces.finish(count, parallel=ahead).map(plain(send)).prefetch(2))
+        return self._tuned(pieces.finish(count, parallel=ahead).map(plain(send)).prefetch(2))
+
+    def _tuned(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
+        """A checkpoint cannot hold the place of the Python that reads tar shards."""
+        return tuned(
+            dataset, saveable=not (self.reader and self.reader.has_tar) or self.options.cache is not None
+        )
 
     def _stack(self) -> int:
         """How many batches can be padded as one. Nothing that a batch decides may show in the result."""
@@ -225,4 +242,6 @@ class Assembly:
                 lambda each: tf.reshape(each, [(stop - start) // rows, rows, *each.shape[1:]]), outputs
             )
 
-        return tuned(chunks.pieces(spans).finish(pad, parallel=1).unbatch().prefetch(self.block_rows // size))
+        return self._tuned(
+            chunks.pieces(spans).finish(pad, parallel=1).unbatch().prefetch(self.block_rows // size)
+        )

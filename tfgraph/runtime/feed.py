@@ -151,4 +151,4 @@ def _seeded(blocks: tf.data.Dataset, seed: Any) -> Stream:
         number, (records, origins) = numbered
         return Raw(records, origins, seeds.derive(seed, seeds.BLOCKS, number), tf.constant(False))
 
-    return Stream.of(blocks.enumerate()).map(raw)
+    return Stream.of(blocks).numbered().map(raw)

@@ -15,7 +15,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def tuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
+def tuned(dataset: tf.data.Dataset, saveable: bool = True) -> tf.data.Dataset:
     """Parallelism is set by hand, since autotuning times every record that is read and so slows reading."""
     options = tf.data.Options()
     options.autotune.enabled = False
@@ -24,8 +24,9 @@ def tuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
     options.threading.max_intra_op_parallelism = 1
     options.experimental_optimization.apply_default_optimizations = False
     options.experimental_optimization.inject_prefetch = False
-    # Asserts count as state to a checkpoint, but hold none.
-    options.experimental_external_state_policy = tf.data.experimental.ExternalStatePolicy.IGNORE
+    if saveable:
+        # Asserts count as state to a checkpoint, but hold none.
+        options.experimental_external_state_policy = tf.data.experimental.ExternalStatePolicy.IGNORE
     # tf.distribute cannot see the files inside this dataset, so it must deal out batches.
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
     return dataset.with_options(options)
@@ -105,6 +106,9 @@ class Stream:
             return self.dataset.scan(tuple(tf.nest.flatten(start)), plain(call))
 
         return self._through(transform)
+
+    def numbered(self) -> "Stream":
+        return Stream(self.dataset.enumerate(), (tf.TensorSpec([], tf.int64), self.spec))
 
     def ending_with(self, element: Any) -> "Stream":
         return self.apply(
