@@ -1,6 +1,7 @@
 import errno
 import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import tensorflow as tf
@@ -84,15 +85,21 @@ def test_damage_while_reading_is_an_error(tmp_path):
     source = tg.read(write(tmp_path / "a", rows(1, 2, 3)))
     dataset = tg.Pipeline().compile(source.schema).dataset(source, batch_size=2, cache=tmp_path / "cache")
     (file,) = (tmp_path / "cache").iterdir()
-    file.write_bytes(b"\7" + file.read_bytes()[1:])
-    with pytest.raises(tf.errors.OpError, match="changed while it was being read"):
-        list(dataset)
+    data = file.read_bytes()
+    for broken in (
+        b"",
+        data[:12] + b"\7" + data[13:],
+        Path(write(tmp_path / "other", [b"\1\2\4"])).read_bytes(),
+    ):
+        file.write_bytes(broken)
+        with pytest.raises(tf.errors.OpError, match="changed while it was being read|corrupted record"):
+            list(dataset)
 
 
 def test_only_a_complete_pass_is_published(tmp_path, monkeypatch):
     path = write(tmp_path / "a", rows(1, 2, 3))
     with monkeypatch.context() as patch, pytest.raises(tg.DataError, match=os.strerror(errno.ENOSPC)):
-        patch.setattr(storage, "writing", lambda *_: open("/dev/full", "wb"))  # noqa: SIM115
+        patch.setattr(storage, "appending", lambda *_: open("/dev/full", "wb"))  # noqa: SIM115
         read_all(tg.read(path), cache=tmp_path / "cache")
     os.truncate(path, os.path.getsize(path) - 1)
     with pytest.raises(tg.DataError, match="unreadable from record 2"):

@@ -39,9 +39,9 @@ def read_bytes(path: PathLike) -> bytes:
         raise DataError(f"Cannot read {quote(path)}: {reason(error)}. Check the path.") from None
 
 
-def writing(path: str, mode: str = "wb") -> Any:
+def appending(path: str) -> Any:
     """Python's own files report a full disk reliably, so local paths use them."""
-    return tf.io.gfile.GFile(path, mode) if "://" in path else open(path, mode)
+    return tf.io.gfile.GFile(path, "ab") if "://" in path else open(path, "ab")
 
 
 def write_bytes(path: PathLike, data: bytes) -> None:

@@ -24,6 +24,11 @@ def first_bad(values: Any, ok: Any) -> Any:
     return tf.gather(tf.concat([values, tf.zeros([1, *values.shape[1:]], values.dtype)], 0), position)
 
 
+def bad_size(sizes: Any, ok: Any) -> Any:
+    """Like `first_bad` in fewer ops, for sizes: it runs on every batch, and in every request."""
+    return tf.reduce_max(tf.where(ok, tf.zeros([], sizes.dtype), sizes))
+
+
 def largest(lengths: Any) -> Any:
     """0 for no lengths."""
     return tf.maximum(tf.reduce_max(lengths), 0)

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfgraph.errors import quote
-from tfgraph.lower.checks import checked, first_bad
+from tfgraph.lower.checks import bad_size, checked
 from tfgraph.lower.column import Column, lengths_of, splits_of
 from tfgraph.lower.deferred import AnyColumn, Deferred
 from tfgraph.lower.shapes import fold
@@ -39,7 +39,7 @@ def _long_enough(lengths: Any, needed: int, axis: int, key: str) -> Any:
         lengths,
         ok,
         f"The slice reaches {needed}, out of range on axis {axis} of {quote(key)}, whose size in a record is ",
-        first_bad(lengths, ok),
+        bad_size(lengths, ok),
         ". Lower the bound, or pass clamp=True.",
     )
 

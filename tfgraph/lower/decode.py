@@ -11,7 +11,7 @@ from tfgraph.errors import quote
 from tfgraph.limits import Limits
 from tfgraph.lower import images
 from tfgraph.lower.cast import cast
-from tfgraph.lower.checks import checked, first_bad
+from tfgraph.lower.checks import bad_size, checked, first_bad
 from tfgraph.lower.column import Column, even_splits, size_of, splits_of
 from tfgraph.lower.deferred import AnyColumn, Deferred, byte_lengths, from_bytes, item_bytes, joined
 from tfgraph.lower.shapes import fold, from_boxes, regrid
@@ -20,7 +20,9 @@ from tfgraph.schema import Feature, Shape
 
 _FIX = "Correct the Decode; tfgraph inspect shows what the bytes seem to hold."
 _NPY_MAGIC = b"\x93NUMPY"
-_NPY_HEADER = r"(?s)\s*\{'descr': *'([<>|=][a-zA-Z0-9]+)', *'fortran_order': *(True|False), *'shape': *\(([0-9, L]*)\).*"
+_NPY_HEADER = (
+    r"(?s)\s*\{'descr': *'([<>|=]\w+)', *'fortran_order': *(True|False), *'shape': *\(([0-9, L]*)\).*"
+)
 _INTEGER = r"[+-]?[0-9]+"
 _REAL = r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|(?i:inf|infinity|nan))"
 
@@ -52,7 +54,7 @@ def _checked_raw(strings: Any, item: Feature, key: str) -> Any:
     sizes, unit = byte_lengths(strings), item_bytes(item)
     ok = tf.equal(sizes % unit, 0) if None in item.shape else tf.equal(sizes, unit)
     needs = f"a multiple of {unit}" if None in item.shape else unit
-    message = f"{quote(key)} holds ", first_bad(sizes, ok), f" bytes, but raw {item} needs {needs}. {_FIX}"
+    message = f"{quote(key)} holds ", bad_size(sizes, ok), f" bytes, but raw {item} needs {needs}. {_FIX}"
     strings = checked(strings, ok, *message)
     if item.dtype == tf.bool:
         ok = joined(strings, tf.uint8) <= 1

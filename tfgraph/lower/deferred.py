@@ -38,15 +38,17 @@ def item_bytes(item: Feature) -> int:
 class Deferred:
     """A list for each record, of which only the first `limit` items count.
 
-    With `raw`, `base` has one string for each record, which holds items of that type.
+    With `raw`, `base` has one string for each record, which holds items of that type. They are then cast
+    to `wide`, if it is given.
     """
 
     base: Column
     limit: int | None = None
     raw: Feature | None = None
+    wide: tf.DType | None = None
 
     def __tf_flatten__(self) -> tuple[Any, tuple[Any, ...]]:
-        return (self.limit, self.raw), (self.base,)
+        return (self.limit, self.raw, self.wide), (self.base,)
 
     @classmethod
     def __tf_unflatten__(cls, details: Any, parts: Sequence[Any]) -> "Deferred":
@@ -59,7 +61,9 @@ class Deferred:
         data = self.base.values
         if self.limit is not None:
             data = tf.strings.substr(data, 0, min(self.limit * item_bytes(self.raw), 2**31 - 1))
-        values = tf.reshape(joined(data, self.raw.dtype), [-1, *self.raw.shape])
+        values = tf.cast(
+            tf.reshape(joined(data, self.raw.dtype), [-1, *self.raw.shape]), self.wide or self.raw.dtype
+        )
         return Column(values, (splits_of(self.lengths()),), self.base.present)
 
     def lengths(self, axis: int = 0) -> Any:

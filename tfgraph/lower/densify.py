@@ -60,9 +60,10 @@ def _decode_padded(column: Deferred, width: Any) -> Any:
     assert column.raw is not None
     strings = column.base.values
     # The op refuses a length of 0.
-    room = max(width, 1) if isinstance(width, int) else tf.maximum(width, 1)
+    room = (width or 1) if isinstance(width, int) else tf.maximum(width, 1)
     data = from_bytes(strings, column.raw.dtype, tf.cast(room * item_bytes(column.raw), tf.int32))
-    return tf.reshape(data, [size_of(strings), room, *column.raw.shape])[:, :width]
+    data = tf.reshape(data, [size_of(strings), room, *column.raw.shape])
+    return tf.cast(data if room is width else data[:, :width], column.wide or column.raw.dtype)
 
 
 def _mask(lengths: Any, width: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfgraph.errors import quote
-from tfgraph.lower.checks import checked, first_bad
+from tfgraph.lower.checks import bad_size, checked
 from tfgraph.lower.column import Column, size_of, splits_of
 from tfgraph.schema import Shape, fixed_elements, ragged_depth
 
@@ -34,7 +34,7 @@ def conform(column: Column, shape: Shape, key: str) -> Column:
                 splits[axis],
                 ok,
                 f"{quote(key)} has size ",
-                first_bad(lengths, ok),
+                bad_size(lengths, ok),
                 f" on axis {axis} in a record, but its shape {shape} needs {size}. Declare that axis as None.",
             )
     return fold(replace(column, splits=tuple(splits)), shape)
@@ -51,7 +51,7 @@ def regrid(flat: Column, shape: Shape, key: str, fix: str) -> Column:
         flat.values,
         ok,
         f"{quote(key)} has ",
-        first_bad(counts, ok),
+        bad_size(counts, ok),
         f" values in a record, but the shape {shape} needs {needs}. {fix}",
     )
     if None not in shape:

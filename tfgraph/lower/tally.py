@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfgraph.buckets import bucket_limits
+from tfgraph.buckets import DBL_MAX, bucket_limits
 from tfgraph.lower.batch import Batch
 from tfgraph.lower.column import lengths_of, size_of, splits_of
 from tfgraph.lower.deferred import Deferred
@@ -91,24 +91,30 @@ def _histogram(values: Any, bounds: Any, meter: HistogramMeter) -> Any:
     starts = tf.scatter_nd(bounds[1:, None], tf.ones([batches], tf.int32), size_of(values)[None] + 1)
     owner = tf.cumsum(starts)[:-1]
     numbers = tf.cast(values, tf.float64)
-    if values.dtype.is_floating:
-        # TensorFlow's segment ops pass over negative ids.
-        owner = tf.where(tf.math.is_finite(numbers), owner, -1)
+    finite = tf.math.is_finite(numbers) if values.dtype.is_floating else None
+
+    def reduced(op: Any, data: Any, neutral: float) -> Any:
+        data = data if finite is None else tf.where(finite, data, tf.constant(neutral, tf.float64))
+        # These ops give 0 for an empty batch, and nothing for empty ones at the end.
+        found = tf.concat([op(data, owner), tf.zeros([batches], tf.float64)], 0)[:batches]
+        return tf.where(lengths_of(bounds) > 0, found, tf.constant(neutral, tf.float64))
 
     def search() -> Any:
         return tf.searchsorted(tf.constant(edges[None, :-1]), numbers[None], side="right")[0]
 
-    low = tf.math.unsorted_segment_min(numbers, owner, batches)
-    high = tf.math.unsorted_segment_max(numbers, owner, batches)
+    low, high = (
+        reduced(tf.math.segment_min, numbers, DBL_MAX),
+        reduced(tf.math.segment_max, numbers, -DBL_MAX),
+    )
+    moments = [reduced(tf.math.segment_sum, each, 0) for each in (numbers, numbers * numbers)]
     if values.dtype in (tf.int32, tf.int64):
         small = (tf.reduce_min(low) >= 0) & (tf.reduce_max(high) < _TABLE_SIZE)
         buckets = tf.cond(small, lambda: tf.gather(_bucket_table(meter.limits), values), search)
     else:
-        buckets = search()
-    counts = tf.math.unsorted_segment_sum(
-        tf.ones_like(numbers), owner * len(edges) + buckets, batches * len(edges)
+        buckets = search() if finite is None else tf.where(finite, search(), len(edges))
+    # One more bucket takes the values that are not finite.
+    counts = tf.raw_ops.RaggedBincount(
+        splits=bounds, values=buckets, size=len(edges) + 1, weights=tf.zeros([0], tf.float64)
     )
-    counts = tf.reshape(counts, [batches, len(edges)])
-    moments = [tf.math.unsorted_segment_sum(each, owner, batches) for each in (numbers, numbers * numbers)]
-    non_finite = tf.cast(lengths_of(bounds), tf.float64) - tf.reduce_sum(counts, axis=1)
-    return tf.concat([counts, tf.stack([*moments, non_finite, -low, high], axis=1)], axis=1)
+    counts = tf.reshape(counts, [batches, len(edges) + 1])
+    return tf.concat([counts[:, :-1], tf.stack([*moments, counts[:, -1], -low, high], axis=1)], axis=1)

@@ -50,8 +50,7 @@ def plan_widths(
             if not _surely_fits(plan, column, width):
                 width = _fits(width, longest[position], task.inputs[position].key, axis)
             widths[position][axis] = width
-    for position, found in widths.items():
-        _check_size(task, position, found, rows, limits, most_rows)
+    _check_sizes(task, widths, rows, limits, most_rows)
     return widths
 
 
@@ -83,25 +82,28 @@ def _fits(width: Any, longest: Any, key: str, axis: int) -> Any:
     return width if isinstance(width, int) else result
 
 
-def _check_size(
-    task: Task, position: int, widths: list[Any], rows: Any, limits: Limits, most_rows: int | None
+def _check_sizes(
+    task: Task, widths: dict[int, list[Any]], rows: Any, limits: Limits, most_rows: int | None
 ) -> None:
-    sizes: list[Any] = [*widths, *list_shape(task, position)[len(widths) :]]
-    start, end = (
-        f"A padded batch of {quote(task.inputs[position].key)} would hold ",
-        limits.exceeded("batch_elements"),
-    )
-    end = f" elements, {end} Otherwise, add a Truncate or use smaller batches."
-    dynamic = [axis for axis, size in enumerate(widths) if not isinstance(size, int)]
-    if most_rows is not None and not dynamic:
-        if (elements := most_rows * math.prod(sizes)) > limits.batch_elements:
-            raise SchemaError(f"{start}{elements}{end}")
-        return
-    # In floats, since the product of forged sizes can overflow.
-    elements = tf.cast(rows, tf.float64) * math.prod(size for size in sizes if isinstance(size, int))
-    for axis in dynamic:
-        elements *= tf.cast(widths[axis], tf.float64)
-    guarded = widths[dynamic[0]] if dynamic else rows
-    guarded = checked(guarded, elements <= limits.batch_elements, start, tf.cast(elements, tf.int64), end)
-    if dynamic:
-        widths[dynamic[0]] = guarded
+    """Makes one dynamic width of each feature wait for its check. Static shapes share a single check."""
+    end = f" elements, {limits.exceeded('batch_elements')} Otherwise, add a Truncate or use smaller batches."
+    static = []
+    for position, found in widths.items():
+        sizes = [*found, *list_shape(task, position)[len(found) :]]
+        known = math.prod(size for size in sizes if isinstance(size, int))
+        start = f"A padded batch of {quote(task.inputs[position].key)} would hold "
+        dynamic = [axis for axis, size in enumerate(found) if not isinstance(size, int)]
+        if not dynamic:
+            static.append((known, start))
+            continue
+        # In floats, since the product of forged sizes can overflow.
+        elements = known * tf.reduce_prod(
+            tf.cast(tf.stack([rows, *(found[axis] for axis in dynamic)]), tf.float64)
+        )
+        ok = elements <= limits.batch_elements
+        found[dynamic[0]] = checked(found[dynamic[0]], ok, start, tf.cast(elements, tf.int64), end)
+    known, start = max(static, default=(0, ""))
+    if known and most_rows is None:
+        checked(rows, rows <= limits.batch_elements // known, f"{start}too many rows of {known}{end}")
+    elif most_rows is not None and known * most_rows > limits.batch_elements:
+        raise SchemaError(f"{start}{known * most_rows}{end}")

@@ -7,16 +7,21 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfgraph.graph.traced import plain
+from tfgraph.lower.column import Column
+from tfgraph.plan.planner import make_plan
+from tfgraph.plan.program import Program
 from tfgraph.profiling.stats import HASH_BUCKETS, FeatureProfile, Profile
-from tfgraph.runtime.preprocessor import Pipeline
+from tfgraph.runtime.attempt import Block
+from tfgraph.runtime.feed import Feed
+from tfgraph.runtime.options import Options
 from tfgraph.runtime.rescue import python_errors
+from tfgraph.runtime.stream import tuned
 from tfgraph.schema import Feature, Schema
 from tfgraph.sources.files import Files
 from tfgraph.sources.source import Source, as_source
 
-_BATCH_BYTES = 2**23
-_BATCH_ROWS = 4096
+_BLOCK_BYTES = 2**23
+_BLOCK_ROWS = 4096
 # Enough of a string to tell categories apart, without hashing whole images.
 _HASHED_BYTES = 256
 
@@ -43,40 +48,34 @@ def profile(
         )
         for key, each in relaxed.items()
     }
-    rows = max(
-        1, min(_BATCH_ROWS, int(_BATCH_BYTES / source._reader.mean_record_bytes), records or _BATCH_ROWS)
-    )
-    # A source with no features still has records to count.
-    schema = Schema(relaxed or {"": Feature(tf.int64, (None,))}, lists)
-    batches = Pipeline().compile(schema).dataset(source, batch_size=rows).map(plain(_numbers)).prefetch(1)
+    reader = source._reader
+    rows = max(1, min(_BLOCK_ROWS, int(_BLOCK_BYTES / reader.mean_record_bytes), records or _BLOCK_ROWS))
+    program = Program(make_plan((), Schema(relaxed, lists), reader.limits, training=True))
+    blocks = Feed(program, 0, rows, Options(batch_size=rows)).from_files(reader)
+
+    def numbers(block: Block) -> tuple[Any, dict[str, Any]]:
+        return block.batch.rows, {key: _numbers(block.batch[value]) for key, value in program.parsed.items()}
+
     found = Profile(0, features)
     with python_errors():
-        for batch in batches:
-            for key, parts in batch.items():
-                lengths, *rest = (np.asarray(each) for each in parts)
-                if key in features:
-                    _add(features[key], lengths, rest)
-            found.records += len(lengths)
+        for count, columns in tuned(blocks.finish(numbers, parallel=1)):
+            for key, parts in columns.items():
+                _add(features[key], *map(np.asarray, parts))
+            found.records += int(count)
             if progress:
-                progress(len(lengths))
+                progress(int(count))
             if records is not None and found.records >= records:
                 break
     return found
 
 
-def _numbers(batch: dict[str, Any]) -> dict[str, tuple[Any, ...]]:
-    """For each feature: its lengths on each axis, its numbers, and for strings their hash counts."""
-    found = {}
-    for key, ragged in batch.items():
-        values = ragged.flat_values
-        if values.dtype == tf.string:
-            buckets = tf.strings.to_hash_bucket_fast(
-                tf.strings.substr(values, 0, _HASHED_BYTES), HASH_BUCKETS
-            )
-            found[key] = (*ragged.nested_row_lengths(), tf.strings.length(values), buckets)
-        else:
-            found[key] = (*ragged.nested_row_lengths(), values)
-    return found
+def _numbers(column: Column) -> tuple[Any, ...]:
+    """Its lengths on each axis, its numbers, and for strings their hash buckets."""
+    lengths, values = [column.lengths(axis) for axis in range(len(column.splits))], column.values
+    if values.dtype != tf.string:
+        return *lengths, values
+    buckets = tf.strings.to_hash_bucket_fast(tf.strings.substr(values, 0, _HASHED_BYTES), HASH_BUCKETS)
+    return *lengths, tf.strings.length(values), buckets
 
 
 def _count(counter: Counter[int], lengths: np.ndarray) -> None:
@@ -84,7 +83,8 @@ def _count(counter: Counter[int], lengths: np.ndarray) -> None:
     counter.update(dict(zip(found.tolist(), times.tolist(), strict=True)))
 
 
-def _add(feature: FeatureProfile, lengths: np.ndarray, rest: list[np.ndarray]) -> None:
+def _add(feature: FeatureProfile, *arrays: np.ndarray) -> None:
+    lengths, *rest = arrays
     _count(feature.lengths, lengths)
     if feature.step_lengths is not None:
         _count(feature.step_lengths, rest.pop(0))

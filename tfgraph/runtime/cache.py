@@ -18,7 +18,7 @@ from tfgraph.graph.traced import to_graph_function, uses_resources
 from tfgraph.lower import tally
 from tfgraph.lower.batch import Batch
 from tfgraph.lower.column import Column, splits_of
-from tfgraph.lower.deferred import byte_lengths
+from tfgraph.lower.deferred import Deferred, byte_lengths, item_bytes
 from tfgraph.lower.stages import run_records
 from tfgraph.plan import nodes
 from tfgraph.plan.program import Program, Task
@@ -29,6 +29,7 @@ from tfgraph.runtime.feed import Feed, epochs_of
 from tfgraph.runtime.options import Options
 from tfgraph.runtime.rescue import python_errors
 from tfgraph.runtime.stream import Stream, tuned
+from tfgraph.schema import Feature
 from tfgraph.sources.reader import Reader
 
 FORMAT_VERSION = 1
@@ -66,18 +67,33 @@ def _to_arrays(batch: Batch) -> list[Any]:
     return arrays
 
 
-def _from_arrays(spec: Batch, rows: Any, arrays: list[Any]) -> Batch:
-    """Integers keep their stored type, so that shuffling moves fewer bytes."""
+def _from_arrays(spec: Batch, rows: Any, arrays: list[cache_file.Array]) -> Batch:
     columns, rest = {}, iter(arrays)
     for key, column in sorted(spec.columns.items()):
-        splits = tuple(splits_of(tf.cast(next(rest), tf.int64)) for _ in column.splits)
-        values = next(rest)
-        if column.values.dtype == tf.string:
-            sizes = tf.cast(values, tf.int64)
-            values = tf.strings.substr(next(rest), tf.cumsum(sizes, exclusive=True), sizes)
-        values = tf.reshape(values, [splits[-1][-1] if splits else rows, *column.item_shape])
-        columns[key] = Column(values, splits, None if column.present is None else next(rest))
+        lengths = [next(rest).numbers(tf.int64) for _ in column.splits]
+        stored, dtype = next(rest), column.values.dtype
+        # A plain list stays one narrow string for each record, which is the cheapest form to shuffle and pad.
+        deferred = len(lengths) == 1 and dtype != tf.string and all(column.item_shape)
+        if deferred:
+            item = Feature(stored.dtype, column.item_shape)
+            made = Column(_cut_up(stored.data, lengths[0] * item_bytes(item)))
+        else:
+            values = (
+                _cut_up(next(rest).data, stored.numbers(tf.int64))
+                if dtype == tf.string
+                else stored.numbers(dtype)
+            )
+            splits = tuple(map(splits_of, lengths))
+            made = Column(
+                tf.reshape(values, [splits[-1][-1] if splits else rows, *column.item_shape]), splits
+            )
+        made = replace(made, present=None if column.present is None else next(rest).numbers(tf.bool))
+        columns[key] = Deferred(made, raw=item, wide=dtype) if deferred else made
     return Batch(rows, columns)
+
+
+def _cut_up(data: Any, sizes: Any) -> Any:
+    return tf.ensure_shape(tf.strings.substr(data, tf.cumsum(sizes, exclusive=True), sizes), [None])
 
 
 class Cache:
@@ -198,11 +214,7 @@ class Cache:
                 if shuffle
                 else stored.between(start, tf.minimum(start + rows, stored.rows))
             )
-            wide = {
-                key: replace(each, values=tf.cast(each.values, self._spec.columns[key].values.dtype))
-                for key, each in batch.columns.items()
-            }
-            done = run_records(program, Batch(batch.rows, wide), seed, self._stop, stop)
+            done = run_records(program, batch, seed, self._stop, stop)
             return Block(done.batch, tally.count_early(program, done.counted), seed, last)
 
         windows = epochs_of(self._options).flat_map(epoch).map(unpack).apply(lambda each: each.prefetch(1))

@@ -1,14 +1,16 @@
 """The cache's file: parts of flat arrays, then a JSON manifest, its SHA-256 and its length.
 
-A part is its arrays' bytes end to end. Each array has one dtype throughout the file: for integers, the
+A part is one TFRecord of its arrays' bytes, end to end. Each array has one dtype throughout the file: for integers, the
 narrowest that holds every value. An array of the dtype string is plain bytes.
 """
 
 import hashlib
+import io
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -16,12 +18,14 @@ import tensorflow as tf
 from tfgraph import storage
 from tfgraph.errors import quote
 from tfgraph.graph.traced import plain
+from tfgraph.limits import Limits
 from tfgraph.lower.checks import checked
 from tfgraph.lower.deferred import from_bytes
+from tfgraph.sources import tfrecord
+from tfgraph.sources.shards import FRAME_BYTES, Shard
 from tfgraph.sources.streams import READ_ERRORS, opened
 
 _TRAILER = 32 + 8
-_PARALLEL_PARTS = 4
 
 
 @dataclass
@@ -36,6 +40,14 @@ class Manifest:
         return counts * np.array(
             [1 if each == "string" else tf.as_dtype(each).size for each in self.dtypes], np.int64
         )
+
+
+class Array(NamedTuple):
+    data: Any  # A string scalar.
+    dtype: tf.DType
+
+    def numbers(self, dtype: tf.DType) -> Any:
+        return tf.cast(tf.reshape(from_bytes(self.data, self.dtype), [-1]), dtype)
 
 
 def _narrowest(array: np.ndarray, earlier: np.dtype | None) -> np.dtype:
@@ -55,31 +67,34 @@ def _fingerprint(data: Any) -> Any:
 
 
 def _write_parts(
-    file: Any, parts: Iterable[tuple[int, Sequence[np.ndarray]]], dtypes: list[Any]
+    path: str, parts: Iterable[tuple[int, Sequence[np.ndarray]]], dtypes: list[Any]
 ) -> tuple[list[list[int]], list[list[Any]]]:
     """Widens `dtypes` as needed. Returns the manifest's rows, and the dtypes that each part was written in."""
     rows, used = [], []
-    for records, arrays in parts:
-        dtypes[:] = map(_narrowest, arrays, dtypes)
-        # The last byte keeps a part from being empty.
-        data = b"".join(
-            [*(each.astype(dtype).tobytes() for each, dtype in zip(arrays, dtypes, strict=True)), b"\0"]
-        )
-        file.write(data)
-        rows.append([records, int(_fingerprint([data])[0]), *(each.size for each in arrays)])
-        used.append(list(dtypes))
+    with tf.io.TFRecordWriter(path) as writer:
+        for records, arrays in parts:
+            dtypes[:] = map(_narrowest, arrays, dtypes)
+            data = b"".join(each.astype(dtype).tobytes() for each, dtype in zip(arrays, dtypes, strict=True))
+            writer.write(data)
+            rows.append([records, int(_fingerprint([data])[0]), *(each.size for each in arrays)])
+            used.append(list(dtypes))
     return rows, used
 
 
+def _stored_parts(path: str) -> Iterator[bytes]:
+    """Ends where the parts do, or at the first damaged one."""
+    size = tf.io.gfile.stat(path).length
+    records = tfrecord.records(Shard(path, "tfrecord", "", size, 0), Limits(record_bytes=max(size, 1)))
+    return (each for each in records if isinstance(each, bytes))
+
+
 def _read_back(path: str, rows: list[list[int]], used: list[list[Any]], final: list[Any]) -> Iterator[Any]:
-    with opened(path) as file:
-        for (records, _, *counts), dtypes in zip(rows, used, strict=True):
-            stored = [
-                np.frombuffer(file.read(count * each.itemsize), each)
-                for count, each in zip(counts, dtypes, strict=True)
-            ]
-            file.read(1)
-            yield records, [array.astype(dtype) for array, dtype in zip(stored, final, strict=True)]
+    for data, (records, _, *counts), dtypes in zip(_stored_parts(path), rows, used, strict=True):
+        file = io.BytesIO(data)
+        stored = [
+            np.frombuffer(file.read(n * each.itemsize), each) for n, each in zip(counts, dtypes, strict=True)
+        ]
+        yield records, [array.astype(dtype) for array, dtype in zip(stored, final, strict=True)]
 
 
 def write(
@@ -89,19 +104,17 @@ def write(
     draft, second = storage.hidden_sibling(path), storage.hidden_sibling(path)
     dtypes: list[Any] = [None] * len(wide)
     try:
-        with storage.writing(draft) as file:
-            rows, used = _write_parts(file, parts, dtypes)
+        rows, used = _write_parts(draft, parts, dtypes)
         if used and used[0] != dtypes:
             # A later part needed a wider type.
-            with storage.writing(second) as file:
-                rows, _ = _write_parts(file, _read_back(draft, rows, used, list(dtypes)), dtypes)
+            rows, _ = _write_parts(second, _read_back(draft, rows, used, list(dtypes)), dtypes)
             draft, second = second, draft
         names = [
             tf.as_dtype(each if rows and spec != tf.string else spec).name
             for each, spec in zip(dtypes, wide, strict=True)
         ]
         text = json.dumps(asdict(Manifest(names, rows, faults()))).encode()
-        with storage.writing(draft, "ab") as file:
+        with storage.appending(draft) as file:
             file.write(text + hashlib.sha256(text).digest() + len(text).to_bytes(8, "little"))
         tf.io.gfile.rename(draft, path, overwrite=True)
     finally:
@@ -123,14 +136,9 @@ def open_manifest(path: str) -> Manifest | None:
             text = file.read(length)
             if hashlib.sha256(text).digest() != trailer[:32]:
                 return None
-            manifest = Manifest(**json.loads(text))
-            file.seek(0)
-            for part, part_size in zip(
-                manifest.parts, manifest.array_bytes().sum(axis=1).tolist(), strict=True
-            ):
-                if int(_fingerprint([file.read(part_size + 1)])[0]) != part[1]:
-                    return None
-            return manifest if file.tell() == size - _TRAILER - length else None
+        manifest = Manifest(**json.loads(text))
+        found = [int(_fingerprint([data])[0]) for data in islice(_stored_parts(path), len(manifest.parts))]
+        return manifest if found == [part[1] for part in manifest.parts] else None
     except READ_ERRORS:
         return None
 
@@ -139,12 +147,14 @@ class Parts:
     """Reads parts in the graph, in any order."""
 
     def __init__(self, path: str, manifest: Manifest) -> None:
-        self._path, self._size = path, tf.io.gfile.stat(path).length
+        self._path = path
         self._dtypes = [tf.as_dtype(each) for each in manifest.dtypes]
         self.count = len(manifest.parts)
         sizes = manifest.array_bytes()
         self._array_sizes, self._array_starts = tf.constant(sizes), tf.constant(sizes.cumsum(axis=1) - sizes)
-        self._starts = tf.constant(np.concatenate([[0], (sizes.sum(axis=1) + 1).cumsum()]), tf.int64)
+        self._starts = tf.constant(
+            np.concatenate([[0], (sizes.sum(axis=1) + FRAME_BYTES).cumsum()]), tf.int64
+        )
         self._records, self._fingerprints = (
             tf.constant([part[i] for part in manifest.parts], tf.int64) for i in (0, 1)
         )
@@ -153,26 +163,24 @@ class Parts:
         """The numbers and the bytes of `size` parts at a time."""
 
         def read(part: Any) -> tf.data.Dataset:
-            start, stop = self._starts[part], self._starts[part + 1]
-            data = tf.data.FixedLengthRecordDataset(
-                self._path, stop - start, start, self._size - stop, stop - start
+            # Other readers reach an offset by reading all that comes before it.
+            reader = tf.raw_ops.TFRecordDatasetV2(
+                filenames=self._path, compression_type="", buffer_size=0, byte_offsets=self._starts[part]
             )
+            data = tf.data.experimental.from_variant(reader, tf.TensorSpec([], tf.string))
             # If the file has shrunk, the empty string takes the part's place and fails its check.
             data = data.concatenate(tf.data.Dataset.from_tensors(b"")).take(1)
             return tf.data.Dataset.zip(tf.data.Dataset.from_tensors(part), data)
 
-        parts = tf.data.Dataset.from_tensor_slices(order)
-        return parts.interleave(
-            plain(read), _PARALLEL_PARTS, num_parallel_calls=_PARALLEL_PARTS, deterministic=True
-        ).batch(size)
+        return tf.data.Dataset.from_tensor_slices(order).flat_map(plain(read)).batch(size)
 
-    def arrays(self, parts: Any, data: Any) -> tuple[Any, list[Any]]:
+    def arrays(self, parts: Any, data: Any) -> tuple[Any, list[Array]]:
         """A window's count of records, and its arrays."""
         message = f"The cache {quote(self._path)} changed while it was being read. Run again to rebuild it."
         data = checked(data, tf.equal(_fingerprint(data), tf.gather(self._fingerprints, parts)), message)
         starts, sizes = tf.gather(self._array_starts, parts), tf.gather(self._array_sizes, parts)
-        arrays = []
-        for index, dtype in enumerate(self._dtypes):
-            whole = tf.strings.reduce_join(tf.strings.substr(data, starts[:, index], sizes[:, index]))
-            arrays.append(whole if dtype == tf.string else tf.reshape(from_bytes(whole, dtype), [-1]))
+        arrays = [
+            Array(tf.strings.reduce_join(tf.strings.substr(data, starts[:, index], sizes[:, index])), dtype)
+            for index, dtype in enumerate(self._dtypes)
+        ]
         return tf.reduce_sum(tf.gather(self._records, parts)), arrays

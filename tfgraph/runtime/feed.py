@@ -25,7 +25,6 @@ from tfgraph.runtime.stream import Stream, cores
 from tfgraph.sources.blocks import Share, read_blocks, share_of
 from tfgraph.sources.reader import Reader
 
-_LARGE_RECORD_BYTES = 2**14
 
 
 @dataclass(frozen=True)
@@ -111,7 +110,7 @@ class Feed:
         # One thread reads as fast as three parse. A service worker must not take files ahead of its need.
         threads = max(cores() // 3, 1) if self.options.service is None else 0
         blocks = read_blocks(reader, share, files, self.rows, threads)
-        if reader.mean_record_bytes >= _LARGE_RECORD_BYTES:
+        if reader.has_large_records:
             # tf.data moves single records without a copy. Doing so here saves two copies in refilling batches.
             singles = blocks.unbatch()
             return (shuffled(singles, self.options.shuffle, seed) if self.options.shuffle else singles).batch(

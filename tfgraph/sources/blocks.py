@@ -86,11 +86,14 @@ def _graph_reader(reader: Reader, rows: int) -> Any:
         [reader.safe_records.get(file, -1) if each.container else 0 for file, each in enumerate(shards)],
         tf.int64,
     )
+    # A buffer costs a copy, which is more than a large record saves in calls to a local disk.
+    direct = reader.has_large_records and not any(each.compression or "://" in each.path for each in shards)
+    buffer_size = 0 if direct else _READ_BUFFER
     guarded = bool(reader.safe_records) or not all(shard.container for shard in shards)
 
     def read_file(file: Any) -> tf.data.Dataset:
         path, stated_size = paths[file], stated_sizes[file]
-        records = tf.data.TFRecordDataset(path, compressions[file], _READ_BUFFER)
+        records = tf.data.TFRecordDataset(path, compressions[file], buffer_size)
         records = (records.take(safe[file]) if guarded else records).batch(rows).ignore_errors()
         # ignore_errors tries a file that it cannot open for ever. This gives one element if it opens.
         opens = tf.data.Dataset.zip(

@@ -34,6 +34,11 @@ class Reader:
         self._indexes: dict[int, tar.Index] = {}
         self._lock = threading.Lock()
 
+    @property
+    def has_large_records(self) -> bool:
+        """Whether copying a record costs more than a call to handle it."""
+        return self.mean_record_bytes >= 2**14
+
     def with_no_faults(self) -> "Reader":
         """Shares all that this one has learnt, but keeps an account of its own."""
         other = copy.copy(self)
