@@ -27,7 +27,7 @@ from tfgraph.sources.source import Source
 
 # A block costs about a millisecond of dispatch, whatever its size.
 _BLOCK_ROWS = 4096
-_BLOCK_BYTES = 2**23
+_BLOCK_BYTES = 2**24
 # What these make may be far larger than the records.
 _ROWS_FOR_MAPS, _ROWS_FOR_IMAGES = 512, 32
 # Planning costs each record time in proportion to the window.

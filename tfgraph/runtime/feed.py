@@ -26,7 +26,6 @@ from tfgraph.sources.blocks import Share, read_blocks, share_of
 from tfgraph.sources.reader import Reader
 
 
-
 @dataclass(frozen=True)
 class Feed:
     """Gives streams of Blocks of about `rows` records, on which the host tasks before `stop` have run."""

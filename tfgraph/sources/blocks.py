@@ -86,15 +86,15 @@ def _graph_reader(reader: Reader, rows: int) -> Any:
         [reader.safe_records.get(file, -1) if each.container else 0 for file, each in enumerate(shards)],
         tf.int64,
     )
-    # A buffer costs a copy, which is more than a large record saves in calls to a local disk.
-    direct = reader.has_large_records and not any(each.compression or "://" in each.path for each in shards)
-    buffer_size = 0 if direct else _READ_BUFFER
     guarded = bool(reader.safe_records) or not all(shard.container for shard in shards)
 
     def read_file(file: Any) -> tf.data.Dataset:
         path, stated_size = paths[file], stated_sizes[file]
-        records = tf.data.TFRecordDataset(path, compressions[file], buffer_size)
+        records = tf.data.TFRecordDataset(path, compressions[file], _READ_BUFFER)
         records = (records.take(safe[file]) if guarded else records).batch(rows).ignore_errors()
+        if reader.has_large_records:
+            # Reading is then the slowest stage, and must not wait for the small functions that follow it.
+            records = records.prefetch(1)
         # ignore_errors tries a file that it cannot open for ever. This gives one element if it opens.
         opens = tf.data.Dataset.zip(
             tf.data.Dataset.range(1), tf.data.FixedLengthRecordDataset(path, 1, buffer_size=1)
@@ -112,11 +112,14 @@ def _graph_reader(reader: Reader, rows: int) -> Any:
                 lambda: (tf.constant([b""]), (-1 - first)[None]),
                 lambda: (block, tf.range(first, first + length)),
             )
-            return (count + length, size), tuple(tf.ensure_shape(each, [None]) for each in numbered)
+            records, origins = (tf.ensure_shape(each, [None]) for each in numbered)
+            return (count + length, size), (in_doubt | (length > 0), records, origins)
 
         zero = tf.zeros([], tf.int64)
         blocks = blocks.concatenate(tf.data.Dataset.from_tensors(tf.zeros([0], tf.string)))
-        return blocks.scan((zero, zero), plain(number)).filter(plain(lambda block, _: tf.size(block) > 0))
+        # Functions that only hand on their arguments are not run, which saves two changes of thread.
+        kept = blocks.scan((zero, zero), plain(number)).filter(plain(lambda wanted, *_: wanted))
+        return kept.map(plain(lambda _, records, origins: (records, origins)))
 
     return read_file
 
