@@ -10,7 +10,7 @@ import tfgraph as tg
 from tests.support import example, read_all, rows, write
 from tfgraph import storage
 from tfgraph.runtime import cache as caching
-from tfgraph.runtime import dataset as assembly
+from tfgraph.runtime import schedule
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def fills(monkeypatch):
 
 
 def test_every_layout_comes_back(tmp_path, monkeypatch):
-    monkeypatch.setattr(assembly, "_BLOCK_ROWS", 2)
+    monkeypatch.setattr(schedule, "_BLOCK_ROWS", 2)
     numbers = [0, 255, 256, -1, 70_000, -(2**63), 2**63 - 1]
     records = [
         example(n=n, f=[0.5] * (i % 2), s=[b"", b"a\0"][: i % 3], lists={"steps": [[n] * i, [1]][: i % 3]})
@@ -68,6 +68,20 @@ def test_a_predicate_that_reads_a_variable_is_not_cached(tmp_path):
     assert read_all(source, step, cache=tmp_path / "cache")["x"] == [1, 2]
     least.assign(1)
     assert read_all(source, step, cache=tmp_path / "cache")["x"] == [2]
+
+
+def test_histograms_and_packing_follow_the_cache(tmp_path):
+    source = tg.read(write(tmp_path / "a", rows([1, 2, 3], [], [4])))
+    steps = (
+        tg.Truncate("x", 2),
+        tg.Histogram("x", of="lengths"),
+        tg.Filter("x"),
+        tg.Pack("x", 4, pad_value=-1),
+    )
+    for _ in range(2):
+        with tg.Monitor(tmp_path / "logs") as monitor:
+            assert read_all(source, *steps, cache=tmp_path / "cache", monitor=monitor)["x"] == [[1, 2, 4, -1]]
+        assert (monitor.histograms()["x/lengths"].num, monitor.histograms()["x/lengths"].sum) == (3, 3)
 
 
 def test_a_damaged_cache_is_rebuilt(tmp_path):

@@ -13,9 +13,8 @@ from tfgraph.lower.batch import Batch
 from tfgraph.lower.column import Column, size_of, splits_of
 from tfgraph.lower.stages import Sealed, lay_out
 from tfgraph.lower.widths import static_widths
-from tfgraph.plan import nodes
 from tfgraph.plan.nodes import Value
-from tfgraph.plan.program import Program, is_sealed
+from tfgraph.plan.program import Program, is_sealed, padded_inputs, uses_seed
 from tfgraph.schema import ragged_depth
 
 _UNSIGNED = (tf.uint8, tf.uint16, tf.uint32)
@@ -57,7 +56,7 @@ def _sent(program: Program) -> list[Value]:
 def compact(program: Program, sealed: Sealed) -> dict[str, Any]:
     columns = dict(sealed.batch.columns)
     sent = {"rows": sealed.batch.rows}
-    if any(isinstance(task.op, nodes.Apply) and task.op.code.seeded for task in program.device):
+    if uses_seed(program.device):
         sent["seed0"], sent["seed1"] = tf.unstack(sealed.seed, 2)
     for task in filter(is_sealed, program.device):
         for position, value in task.inputs.items():
@@ -98,8 +97,7 @@ def expand(program: Program, sent: Mapping[str, Any]) -> Sealed:
             size_of(sent[f"width{task.node.step}_{position}_{axis}"]) if width is None else width
             for axis, width in enumerate(static_widths(task, position))
         ]
-        for task in filter(is_sealed, program.device)
-        for position in task.inputs
+        for task, position in padded_inputs(program.device)
     }
     seed = tf.stack([sent["seed0"], sent["seed1"]]) if "seed0" in sent else None
     return Sealed(Batch(sent["rows"], columns), widths, seed)

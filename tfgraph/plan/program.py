@@ -52,6 +52,15 @@ def is_sealed(task: Task) -> bool:
     )
 
 
+def padded_inputs(tasks: Iterable[Task]) -> list[tuple[Task, int]]:
+    """Each sealed task, with the position of each of its inputs."""
+    return [(task, position) for task in filter(is_sealed, tasks) for position in task.inputs]
+
+
+def uses_seed(tasks: Iterable[Task]) -> bool:
+    return any(isinstance(task.op, nodes.Apply) and task.op.code.seeded for task in tasks)
+
+
 class Program:
     """`host` runs on records. `device` runs on a batch; `observed_device` also feeds late histograms."""
 
@@ -63,7 +72,7 @@ class Program:
         monitored: bool = False,
         serving: bool = False,
     ) -> None:
-        self.plan, self.monitored = plan, monitored
+        self.plan = plan
         self.outputs: dict[str, Port] = {
             name: plan.outputs[name] for name in (plan.outputs if outputs is None else sorted(outputs))
         }
@@ -88,6 +97,9 @@ class Program:
         self.observed_device = [task for task in tasks if task.node.late]
         self.parsed = {key: value for key, value in plan.parsed.items() if value in live}
         self.grouping = next(filter(_groups, self.observed_device), None)
+        self.packing = (
+            self.grouping if self.grouping and isinstance(self.grouping.op, nodes.PackRows) else None
+        )
         self._check_packing(results)
 
         # A histogram that a Filter follows is counted on the spot; the others travel with their rows.
@@ -119,7 +131,7 @@ class Program:
         ]
 
     def _check_packing(self, results: set[Value]) -> None:
-        if self.grouping is None or not isinstance(self.grouping.op, nodes.PackRows):
+        if self.packing is None:
             return
         others = [task for task in self.observed_device if task is not self.grouping]
         used = results.union(*(task.inputs.values() for task in others))

@@ -15,13 +15,12 @@ from tfgraph.runtime.attempt import Block
 from tfgraph.runtime.feed import Feed
 from tfgraph.runtime.options import Options
 from tfgraph.runtime.rescue import python_errors
+from tfgraph.runtime.schedule import best_rows
 from tfgraph.runtime.stream import tuned
 from tfgraph.schema import Feature, Schema
 from tfgraph.sources.files import Files
 from tfgraph.sources.source import Source, as_source
 
-_BLOCK_BYTES = 2**23
-_BLOCK_ROWS = 4096
 # Enough of a string to tell categories apart, without hashing whole images.
 _HASHED_BYTES = 256
 
@@ -49,8 +48,9 @@ def profile(
         for key, each in relaxed.items()
     }
     reader = source._reader
-    rows = max(1, min(_BLOCK_ROWS, int(_BLOCK_BYTES / reader.mean_record_bytes), records or _BLOCK_ROWS))
     program = Program(make_plan((), Schema(relaxed, lists), reader.limits, training=True))
+    rows = best_rows(program, reader)
+    rows = min(rows, records or rows)
     blocks = Feed(program, 0, rows, Options(batch_size=rows)).from_files(reader)
 
     def numbers(block: Block) -> tuple[Any, dict[str, Any]]:

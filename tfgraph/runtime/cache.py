@@ -103,7 +103,7 @@ class Cache:
             (i for i, task in enumerate(program.host) if _depends_on_more(task)), len(program.host)
         )
         once = Options(batch_size=1, num_shards=options.num_shards, shard_index=options.shard_index)
-        self._feed = Feed(program, self._stop, part_rows, once, solid=True)
+        self._feed = Feed(program, self._stop, part_rows, once, for_cache=True)
         self._work = self._feed.work(reader.limits)
         self._spec = self._work.result[0]
         self._files = self._file_states()

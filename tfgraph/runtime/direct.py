@@ -13,8 +13,7 @@ from tfgraph.lower.inputs import from_dict
 from tfgraph.lower.parse import parse
 from tfgraph.lower.stages import Sealed, run_records, seal
 from tfgraph.monitor.monitor import Monitor
-from tfgraph.plan import nodes
-from tfgraph.plan.program import Program
+from tfgraph.plan.program import Program, uses_seed
 from tfgraph.runtime import observe, seeds
 from tfgraph.runtime.view import View
 
@@ -46,8 +45,7 @@ def run_host(program: Program, given: Any, seed: Any = None) -> tuple[Sealed, tu
         raise SchemaError("This needs a batch, but got one record. Batch first: dataset.batch(n).map(...).")
     # Run eagerly, ops would go to a GPU where there is one.
     with tf.device("CPU:0") if tf.executing_eagerly() else nullcontext():
-        tasks = (*program.host, *program.observed_device)
-        if seed is None and any(isinstance(task.op, nodes.Apply) and task.op.code.seeded for task in tasks):
+        if seed is None and uses_seed((*program.host, *program.observed_device)):
             seed = seeds.fresh()
         batch = (
             from_dict(program, given)
@@ -55,16 +53,15 @@ def run_host(program: Program, given: Any, seed: Any = None) -> tuple[Sealed, tu
             else parse(program, tf.reshape(given, [-1]))
         )
         batch, _, counted = run_records(program, batch, seed)
-        if program.grouping and isinstance(program.grouping.op, nodes.PackRows):
-            batch = pack.pack_all(program.grouping, batch)
+        if program.packing:
+            batch = pack.pack_all(program.packing, batch)
         return seal(program, batch, seed), counted
 
 
 def run(view: View, given: Any, monitor: Monitor | None = None, seed: Any = None) -> Any:
     program, given = view.program, as_input(given)
     single = is_single(given)
-    regroups = program.grouping is not None and isinstance(program.grouping.op, nodes.PackRows)
-    if single and (regroups or program.last_filter >= 0):
+    if single and (program.packing or program.last_filter >= 0):
         raise SchemaError(
             "A Filter or a Pack changes the number of records, so one record has no single result. "
             "Batch first: dataset.batch(n).map(prep)."

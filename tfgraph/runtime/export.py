@@ -18,7 +18,7 @@ from tfgraph.lower.batch import Batch
 from tfgraph.lower.inputs import from_request, request_specs
 from tfgraph.lower.parse import check_parsable, parse
 from tfgraph.lower.stages import outputs_of, run_device, run_records, seal
-from tfgraph.plan import nodes, steps
+from tfgraph.plan import steps
 from tfgraph.plan.nodes import Plan
 from tfgraph.plan.program import Program
 from tfgraph.plan.rules.code import port_spec
@@ -59,8 +59,8 @@ def _answer(program: Program, batch: Batch, model: Model | None) -> dict[str, An
         for value in program.live_before(len(program.host)):
             columns[value.id] = batch[value].solid().spread(keep, value.feature.shape)
         batch = Batch(rows, columns)
-    if program.grouping and isinstance(program.grouping.op, nodes.PackRows):
-        batch = pack.pack_apart(program.grouping, batch)
+    if program.packing:
+        batch = pack.pack_apart(program.packing, batch)
     outputs = outputs_of(
         program, run_device(program, program.device, seal(program, batch, seed), for_gpu=False)
     )

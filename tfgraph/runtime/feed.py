@@ -34,8 +34,8 @@ class Feed:
     stop: int
     rows: int
     options: Options
-    # Whether cuts and decoding that could be left to padding are done at once.
-    solid: bool = False
+    # A cache stores no histogram's numbers, and cannot leave cuts and decoding to padding.
+    for_cache: bool = False
 
     def work(self, limits: Limits | None) -> Work:
         """With a reader's `limits`, for blocks whose errors Python will explain."""
@@ -48,10 +48,9 @@ class Feed:
             done = run_records(
                 self.program, parse(self.program, records, worded=limits is None), seed, 0, self.stop
             )
-            batch = (
-                done.batch.each(done.batch.rows, lambda column: column.solid()) if self.solid else done.batch
-            )
-            return batch, tally.count_early(self.program, done.counted)
+            if self.for_cache:
+                return done.batch.each(done.batch.rows, lambda column: column.solid()), ()
+            return done.batch, tally.count_early(self.program, done.counted)
 
         return Work(run)
 
@@ -137,7 +136,9 @@ class Feed:
 
 def epochs_of(options: Options) -> Stream:
     """A seed for each epoch."""
-    return Stream.of(seeds.of_epochs(options.seed, options.epochs))
+    # Shards that share a seed must not draw the same noise.
+    seed = None if options.seed is None else options.seed * options.num_shards + options.shard_index
+    return Stream.of(seeds.of_epochs(seed, options.epochs))
 
 
 def _without_origins(records: Any) -> tuple[Any, Any]:

@@ -9,7 +9,7 @@ from tfgraph.lower.widths import static_widths
 from tfgraph.monitor.monitor import Monitor
 from tfgraph.plan import nodes
 from tfgraph.plan.padding import Buckets
-from tfgraph.plan.program import Program, is_sealed
+from tfgraph.plan.program import Program, padded_inputs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,11 +58,7 @@ class Options:
             return [self.batch_size] * max(len(widths), 1)
         assert self.tokens_per_batch is not None
         if not widths:
-            found = [
-                static_widths(task, position)[0]
-                for task in filter(is_sealed, program.device)
-                for position in task.inputs
-            ]
+            found = [static_widths(task, position)[0] for task, position in padded_inputs(program.device)]
             if not found or None in found:
                 raise SchemaError(
                     "tokens_per_batch needs known widths: Buckets, Pack or FixedLength. Or give batch_size."

@@ -18,6 +18,9 @@ from tfgraph.sources.reader import Reader
 
 Numbered = tuple[int, bytes]
 
+# Mending is slow, so halving first narrows the search.
+_MENDED_AT_ONCE = 64
+
 # These say that the program or the machine is at fault, and not a record.
 _NOT_THE_DATA = (
     tf.errors.ResourceExhaustedError,
@@ -99,11 +102,10 @@ class Rescue:
         return None
 
     def _sift(self, block: list[Numbered], seed: np.ndarray, mended: bool = False) -> list[Numbered]:
+        """Halves a block until its bad records stand alone."""
         if not block or (failure := self._failure(block, seed)) is None:
             return block
-        if not mended and re.search(
-            "types don't match|[Tt]ype mismatch|Could not parse|Can't parse", failure
-        ):
+        if not mended and len(block) <= _MENDED_AT_ONCE:
             return self._sift([(origin, self._mend(record)) for origin, record in block], seed, True)
         if len(block) > 1:
             half = len(block) // 2
