@@ -3,6 +3,7 @@ import io
 import numpy as np
 import pytest
 import tensorflow as tf
+from PIL import Image
 
 import tfgraph as tg
 from tests.support import GraphError, both_forms, compiled, example, plain, rows
@@ -61,6 +62,15 @@ def test_images_slice_and_pad():
     result = np.array(both_forms(prep, rows(*(tf.io.encode_png(each).numpy() for each in images)))["x"])
     assert result.shape == (2, 3, 4, 3)
     assert (result[0, :, :1] == images[0][:3, 1:]).all() and (result[1, :1] == images[1][:, 1:]).all()
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("kind", ["PNG", "WEBP", "BMP", "GIF"])
+def test_image_kinds_and_channels(kind, channels):
+    file, with_alpha = io.BytesIO(), kind in ("PNG", "WEBP")
+    Image.new("RGBA" if with_alpha else "RGB", (3, 2), (90, 90, 90, 128)).save(file, kind, lossless=True)
+    image = compiled(tg.Decode("x", "image", shape=(2, 3, channels)), x=BYTES)(rows(file.getvalue()))["x"]
+    assert plain(image[0, 0, 0]) == [90, 90, 90, 128 if with_alpha else 255][:channels]
 
 
 FLOATS = {"dtype": "float32", "shape": (None, 2)}

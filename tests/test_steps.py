@@ -151,3 +151,8 @@ def test_compile_errors(steps, message):
 def test_one_record_cannot_be_filtered():
     with pytest.raises(tg.SchemaError, match="Batch first"):
         compiled(tg.Filter("x"))(example(x=[1]))
+
+
+def test_bytes_that_are_no_record():
+    with pytest.raises(tg.DataError, match="not a tf.train.Example"):
+        compiled()([b"\xff\xfe junk"])

@@ -61,8 +61,25 @@ def checked_images(strings: Any, item: Feature, key: str, limits: Limits) -> Any
     return checked(strings, pixels <= limits.image_pixels, *message)
 
 
+def _with_channels(image: Any, channels: int) -> Any:
+    count = tf.shape(image)[-1]
+    color = tf.gather(image, tf.minimum([0, 1, 2], count - 1), axis=-1)
+    if channels == 1:
+        return tf.image.rgb_to_grayscale(color)
+    alpha = tf.where(tf.equal(count, 4), image[..., -1:], tf.constant(image.dtype.max, image.dtype))
+    return color if channels == 3 else tf.concat([color, alpha], -1)
+
+
 def decode(data: Any, item: Feature, key: str) -> Any:
-    image = tf.raw_ops.DecodeImage(contents=data, channels=item.shape[2] or 0, dtype=item.dtype)
+    def read(channels: int) -> Any:
+        return tf.raw_ops.DecodeImage(contents=data, channels=channels, dtype=item.dtype)
+
+    if channels := item.shape[2]:
+        # TensorFlow converts the channels of JPEG and PNG alone.
+        converts = tf.reduce_any(tf.equal(tf.strings.substr(data, 0, 1), [b"\xff", b"\x89"]))
+        image = tf.cond(converts, lambda: read(channels), lambda: _with_channels(read(0), channels))
+    else:
+        image = read(0)
     # GIF and WebP come with an axis of frames.
     sizes = tf.shape(image)
     frames = tf.reduce_prod(sizes[:-3])

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfgraph.errors import SchemaError, quote
+from tfgraph.errors import DataError, SchemaError, quote
 from tfgraph.lower.batch import Batch
 from tfgraph.lower.column import Column, size_of
 from tfgraph.lower.shapes import conform, regrid
@@ -35,6 +35,16 @@ def check_parsable(program: Program) -> None:
 def parse(program: Program, records: Any, worded: bool = True) -> Batch:
     """Without `worded`, the parser checks fixed sizes itself: faster, but its errors explain little."""
     check_parsable(program)
+    try:
+        return _parse(program, records, worded)
+    except UnicodeDecodeError:
+        # Run eagerly, the parser quotes a bad record in a message that Python cannot decode.
+        raise DataError(
+            "A record of this batch is not a tf.train.Example. Read the files with tg.read, which finds it."
+        ) from None
+
+
+def _parse(program: Program, records: Any, worded: bool) -> Batch:
     schema = program.plan.schema
     features = {key: value.feature for key, value in program.parsed.items()}
     lists = {key: features.pop(key) for key in schema.sequence_keys if key in features}
