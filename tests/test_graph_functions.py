@@ -110,3 +110,11 @@ def test_a_pipeline_s_function():
     (result,) = tf.data.Dataset.from_tensors(rows([1, 2, 3], [4])).map(function)
     assert list(map(plain, result)) == [[1, 2, 4], [0, 2, 3]]
     assert plain(compiled(tg.Pack("x", 3)).graph_function(rows([1, 2], [3]))[0]) == [[1, 2, 3]]
+
+
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_text_as_other_systems_save_it(tmp_path, newline):
+    path = tmp_path / "F.PBTXT"
+    doubler().build().save(path)
+    path.write_text("# Légende\n" + path.read_text(), "utf-8-sig", newline=newline)
+    assert tg.GraphFunction.load(path)(2) == 4

@@ -1,5 +1,6 @@
 """Function files: a FunctionDefLibrary with the main function first, in binary or as text."""
 
+import io
 import os
 from contextlib import suppress
 from typing import Any
@@ -14,11 +15,11 @@ from tfgraph.private_tf import FunctionDef, FunctionDefLibrary
 
 def write(path: storage.PathLike, function: Any, library: Any) -> None:
     name = os.fspath(path)
-    if not name.endswith((".pb", ".pbtxt")):
+    if not name.lower().endswith((".pb", ".pbtxt")):
         raise SchemaError(f"Cannot tell the format from {quote(name)}. End it in .pb or .pbtxt.")
     whole = FunctionDefLibrary(function=[function])
     whole.MergeFrom(library)
-    if name.endswith(".pb"):
+    if name.lower().endswith(".pb"):
         storage.write_bytes(name, whole.SerializeToString(deterministic=True))
     else:
         storage.write_bytes(name, text_format.MessageToString(whole).encode())
@@ -30,8 +31,8 @@ def read(path: storage.PathLike) -> tuple[Any, Any]:
     problems = []
     for kind in (FunctionDefLibrary, FunctionDef):
         try:
-            if os.fspath(path).endswith(".pbtxt"):
-                parsed = text_format.Parse(data.decode("utf-8-sig"), kind())
+            if os.fspath(path).lower().endswith(".pbtxt"):
+                parsed = text_format.ParseLines(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig"), kind())
             else:
                 parsed = kind.FromString(data)
         except (message.DecodeError, text_format.ParseError, UnicodeDecodeError) as error:
