@@ -32,7 +32,7 @@ def read(path: storage.PathLike) -> tuple[Any, Any]:
     for kind in (FunctionDefLibrary, FunctionDef):
         try:
             if os.fspath(path).lower().endswith(".pbtxt"):
-                parsed = text_format.ParseLines(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig"), kind())
+                parsed = text_format.Parse(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read(), kind())
             else:
                 parsed = kind.FromString(data)
         except (message.DecodeError, text_format.ParseError, UnicodeDecodeError) as error:
