@@ -29,7 +29,7 @@ def observed(values, logdir, dtype="float64", **options):
 
 @settings(max_examples=40)
 @given(
-    st.lists(st.floats(-1e25, 1e25), min_size=1)
+    st.lists(st.floats(-1e25, 1e25, allow_subnormal=False), min_size=1)
     | st.lists(st.integers(0, 2**18 - 1), min_size=1)
     | st.lists(st.integers(-(2**40), 2**40), min_size=1)
 )

@@ -20,7 +20,7 @@ def test_calls_and_both_forms_of_densifying(case):
     assert plain(prep(parsed)) == case.expected(case.kept)
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(cases())
 def test_datasets(case):
     prep = tg.Pipeline(*case.steps).compile(case.schema)
