@@ -1,11 +1,12 @@
 """How time and memory grow. Each figure that depends on a cold start comes from a new process."""
 
 import json
-import resource
+import re
 import statistics
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import tfgraph as tg
 from benchmarks.grouping import sentences
@@ -30,7 +31,9 @@ def _child(job, *files):
         for _ in prep.dataset(source, batch_size=256, shuffle=0 if job == "first" else 8192):
             if job == "first":
                 break
-    print(json.dumps([time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss]))
+    # getrusage would give the parent's peak, which a child inherits.
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    print(json.dumps([time.perf_counter() - start, peak]))
 
 
 def _compile_seconds(features):
