@@ -107,3 +107,12 @@ def test_an_interrupted_convert_leaves_nothing(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         tg.convert(path, tmp_path / "out", progress=interrupt)
     assert [each.name for each in tmp_path.iterdir()] == ["a"]
+
+
+def test_a_shard_that_changes_after_it_is_indexed(tmp_path):
+    source = tg.read(write_tar(tmp_path / "shard", [("a.txt", b"old")]))
+    write_tar(tmp_path / "shard", [("b.txt", b"new" * 5000)])
+    with pytest.raises(GraphError, match="shard`: it has changed"):
+        read_all(source)
+    with pytest.raises(tg.DataError, match="shard` has changed.*tg.read again"):
+        read_all(source, cache=tmp_path / "cache")

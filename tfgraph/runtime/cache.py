@@ -31,6 +31,7 @@ from tfgraph.runtime.rescue import python_errors
 from tfgraph.runtime.stream import Stream, tuned
 from tfgraph.schema import Feature
 from tfgraph.sources.reader import Reader
+from tfgraph.sources.shards import sniff
 
 FORMAT_VERSION = 1
 
@@ -117,18 +118,13 @@ class Cache:
     def _file_states(self) -> list[tuple[str, int, int]]:
         states = []
         for shard in self._reader.shards:
-            try:
-                stat = tf.io.gfile.stat(shard.path)
-            except tf.errors.OpError as error:
-                raise DataError(
-                    f"Cannot read {quote(shard.path)}: {storage.reason(error)}. Check the path."
-                ) from None
+            now = sniff(shard.path)
+            # The Source would misread such a file, and the cache would keep that under the file's new key.
+            reformatted = (now.container, now.compression) != (shard.container, shard.compression)
+            if reformatted or (shard.container == "tar" and now != shard):
+                raise DataError(f"{quote(shard.path)} has changed since it was opened. Call tg.read again.")
             states.append(
-                (
-                    shard.path if "://" in shard.path else os.path.abspath(shard.path),
-                    stat.length,
-                    stat.mtime_nsec,
-                )
+                (now.path if "://" in now.path else os.path.abspath(now.path), now.size, now.modified)
             )
         return states
 

@@ -161,6 +161,9 @@ def records(shard: Shard, index: Index, limits: Limits) -> Iterator[bytes | Faul
     waiting: dict[int, Any] = dict(index.bad_samples)
     turn, read_at, data = 0, -1, b""
     try:
+        now = tf.io.gfile.stat(shard.path)
+        if (now.length, now.mtime_nsec) != (shard.size, shard.modified):
+            raise OSError("it has changed since tg.read opened it, so its index no longer holds")
         with opened(shard.path, shard.compression) as file:
             for sample, feature, offset, size in members.tolist():
                 if offset != read_at:
