@@ -3,7 +3,6 @@
 import difflib
 import numbers
 from collections.abc import Iterable
-from typing import Any
 
 
 class Error(Exception):
@@ -11,11 +10,11 @@ class Error(Exception):
 
 
 class SchemaError(Error, ValueError):
-    """A mistake found while building or compiling."""
+    """A mistake found while building or compiling: a wrong key, type, shape, order of steps or argument."""
 
 
 class DataError(Error, ValueError):
-    """A fault found while reading."""
+    """A fault found while reading or writing files."""
 
 
 def printable(text: str) -> str:
@@ -44,7 +43,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"{guess}Choose from: {quote_all(choices)}."
 
 
-def whole_number(name: str, value: Any, least: int | None = 0) -> int:
+def whole_number(name: str, value: object, least: int | None = 0) -> int:
     """Checks an integer argument."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise SchemaError(f"{name} must be a whole number, not {value!r}.")
@@ -53,7 +52,7 @@ def whole_number(name: str, value: Any, least: int | None = 0) -> int:
     return int(value)
 
 
-def one_of(name: str, value: Any, choices: Iterable[str]) -> None:
+def one_of(name: str, value: object, choices: Iterable[str]) -> None:
     """Checks an argument that names an option."""
     allowed = list(choices)
     if value not in allowed:

@@ -7,7 +7,17 @@ from tfgraph.errors import whole_number
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """Pass one as `limits=` to `read` and to `Pipeline.compile`."""
+    """Bounds on sizes, past which comes an error before the memory is taken.
+
+    Pass one as `limits=` to `read` and to `Pipeline.compile`.
+
+    Args:
+        record_bytes: The size of one TFRecord. For `read`.
+        member_bytes: The size of one tar member, unpacked. For `read`.
+        image_pixels: One image's height times its width. For `compile`.
+        batch_elements: The values in one feature of a padded batch. For `compile`.
+        features: The number of keys in an inferred schema. For `read`.
+    """
 
     record_bytes: int = 2**28
     member_bytes: int = 2**28
@@ -20,7 +30,11 @@ class Limits:
             whole_number(f"Limits: {field.name}", getattr(self, field.name), 1)
 
     def exceeded(self, name: str) -> str:
-        """The end of a message about something past the limit `name`."""
+        """The end of a message about something past a limit.
+
+        Args:
+            name: The limit, such as "record_bytes".
+        """
         return (
             f"over the limit of {getattr(self, name)}. If that is intended, pass "
             f"limits=tg.Limits({name}=...), or --limit {name}=... to the command."

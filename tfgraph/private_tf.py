@@ -1,40 +1,44 @@
 """Every private TensorFlow API that tfgraph uses. tests/test_private_tf.py fails when one moves."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import ParamSpec, TypeAlias, TypeVar
 
 import tensorflow as tf
-from tensorflow.core.framework import function_pb2, tensor_pb2
-from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow.core.framework.function_pb2 import FunctionDef as FunctionDef
+from tensorflow.core.framework.function_pb2 import FunctionDefLibrary as FunctionDefLibrary
+from tensorflow.core.framework.kernel_def_pb2 import KernelDef as KernelDef
+from tensorflow.core.framework.op_def_pb2 import OpDef as OpDef
+from tensorflow.core.framework.tensor_pb2 import TensorProto as TensorProto
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel as SavedModel
 from tensorflow.python.autograph.core import ag_ctx
 from tensorflow.python.autograph.impl import api as autograph
 from tensorflow.python.data.experimental.ops import prefetching_ops
 from tensorflow.python.data.ops import map_op
 from tensorflow.python.framework import kernels, op_def_registry
-from tensorflow.python.lib.io import _pywrap_record_io
+from tensorflow.python.lib.io._pywrap_record_io import RecordIterator
 
-FunctionDef: Any = function_pb2.FunctionDef
-FunctionDefLibrary: Any = function_pb2.FunctionDefLibrary
-SavedModel: Any = saved_model_pb2.SavedModel
-Trackable: Any = tf.__internal__.tracking.Trackable
-TensorProto: Any = tensor_pb2.TensorProto
+ArgDef: TypeAlias = OpDef.ArgDef
+Trackable = tf.__internal__.tracking.Trackable
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
-def op_def(name: str) -> Any:
+def op_def(name: str) -> OpDef | None:
     """The registered OpDef, or None."""
     return op_def_registry.get(name)
 
 
-def kernel_defs(op: str) -> list[Any]:
+def kernel_defs(op: str) -> list[KernelDef]:
     return list(kernels.get_registered_kernels_for_op(op).kernel)
 
 
-def map_on_gpu(dataset: tf.data.Dataset, fn: Callable[..., Any]) -> tf.data.Dataset:
+def map_on_gpu(dataset: tf.data.Dataset, fn: Callable[..., object]) -> tf.data.Dataset:
     """The one map that stays on the GPU: `Dataset.map` moves to the CPU without a word."""
     return dataset.apply(prefetching_ops.map_on_gpu(fn))
 
 
-def map_one_thread_each(dataset: tf.data.Dataset, fn: Callable[..., Any], calls: int) -> tf.data.Dataset:
+def map_one_thread_each(dataset: tf.data.Dataset, fn: Callable[..., object], calls: int) -> tf.data.Dataset:
     """An ordered parallel map that runs each call on one thread, instead of scheduling op by op."""
     mapped = map_op._ParallelMapDataset(
         dataset, fn, calls, deterministic=True, use_inter_op_parallelism=False, preserve_cardinality=True
@@ -46,17 +50,17 @@ def map_one_thread_each(dataset: tf.data.Dataset, fn: Callable[..., Any], calls:
     return mapped
 
 
-def functions_of(graph: tf.Graph) -> dict[str, Any]:
+def functions_of(graph: tf.Graph) -> dict[str, FunctionDef]:
     """The FunctionDefs that a graph calls, without serializing the graph."""
     return {name: function.cached_definition for name, function in graph._functions.items()}
 
 
-def record_iterator(path: str, compression: str) -> Any:
+def record_iterator(path: str, compression: str) -> RecordIterator:
     """Iterates over a TFRecord file from Python and checks its checksums."""
-    return _pywrap_record_io.RecordIterator(path, compression)
+    return RecordIterator(path, compression)
 
 
-def with_autograph(fn: Callable[..., Any]) -> Callable[..., Any]:
+def with_autograph(fn: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Converts a user's function, although the code that calls it is not converted."""
     enabled = ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED)
     return autograph.convert(recursive=True, conversion_ctx=enabled)(fn)

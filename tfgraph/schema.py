@@ -2,14 +2,19 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+import numpy.typing as npt
 import tensorflow as tf
 
 from tfgraph.errors import SchemaError, quote, suggest, whole_number
+from tfgraph.tensors import AnySpec
 
 Shape = tuple[int | None, ...]
+
+# A TensorFlow, NumPy or Python type, or its name.
+DTypeLike: TypeAlias = tf.DType | npt.DTypeLike
 
 # A feature list whose key is also a context key gets this suffix.
 STEPS_SUFFIX = "_steps"
@@ -22,7 +27,7 @@ SCHEMA_FIX = (
 )
 
 
-def as_dtype(dtype: Any) -> tf.DType:
+def as_dtype(dtype: object) -> tf.DType:
     try:
         found = tf.string if dtype in (bytes, str) else tf.as_dtype(dtype)
     except TypeError:
@@ -35,7 +40,7 @@ def as_dtype(dtype: Any) -> tf.DType:
     return found
 
 
-def as_shape(shape: Any) -> Shape:
+def as_shape(shape: object) -> Shape:
     if isinstance(shape, str) or not isinstance(shape, Iterable):
         raise SchemaError(f"A shape is a tuple such as (), (4,) or (None, 80), not {shape!r}.")
     return tuple(
@@ -56,13 +61,20 @@ def fixed_elements(shape: Shape) -> int:
 
 @dataclass(frozen=True, init=False, repr=False)
 class Feature:
-    """One record's value. `None` in `shape` is a variable axis; an optional value may be absent."""
+    """One record's value.
+
+    Args:
+        dtype: An integer, float, bool or string type, or its name. Records store only "int64",
+            "float32" and "string".
+        shape: The sizes of its axes, without a batch axis. `None` is a variable axis.
+        optional: Whether a record may lack it.
+    """
 
     dtype: tf.DType
     shape: Shape
     optional: bool
 
-    def __init__(self, dtype: Any, shape: Iterable[int | None] = (), optional: bool = False) -> None:
+    def __init__(self, dtype: DTypeLike, shape: Iterable[int | None] = (), optional: bool = False) -> None:
         object.__setattr__(self, "dtype", as_dtype(dtype))
         object.__setattr__(self, "shape", as_shape(shape))
         object.__setattr__(self, "optional", bool(optional))
@@ -78,7 +90,12 @@ class Feature:
 
 
 class Schema(Mapping[str, Feature]):
-    """A read-only mapping from keys to features. `sequence_keys` are a SequenceExample's feature lists."""
+    """A read-only mapping from keys to features.
+
+    Args:
+        features: A `Feature` for each key.
+        sequence_keys: The keys that are a SequenceExample's feature lists. Their first axis is the steps.
+    """
 
     def __init__(self, features: Mapping[str, Feature], sequence_keys: Iterable[str] = ()) -> None:
         if not isinstance(features, Mapping):
@@ -108,11 +125,16 @@ class Schema(Mapping[str, Feature]):
 
     @property
     def sequence_keys(self) -> tuple[str, ...]:
+        """The keys that are a SequenceExample's feature lists, sorted."""
         return self._sequence_keys
 
     @classmethod
-    def from_element_spec(cls, spec: Any) -> "Schema":
-        """Describes an already parsed, batched dataset of dicts."""
+    def from_element_spec(cls, spec: Mapping[str, AnySpec]) -> "Schema":
+        """Describes an already parsed, batched dataset of dicts.
+
+        Args:
+            spec: The dataset's `element_spec`. Each tensor's first axis is taken for the batch.
+        """
         if not isinstance(spec, Mapping):
             raise SchemaError(f"from_element_spec needs a dataset of dicts, but its elements are {spec!r}.")
         features = {}

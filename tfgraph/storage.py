@@ -5,7 +5,7 @@ import posixpath
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import BinaryIO
 
 import tensorflow as tf
 
@@ -39,7 +39,7 @@ def read_bytes(path: PathLike) -> bytes:
         raise DataError(f"Cannot read {quote(path)}: {reason(error)}. Check the path.") from None
 
 
-def appending(path: str) -> Any:
+def appending(path: str) -> BinaryIO:
     """Python's own files report a full disk reliably, so local paths use them."""
     return tf.io.gfile.GFile(path, "ab") if "://" in path else open(path, "ab")
 

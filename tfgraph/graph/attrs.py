@@ -1,20 +1,20 @@
 """Python values as AttrValue protos."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
 from tfgraph.private_tf import TensorProto
 
-AttrValue = tf.compat.v1.AttrValue
+AttrValue: TypeAlias = tf.compat.v1.AttrValue
 
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}
 
 
-def to_attr(value: Any, kind: str | None = None) -> Any:
+def to_attr(value: Any, kind: str | None = None) -> AttrValue:
     """`kind` is an OpDef attr type such as "list(int)". Without one, the value's own type decides."""
-    if isinstance(value, AttrValue):
+    if isinstance(value, tf.compat.v1.AttrValue):
         return value
     kind = kind or _kind_of(value)
     if kind.startswith("list("):
@@ -24,7 +24,7 @@ def to_attr(value: Any, kind: str | None = None) -> Any:
     return AttrValue(**{_FIELDS.get(kind, kind): _convert(value, kind)})
 
 
-def _kind_of(value: Any) -> str:
+def _kind_of(value: object) -> str:
     if isinstance(value, list | tuple):
         return f"list({_kind_of(value[0]) if value else 'int'})"
     for types, kind in (
@@ -41,7 +41,7 @@ def _kind_of(value: Any) -> str:
     return "tensor"
 
 
-def _convert(value: Any, kind: str) -> Any:
+def _convert(value: object, kind: str) -> object:
     if kind == "string":
         return tf.compat.as_bytes(value)
     if kind == "type":

@@ -1,16 +1,16 @@
 """Finds the faults in a FunctionDef that TensorFlow would report late, vaguely or not at all."""
 
 import graphlib
-from collections.abc import Mapping
-from typing import Any
 
 import tensorflow as tf
 
 from tfgraph.errors import SchemaError, quote, quote_all, suggest
 from tfgraph.graph import defs
+from tfgraph.graph.defs import Library, NodeDef
+from tfgraph.private_tf import FunctionDef
 
 
-def check_function(function: Any, library: Mapping[str, Any]) -> None:
+def check_function(function: FunctionDef, library: Library) -> None:
     """Checks a function and all that it calls."""
     used = defs.reachable(function, library)
     for body in (function, *used.values()):
@@ -37,7 +37,7 @@ def _type_name(dtype: int) -> str:
         return "an unset type"
 
 
-def _check_body(function: Any, library: Mapping[str, Any]) -> None:
+def _check_body(function: FunctionDef, library: Library) -> None:
     signature = function.signature
     if not signature.name:
         raise SchemaError("It has no name. Set signature.name.")
@@ -70,19 +70,19 @@ def _check_body(function: Any, library: Mapping[str, Any]) -> None:
             )
 
 
-def _check_op(node: Any, library: Mapping[str, Any]) -> None:
-    signature = defs.signature_of(node.op, library)
-    if signature is None:
+def _check_op(node: NodeDef, library: Library) -> None:
+    if not defs.is_known(node.op, library):
         raise SchemaError(
             f"Node {quote(node.name)} uses {quote(node.op)}, which is neither a registered op nor a "
             "library function. Correct the name, load its op library, or pass the function in library=."
         )
     for attr in defs.function_attrs(node):
-        if defs.signature_of(attr.name, library) is None:
+        if not defs.is_known(attr.name, library):
             raise SchemaError(
                 f"Node {quote(node.name)} calls the function {quote(attr.name)}, which the library "
                 "lacks. Pass it in library=."
             )
+    signature = defs.signature_of(node.op, library)
     for attr in signature.attr:
         value = defs.attr_value(node, signature, attr.name)
         allowed = attr.allowed_values.list.type
@@ -93,7 +93,7 @@ def _check_op(node: Any, library: Mapping[str, Any]) -> None:
             )
 
 
-def _check_inputs(node: Any, library: Mapping[str, Any], tensors: dict[str, int], names: set[str]) -> None:
+def _check_inputs(node: NodeDef, library: Library, tensors: dict[str, int], names: set[str]) -> None:
     signature = defs.signature_of(node.op, library)
     expected = defs.ports(node, signature, signature.input_arg)
     data = [reference for reference in node.input if not reference.startswith("^")]

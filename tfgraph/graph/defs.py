@@ -3,10 +3,24 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias, TypeVar
+
+import tensorflow as tf
+from google.protobuf.message import Message
 
 from tfgraph import private_tf
-from tfgraph.errors import SchemaError, quote
+from tfgraph.errors import SchemaError, quote, suggest
+from tfgraph.graph.attrs import AttrValue
+from tfgraph.private_tf import ArgDef, FunctionDef, OpDef
+from tfgraph.tensors import ConcreteFunction
+
+GraphDef: TypeAlias = tf.compat.v1.GraphDef
+NodeDef: TypeAlias = tf.compat.v1.NodeDef
+
+# The functions that nodes may call, by name.
+Library: TypeAlias = Mapping[str, FunctionDef]
+
+_Proto = TypeVar("_Proto", bound=Message)
 
 CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 PYTHON_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
@@ -20,22 +34,29 @@ class Port(NamedTuple):
     dtype: int
 
 
-def by_name(functions: Iterable[Any]) -> dict[str, Any]:
+def by_name(functions: Iterable[FunctionDef]) -> dict[str, FunctionDef]:
     return {function.signature.name: function for function in functions}
 
 
-def copy_of(message: Any) -> Any:
+def copy_of(message: _Proto) -> _Proto:
     duplicate = type(message)()
     duplicate.CopyFrom(message)
     return duplicate
 
 
-def signature_of(op: str, library: Mapping[str, Any]) -> Any:
-    """The OpDef of a stock op or of a library function, or None."""
-    return library[op].signature if op in library else private_tf.op_def(op)
+def is_known(op: str, library: Library) -> bool:
+    return op in library or private_tf.op_def(op) is not None
 
 
-def attr_value(node: Any, signature: Any, name: str) -> Any:
+def signature_of(op: str, library: Library) -> OpDef:
+    """The OpDef of a stock op or of a library function."""
+    signature = library[op].signature if op in library else private_tf.op_def(op)
+    if signature is None:
+        raise SchemaError(f"The op {quote(op)} is unknown. {suggest(op, dir(tf.raw_ops))}")
+    return signature
+
+
+def attr_value(node: NodeDef, signature: OpDef, name: str) -> AttrValue:
     if name in node.attr:
         return node.attr[name]
     for attr in signature.attr:
@@ -44,7 +65,7 @@ def attr_value(node: Any, signature: Any, name: str) -> Any:
     raise SchemaError(f"Node {quote(node.name)} ({node.op}) lacks the attr {quote(name)}. Set it.")
 
 
-def ports(node: Any, signature: Any, args: Iterable[Any]) -> list[Port]:
+def ports(node: NodeDef, signature: OpDef, args: Iterable[ArgDef]) -> list[Port]:
     """Expands a signature's input or output args, some of which are lists, for one node."""
     found: list[Port] = []
     for arg in args:
@@ -57,7 +78,7 @@ def ports(node: Any, signature: Any, args: Iterable[Any]) -> list[Port]:
     return found
 
 
-def outputs_of(node: Any, library: Mapping[str, Any]) -> dict[str, int]:
+def outputs_of(node: NodeDef, library: Library) -> dict[str, int]:
     """The references to a node's outputs, in order, with their dtypes."""
     signature = signature_of(node.op, library)
     return {
@@ -71,7 +92,7 @@ def producer(reference: str) -> str:
     return reference.lstrip("^").partition(":")[0]
 
 
-def function_attrs(node: Any) -> Iterator[Any]:
+def function_attrs(node: NodeDef) -> Iterator[tf.compat.v1.NameAttrList]:
     for key in sorted(node.attr):
         value = node.attr[key]
         if value.HasField("func"):
@@ -79,16 +100,16 @@ def function_attrs(node: Any) -> Iterator[Any]:
         yield from value.list.func
 
 
-def callees(function: Any, library: Mapping[str, Any]) -> Iterator[str]:
+def callees(function: FunctionDef, library: Library) -> Iterator[str]:
     for node in function.node_def:
         if node.op in library:
             yield node.op
         yield from (attr.name for attr in function_attrs(node) if attr.name in library)
 
 
-def reachable(function: Any, library: Mapping[str, Any]) -> dict[str, Any]:
+def reachable(function: FunctionDef, library: Library) -> dict[str, FunctionDef]:
     """The library functions that `function` calls, directly or not."""
-    found: dict[str, Any] = {}
+    found: dict[str, FunctionDef] = {}
     pending = [function]
     while pending:
         for name in callees(pending.pop(), library):
@@ -98,7 +119,7 @@ def reachable(function: Any, library: Mapping[str, Any]) -> dict[str, Any]:
     return found
 
 
-def used_arguments(name: str, library: Mapping[str, Any]) -> set[int]:
+def used_arguments(name: str, library: Library) -> set[int]:
     """The positions of the arguments that a function reads, and does not just hand to one that ignores them."""
     function = library[name]
     read = set(function.ret.values())
@@ -112,7 +133,7 @@ def used_arguments(name: str, library: Mapping[str, Any]) -> set[int]:
     return {position for position, arg in enumerate(function.signature.input_arg) if arg.name in read}
 
 
-def all_nodes(concrete: Any) -> Iterator[Any]:
+def all_nodes(concrete: ConcreteFunction) -> Iterator[NodeDef]:
     """Every NodeDef of a traced function, those of nested functions too."""
     graph_def = concrete.graph.as_graph_def()
     yield from graph_def.node
@@ -120,15 +141,15 @@ def all_nodes(concrete: Any) -> Iterator[Any]:
         yield from function.node_def
 
 
-def python_ops(concrete: Any) -> list[str]:
+def python_ops(concrete: ConcreteFunction) -> list[str]:
     return [node.name for node in all_nodes(concrete) if node.op in PYTHON_OPS]
 
 
-def content_named(function: Any, library: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+def content_named(function: FunctionDef, library: Library) -> tuple[FunctionDef, dict[str, FunctionDef]]:
     """Renames a function and its callees after their content, since names are global to the process."""
-    done: dict[str, Any] = {}
+    done: dict[str, FunctionDef] = {}
 
-    def renamed(original: Any) -> Any:
+    def renamed(original: FunctionDef) -> FunctionDef:
         result = copy_of(original)
         for node in result.node_def:
             if node.op in library:

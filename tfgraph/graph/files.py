@@ -3,7 +3,6 @@
 import io
 import os
 from contextlib import suppress
-from typing import Any
 
 from google.protobuf import message, text_format
 
@@ -13,7 +12,7 @@ from tfgraph.graph import defs
 from tfgraph.private_tf import FunctionDef, FunctionDefLibrary
 
 
-def write(path: storage.PathLike, function: Any, library: Any) -> None:
+def write(path: storage.PathLike, function: FunctionDef, library: FunctionDefLibrary) -> None:
     name = os.fspath(path)
     if not name.lower().endswith((".pb", ".pbtxt")):
         raise SchemaError(f"Cannot tell the format from {quote(name)}. End it in .pb or .pbtxt.")
@@ -25,7 +24,7 @@ def write(path: storage.PathLike, function: Any, library: Any) -> None:
         storage.write_bytes(name, text_format.MessageToString(whole).encode())
 
 
-def read(path: storage.PathLike) -> tuple[Any, Any]:
+def read(path: storage.PathLike) -> tuple[FunctionDef, FunctionDefLibrary]:
     """The main function and its library. Other producers may write a bare FunctionDef, or any order."""
     data = storage.read_bytes(path)
     problems = []
@@ -49,7 +48,7 @@ def read(path: storage.PathLike) -> tuple[Any, Any]:
     )
 
 
-def _split(library: Any) -> tuple[Any, Any]:
+def _split(library: FunctionDefLibrary) -> tuple[FunctionDef, FunctionDefLibrary]:
     functions = defs.by_name(library.function)
     called = {name for function in library.function for name in defs.callees(function, functions)}
     index = next(

@@ -1,7 +1,7 @@
 """GraphFunction and FunctionBuilder. Each makes the other, so they share a module."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, MutableMapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -9,23 +9,32 @@ import tensorflow as tf
 from tfgraph import storage
 from tfgraph.errors import SchemaError, quote, quote_all, suggest
 from tfgraph.graph import defs, files
-from tfgraph.graph.attrs import to_attr
+from tfgraph.graph.attrs import AttrValue, to_attr
 from tfgraph.graph.check import check_function
 from tfgraph.graph.importer import import_function
-from tfgraph.graph.nodes import make_node
-from tfgraph.private_tf import FunctionDef, FunctionDefLibrary
+from tfgraph.graph.nodes import Input, make_node
+from tfgraph.private_tf import ArgDef, FunctionDef, FunctionDefLibrary
+from tfgraph.schema import DTypeLike
+from tfgraph.tensors import ConcreteFunction
 
 
-def _as_library(library: Any) -> Any:
+def _as_library(library: FunctionDefLibrary | Iterable[FunctionDef] | None) -> FunctionDefLibrary:
     if isinstance(library, FunctionDefLibrary):
         return defs.copy_of(library)
     return FunctionDefLibrary(function=list(library or ()))
 
 
 class GraphFunction:
-    """A checked FunctionDef that can be called eagerly, in `Dataset.map` and in a SavedModel."""
+    """A checked FunctionDef that can be called eagerly, in `Dataset.map` and in a SavedModel.
 
-    def __init__(self, function_def: Any, library: Any = None) -> None:
+    Args:
+        function_def: The function, from any producer. It is copied.
+        library: The functions that it calls, as a FunctionDefLibrary or as FunctionDefs.
+    """
+
+    def __init__(
+        self, function_def: FunctionDef, library: FunctionDefLibrary | Iterable[FunctionDef] | None = None
+    ) -> None:
         if not isinstance(function_def, FunctionDef):
             raise SchemaError(
                 f"GraphFunction needs a FunctionDef, not a {type(function_def).__name__}. "
@@ -39,19 +48,27 @@ class GraphFunction:
         functions = defs.by_name(self._library.function)
         check_function(self._function, functions)
         self._renamed = defs.content_named(self._function, functions)
-        self._imported: dict[str, Any] = {}
+        self._imported: dict[str, ConcreteFunction] = {}
 
     @property
-    def function_def(self) -> Any:
+    def function_def(self) -> FunctionDef:
         """A copy of the FunctionDef. To edit, use `to_builder`."""
         return defs.copy_of(self._function)
 
     @property
-    def library(self) -> Any:
+    def library(self) -> FunctionDefLibrary:
         """A copy of the FunctionDefLibrary with the functions that it calls."""
         return defs.copy_of(self._library)
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: tf.types.experimental.TensorLike) -> tf.Tensor | tuple[tf.Tensor, ...]:
+        """Runs the function.
+
+        Args:
+            *arguments: A dense tensor, or what converts to one, for each input in order.
+
+        Returns:
+            The only output, or else a tuple of the outputs in order.
+        """
         signature = self._function.signature
         if len(arguments) != len(signature.input_arg):
             raise SchemaError(
@@ -67,7 +84,7 @@ class GraphFunction:
         results = self._imported[str(shapes)](*tensors)[: len(signature.output_arg)]
         return results[0] if len(results) == 1 else tuple(results)
 
-    def _as_argument(self, arg: Any, value: Any) -> tf.Tensor:
+    def _as_argument(self, arg: ArgDef, value: object) -> tf.Tensor:
         dtype = tf.as_dtype(arg.type)
         try:
             tensor = tf.convert_to_tensor(value, dtype_hint=dtype)
@@ -82,17 +99,27 @@ class GraphFunction:
         return tensor
 
     def save(self, path: storage.PathLike) -> None:
-        """Writes the function and its library, in binary (`.pb`) or as text (`.pbtxt`)."""
+        """Writes the function and its library to one file.
+
+        Args:
+            path: Ends in `.pb` for binary, or in `.pbtxt` for text. A file there is replaced.
+        """
         files.write(path, self._function, self._library)
 
     @classmethod
     def load(cls, path: storage.PathLike) -> "GraphFunction":
+        """Reads and checks a function file.
+
+        Args:
+            path: A FunctionDefLibrary or a FunctionDef: text if the name ends in `.pbtxt`, else binary.
+        """
         try:
             return cls(*files.read(path))
         except SchemaError as error:
             raise SchemaError(f"{quote(path)}: {error}") from None
 
     def to_builder(self) -> "FunctionBuilder":
+        """A builder that starts from a copy of this function."""
         builder = FunctionBuilder(self._function.signature.name)
         builder.function_def, builder.library = self.function_def, self.library
         return builder
@@ -107,7 +134,14 @@ class GraphFunction:
 
 
 class FunctionBuilder:
-    """Builds or edits a FunctionDef. `function_def` and `library` are the live protos; `build` checks."""
+    """Builds or edits a FunctionDef.
+
+    `function_def` and `library` are the live protos, and `build` checks them. A reference is an
+    argument's name, `node:output_name:index`, or `^node` for a control input.
+
+    Args:
+        name: The function's name.
+    """
 
     def __init__(self, name: str) -> None:
         self.function_def = FunctionDef()
@@ -115,8 +149,16 @@ class FunctionBuilder:
         self.library = FunctionDefLibrary()
         self._dtypes: dict[str, int] = {}
 
-    def add_input(self, name: str, dtype: Any) -> str:
-        """Adds an argument and returns its reference."""
+    def add_input(self, name: str, dtype: DTypeLike) -> str:
+        """Adds an argument after the others.
+
+        Args:
+            name: A name that no argument or node has.
+            dtype: Its type, such as "int64" or `tf.string`.
+
+        Returns:
+            Its reference.
+        """
         self._claim(name)
         self.function_def.signature.input_arg.add(name=name, type=to_attr(dtype, "type").type)
         return name
@@ -124,15 +166,24 @@ class FunctionBuilder:
     def add_node(
         self,
         op: str,
-        inputs: Sequence[Any] = (),
+        inputs: Sequence[Input] = (),
         *,
         name: str | None = None,
         device: str = "",
-        **attrs: Any,
+        **attrs: object,
     ) -> Any:
-        """Adds a node and returns its reference: a tuple for several outputs, `^name` for none.
+        """Adds a node, and infers its type attrs from its inputs.
 
-        A list among `inputs` fills a list argument, and `^name` waits for a node.
+        Args:
+            op: A registered op such as "Mul", or a name from `add_function`.
+            inputs: A reference for each of the op's arguments. A list among them fills a list
+                argument, and `^name` waits for a node.
+            name: The node's name. The default is the op's name and a number.
+            device: Where the node must run, such as "/CPU:0". The default leaves that open.
+            **attrs: The op's attrs, as Python values or AttrValues. A GraphFunction fills a `func` attr.
+
+        Returns:
+            The output's reference, a tuple of them for several outputs, or `^name` for none.
         """
         name = self._unused(op) if name is None else name
         self._claim(name)
@@ -152,7 +203,14 @@ class FunctionBuilder:
         return references[0] if len(references) == 1 else references
 
     def add_function(self, function: GraphFunction) -> str:
-        """Puts a function in the library. The name that it returns serves as an op or a `func` attr."""
+        """Puts a function in the library.
+
+        Args:
+            function: It is added with all that it calls.
+
+        Returns:
+            A name that serves as an op or as a `func` attr.
+        """
         main, callees = function._renamed
         known = defs.by_name(self.library.function)
         self.library.function.extend(
@@ -161,7 +219,12 @@ class FunctionBuilder:
         return str(main.signature.name)
 
     def add_output(self, name: str, ref: str) -> None:
-        """Returns `ref` as `name`. An output of that name keeps its place and gets the new value."""
+        """Makes the function return a tensor.
+
+        Args:
+            name: The output's name. An output of that name keeps its place and gets the new value.
+            ref: A reference from `add_input` or `add_node`.
+        """
         dtype = self._dtype_of(ref, f"The output {quote(name)}")
         outputs = self.function_def.signature.output_arg
         arg = next((arg for arg in outputs if arg.name == name), None) or outputs.add(name=name)
@@ -169,34 +232,75 @@ class FunctionBuilder:
         self.function_def.ret[name] = ref
 
     def add_control_output(self, name: str, node: str) -> None:
-        """Makes `node` run on every call, although no output reads it."""
+        """Makes a node run on every call, although no output reads it.
+
+        Args:
+            name: The control output's name.
+            node: The node's name, or a reference to it.
+        """
         if name not in self.function_def.signature.control_output:
             self.function_def.signature.control_output.append(name)
         self.function_def.control_ret[name] = defs.producer(node)
 
-    def set_attr(self, key: str, value: Any) -> None:
-        """Sets an attr of the function. None removes it, here and in the other two setters."""
+    def set_attr(self, key: str, value: object) -> None:
+        """Sets an attr of the function.
+
+        Args:
+            key: The attr's name.
+            value: A Python value or an AttrValue. None removes the attr.
+        """
         _set(self.function_def.attr, key, value)
 
-    def set_arg_attr(self, name: str, key: str, value: Any) -> None:
+    def set_arg_attr(self, name: str, key: str, value: object) -> None:
+        """Sets an attr of an argument.
+
+        Args:
+            name: The argument's name.
+            key: The attr's name.
+            value: A Python value or an AttrValue. None removes the attr.
+        """
         index = _position(name, [arg.name for arg in self.function_def.signature.input_arg], "input")
         _set(self.function_def.arg_attr[index].attr, key, value)
 
-    def set_node_attr(self, name: str, key: str, value: Any) -> None:
+    def set_node_attr(self, name: str, key: str, value: object) -> None:
+        """Sets an attr of a node.
+
+        Args:
+            name: The node's name, or a reference to it.
+            key: The attr's name.
+            value: A Python value or an AttrValue. None removes the attr.
+        """
         node = self.function_def.node_def[self._node_position(name)]
         signature = defs.signature_of(node.op, defs.by_name(self.library.function))
         _set(node.attr, key, value, next((attr.type for attr in signature.attr if attr.name == key), None))
         self._dtypes.clear()
 
     def set_node_inputs(self, name: str, inputs: Iterable[str]) -> None:
+        """Replaces a node's inputs. Its attrs stay as they are.
+
+        Args:
+            name: The node's name, or a reference to it.
+            inputs: Every reference that it is to read or wait for, in one flat list.
+        """
         self.function_def.node_def[self._node_position(name)].input[:] = list(inputs)
 
     def remove_node(self, name: str) -> None:
-        """Removes a node. `build` reports what still reads it, so a new node may take its name first."""
+        """Removes a node.
+
+        `build` reports what still reads it, so a new node may take its name first.
+
+        Args:
+            name: The node's name, or a reference to it.
+        """
         del self.function_def.node_def[self._node_position(name)]
         self._dtypes.clear()
 
     def remove_input(self, name: str) -> None:
+        """Removes an argument, with its attrs.
+
+        Args:
+            name: The argument's name.
+        """
         function = self.function_def
         index = _position(name, [arg.name for arg in function.signature.input_arg], "input")
         del function.signature.input_arg[index]
@@ -212,16 +316,27 @@ class FunctionBuilder:
         self._dtypes.clear()
 
     def remove_output(self, name: str) -> None:
+        """Removes an output. The node behind it stays.
+
+        Args:
+            name: The output's name.
+        """
         outputs = self.function_def.signature.output_arg
         del outputs[_position(name, [arg.name for arg in outputs], "output")]
         self.function_def.ret.pop(name, None)
 
     def remove_control_output(self, name: str) -> None:
+        """Removes a control output. The node behind it stays.
+
+        Args:
+            name: The control output's name.
+        """
         outputs = self.function_def.signature.control_output
         del outputs[_position(name, list(outputs), "control output")]
         self.function_def.control_ret.pop(name, None)
 
     def build(self) -> GraphFunction:
+        """Checks the function and returns a copy of it, which later edits do not change."""
         return GraphFunction(self.function_def, self.library)
 
     def _node_position(self, name: str) -> int:
@@ -260,7 +375,7 @@ def _position(name: str, names: list[str], what: str) -> int:
     return names.index(name)
 
 
-def _set(attrs: Any, key: str, value: Any, kind: str | None = None) -> None:
+def _set(attrs: MutableMapping[str, AttrValue], key: str, value: object, kind: str | None = None) -> None:
     if value is None:
         attrs.pop(key, None)
     else:

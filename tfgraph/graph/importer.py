@@ -1,15 +1,17 @@
 """Turns a checked FunctionDef into something that TensorFlow can call."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import tensorflow as tf
 
 from tfgraph.errors import SchemaError, quote
 from tfgraph.graph import defs
+from tfgraph.graph.defs import GraphDef, Library, NodeDef
+from tfgraph.private_tf import FunctionDef
+from tfgraph.tensors import ConcreteFunction
 
 
-def declared_shapes(function: Any) -> list[tf.TensorShape]:
+def declared_shapes(function: FunctionDef) -> list[tf.TensorShape]:
     """The argument shapes that the function's producer recorded; unknown where it recorded none."""
     shapes = []
     for index in range(len(function.signature.input_arg)):
@@ -20,10 +22,10 @@ def declared_shapes(function: Any) -> list[tf.TensorShape]:
 
 
 def to_graph_def(
-    function: Any, library: Mapping[str, Any], shapes: Sequence[tf.TensorShape]
-) -> tuple[Any, list[str]]:
+    function: FunctionDef, library: Library, shapes: Sequence[tf.TensorShape]
+) -> tuple[GraphDef, list[str]]:
     """The function's body as a graph with placeholders, and the names of its result tensors."""
-    graph_def = tf.compat.v1.GraphDef()
+    graph_def = GraphDef()
     graph_def.versions.producer = tf.version.GRAPH_DEF_VERSION
     graph_def.library.function.extend(defs.reachable(function, library).values())
     tensors = {}
@@ -43,7 +45,9 @@ def to_graph_def(
     return graph_def, [tensors[function.ret[arg.name]] for arg in function.signature.output_arg]
 
 
-def import_function(function: Any, library: Mapping[str, Any], shapes: Sequence[tf.TensorShape]) -> Any:
+def import_function(
+    function: FunctionDef, library: Library, shapes: Sequence[tf.TensorShape]
+) -> ConcreteFunction:
     """A concrete function with the given argument shapes. It returns a list."""
     graph_def, results = to_graph_def(function, library, shapes)
     for node in graph_def.node:
@@ -51,8 +55,8 @@ def import_function(function: Any, library: Mapping[str, Any], shapes: Sequence[
     effects = sorted(
         {*function.control_ret.values(), *(node.name for node in function.node_def if node.op == "Assert")}
     )
-    feeds: list[Any] = []
-    fetches: list[Any] = []
+    feeds: list[tf.Tensor] = []
+    fetches: list[tf.Tensor | tf.Operation] = []
 
     def load() -> None:
         tf.graph_util.import_graph_def(graph_def, name="")
@@ -73,7 +77,7 @@ def import_function(function: Any, library: Mapping[str, Any], shapes: Sequence[
         ) from None
 
 
-def _record_result_shapes(node: Any, library: Mapping[str, Any]) -> None:
+def _record_result_shapes(node: NodeDef, library: Library) -> None:
     """Shape inference stops at a call, so work out the callee's result shapes and note them."""
     name = node.attr["f"].func.name if node.op in defs.CALL_OPS else node.op
     if name in library and "_output_shapes" not in node.attr:

@@ -1,31 +1,36 @@
 """Makes a NodeDef from an op, its inputs and Python attrs, and infers the type attrs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TypeAlias
 
 import tensorflow as tf
 
 from tfgraph.errors import SchemaError, quote, quote_all, suggest
 from tfgraph.graph import defs
 from tfgraph.graph.attrs import to_attr
+from tfgraph.graph.defs import Library, NodeDef
+from tfgraph.private_tf import OpDef
+
+# A reference, or several for an argument that is a list.
+Input: TypeAlias = str | Sequence[str]
 
 
 def make_node(
     name: str,
     op: str,
-    inputs: Sequence[Any],
-    attrs: Mapping[str, Any],
-    library: Mapping[str, Any],
+    inputs: Sequence[Input],
+    attrs: Mapping[str, object],
+    library: Library,
     dtype_of: Callable[[str, str], int],
-) -> Any:
+) -> NodeDef:
     who = f"Node {quote(name)}"
-    signature = defs.signature_of(op, library)
-    if signature is None:
+    if not defs.is_known(op, library):
         raise SchemaError(f"{who} uses the unknown op {quote(op)}. {suggest(op, dir(tf.raw_ops))}")
-    listed = [inputs] if isinstance(inputs, str) else list(inputs)
+    signature = defs.signature_of(op, library)
+    listed: list[Input] = [inputs] if isinstance(inputs, str) else list(inputs)
     waits = [each for each in listed if isinstance(each, str) and each.startswith("^")]
     groups = _group([each for each in listed if each not in waits], signature, who)
-    node = tf.compat.v1.NodeDef(name=name, op=op)
+    node = NodeDef(name=name, op=op)
     for arg, group in zip(signature.input_arg, groups, strict=True):
         dtypes = [dtype_of(reference, who) for reference in group]
         node.input.extend(group)
@@ -53,16 +58,19 @@ def make_node(
     return node
 
 
-def _group(data: list[Any], signature: Any, who: str) -> list[list[str]]:
+def _group(data: list[Input], signature: OpDef, who: str) -> list[list[str]]:
     """One list of references for each argument. An op's only list argument may be given flat."""
     args = signature.input_arg
     lists = [index for index, arg in enumerate(args) if arg.number_attr or arg.type_list_attr]
-    if len(lists) == 1 and len(data) >= len(args) - 1 and all(isinstance(each, str) for each in data):
+    flat = [each for each in data if isinstance(each, str)]
+    if len(lists) == 1 and len(flat) == len(data) >= len(args) - 1:
         start, stop = lists[0], lists[0] + len(data) - len(args) + 1
-        data = [*data[:start], data[start:stop], *data[stop:]]
+        data = [*flat[:start], flat[start:stop], *flat[stop:]]
     if len(data) != len(args):
         raise SchemaError(
             f"{who} has {len(data)} inputs, but {signature.name} takes {len(args)}: "
             f"{quote_all(arg.name for arg in args)}. Give it those."
         )
-    return [list(each) if isinstance(each, list | tuple) else [each] for each in data]
+    return [
+        [each] if isinstance(each, str) or not isinstance(each, Sequence) else list(each) for each in data
+    ]

@@ -2,23 +2,23 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import tensorflow as tf
 
 from tfgraph.graph import defs
 from tfgraph.graph.function import FunctionBuilder, GraphFunction
+from tfgraph.tensors import ConcreteFunction
 
 # AutoGraph only slows the tracing of tfgraph's own code.
 plain = tf.autograph.experimental.do_not_convert
 
 
-def uses_resources(concrete: Any) -> bool:
+def uses_resources(concrete: ConcreteFunction) -> bool:
     """Whether it reads a table or a variable."""
     return any(capture.dtype == tf.resource for capture in concrete.captured_inputs)
 
 
-def to_graph_function(concrete: Any, name: str, outputs: Sequence[str] = ()) -> GraphFunction:
+def to_graph_function(concrete: ConcreteFunction, name: str, outputs: Sequence[str] = ()) -> GraphFunction:
     """Captured tensors become constants, and the name ends in a hash of the content."""
     builder = FunctionBuilder(name)
     function = builder.function_def = defs.copy_of(concrete.function_def)

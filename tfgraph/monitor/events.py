@@ -3,13 +3,12 @@
 import os
 import posixpath
 from collections.abc import Mapping
-from typing import Any
 
 import tensorflow as tf
 
 from tfgraph import storage
 from tfgraph.errors import printable
-from tfgraph.monitor.histogram import HistogramBuilder
+from tfgraph.monitor.histogram import HistogramBuilder, HistogramProto
 
 
 class EventWriter:
@@ -43,7 +42,7 @@ class EventWriter:
                 tf.summary.experimental.write_raw_pb(summary.SerializeToString(), step=step)
             self._writer.flush()
 
-    def write_graph(self, graph_def: Any) -> None:
+    def write_graph(self, graph_def: tf.compat.v1.GraphDef) -> None:
         with self._writer.as_default():
             tf.summary.graph(graph_def)
 
@@ -51,7 +50,7 @@ class EventWriter:
         self._writer.close()
 
 
-def _for_display(builder: HistogramBuilder) -> Any:
+def _for_display(builder: HistogramBuilder) -> HistogramProto:
     """Drops the empty buckets at both ends, which TensorBoard's two loaders draw differently."""
     proto = builder.build()
     for end in (-1, 0):

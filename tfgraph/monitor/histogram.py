@@ -1,19 +1,28 @@
 """TensorFlow's histogram rules in NumPy."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 import numpy as np
+import numpy.typing as npt
 import tensorflow as tf
 
 from tfgraph.buckets import DBL_MAX, bucket_limits
 from tfgraph.errors import DataError, SchemaError
+from tfgraph.tensors import AnyTensor
 
-HistogramProto = tf.compat.v1.HistogramProto
+HistogramProto: TypeAlias = tf.compat.v1.HistogramProto
 
 
 class HistogramBuilder:
-    """Counts values into [left, right) buckets. NaN and infinity are counted apart, in `non_finite`."""
+    """Counts values into [left, right) buckets.
+
+    `min` and `max` are the extremes seen. NaN and infinity are counted apart, in `non_finite`.
+
+    Args:
+        limits: The right edges of the buckets, increasing. A last bucket takes what lies beyond them.
+            The default is TensorFlow's edges, which grow by 10% each.
+    """
 
     def __init__(self, limits: Iterable[float] | None = None) -> None:
         self.limits = bucket_limits(limits)
@@ -26,18 +35,28 @@ class HistogramBuilder:
 
     @property
     def count(self) -> int:
+        """How many finite values were added."""
         return int(self._count)
 
     @property
     def mean(self) -> float:
+        """The mean of the finite values, or 0 if there are none."""
         return self._sum / self._count if self._count else 0.0
 
     @property
     def stddev(self) -> float:
+        """The population standard deviation of the finite values, or 0 if there are none."""
         return float(np.sqrt(self._deviations / self._count)) if self.min < self.max else 0.0
 
-    def add(self, values: Any) -> Self:
-        """Counts a number or an array of any shape."""
+    def add(self, values: npt.ArrayLike | AnyTensor) -> Self:
+        """Counts values.
+
+        Args:
+            values: A number, or an array, tensor or ragged tensor of any shape.
+
+        Returns:
+            This builder.
+        """
         array = np.asarray(getattr(values, "flat_values", values)).ravel()
         if array.dtype.kind in "SUc" or (array.dtype == object and array.size):
             raise SchemaError(f"A histogram counts real numbers, not {array.dtype} values.")
@@ -72,7 +91,7 @@ class HistogramBuilder:
 
     def _absorb(
         self,
-        counts: Any,
+        counts: np.ndarray,
         total: float,
         squares: float,
         low: float,
@@ -96,7 +115,14 @@ class HistogramBuilder:
         self.min, self.max = min(self.min, float(low)), max(self.max, float(high))
 
     def merge(self, other: "HistogramBuilder") -> Self:
-        """Adds the counts of another builder with the same buckets."""
+        """Adds the counts of another builder.
+
+        Args:
+            other: A builder with the same buckets. It does not change.
+
+        Returns:
+            This builder.
+        """
         counts = other._counts_in(self.limits)
         if counts is None:
             # This one came from a proto, which collapses its empty buckets.
@@ -120,7 +146,13 @@ class HistogramBuilder:
         return counts
 
     def percentile(self, p: float) -> float:
-        """Interpolates within the bucket, whose edges are clamped to the values seen. 0 when empty."""
+        """Estimates a percentile, or gives 0 if there are no values.
+
+        It interpolates within the bucket, whose edges are clamped to the values seen.
+
+        Args:
+            p: From 0 to 100.
+        """
         if not 0 <= p <= 100:
             raise SchemaError(f"A percentile is between 0 and 100, not {p!r}.")
         if not self._count:
@@ -135,7 +167,7 @@ class HistogramBuilder:
         share = 1 - (running[place] - target) / self.counts[bucket]
         return float(np.clip(left * (1 - share) + right * share, left, right))
 
-    def build(self) -> Any:
+    def build(self) -> HistogramProto:
         """A HistogramProto, with each run of empty buckets written as one."""
         filled = self.counts > 0
         kept = filled | np.append(filled[1:], True)
@@ -150,7 +182,12 @@ class HistogramBuilder:
         )
 
     @classmethod
-    def from_proto(cls, proto: Any) -> Self:
+    def from_proto(cls, proto: HistogramProto) -> Self:
+        """A builder that starts from a histogram's counts.
+
+        Args:
+            proto: A HistogramProto, from `build` or from any other producer.
+        """
         limits, counts = np.array(proto.bucket_limit), np.array(proto.bucket)
         if len(limits) != len(counts) or not len(limits):
             raise DataError(

@@ -25,20 +25,39 @@ _NOISE_FACTOR = math.sqrt(-math.log(_FALSE_ALARM / 2) / 2)
 
 @dataclass(frozen=True)
 class Change:
+    """One way in which a feature differs.
+
+    Args:
+        key: The feature.
+        kind: "added", "removed", "type", "presence", "lengths", "step lengths", "values", "bytes"
+            or "non-finite".
+        distance: How large the change is, from 0 to 1.
+        alarm: Whether it counts as drift.
+        detail: What changed, in words.
+    """
+
     key: str
-    kind: str  # "added", "removed", "type", "presence", "lengths", "step lengths", "values", "bytes" or "non-finite".
-    distance: float  # From 0 to 1.
+    kind: str
+    distance: float
     alarm: bool
     detail: str
 
 
 @dataclass(frozen=True)
 class Comparison:
-    changes: list[Change]  # Worst first.
+    """What `compare` found.
+
+    Args:
+        changes: Every difference, worst first.
+        threshold: The distance above which a change could raise an alarm.
+    """
+
+    changes: list[Change]
     threshold: float
 
     @property
     def drifted(self) -> bool:
+        """Whether any change raised an alarm."""
         return any(change.alarm for change in self.changes)
 
 
@@ -63,9 +82,17 @@ def _as_profile(given: Profile | Source | Files) -> Profile:
 def compare(
     a: Profile | Source | Files, b: Profile | Source | Files, *, threshold: float = THRESHOLD
 ) -> Comparison:
-    """Each side is a profile, a saved profile, a Source or files.
+    """Finds how two sets of records differ.
 
     A change raises an alarm if its distance is above both `threshold` and the sampling noise.
+
+    Args:
+        a: The earlier side: a profile, a saved profile's path, a Source, or files as `read` takes them.
+        b: The later side, in any of those forms.
+        threshold: The distance, from 0 to 1, that counts as drift.
+
+    Returns:
+        A result with `.drifted` and `.changes`.
     """
     if not 0 <= threshold <= 1:
         raise SchemaError(f"The threshold is a distance from 0 to 1, not {threshold}.")

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,14 +21,20 @@ PERCENTILES = (1, 50, 95, 99)
 
 @dataclass
 class FeatureProfile:
+    """What one pass saw of one feature.
+
+    Args:
+        dtype: The stored type's name.
+        lengths: How many records had each length: a count of values, or for a feature list, of steps.
+        step_lengths: For a feature list, how many steps had each count of values.
+        values: The numbers; for strings, their sizes in bytes.
+        hashes: For strings, how many fell into each hash bucket.
+    """
+
     dtype: str
-    # How many records had each length: a count of values, or for a feature list, of steps.
     lengths: Counter[int] = field(default_factory=Counter)
-    # For a feature list: how many steps had each count of values.
     step_lengths: Counter[int] | None = None
-    # The numbers; for strings, their sizes in bytes.
     values: HistogramBuilder = field(default_factory=HistogramBuilder)
-    # For strings: how many fell into each hash bucket.
     hashes: list[int] | None = None
 
     @property
@@ -37,6 +43,7 @@ class FeatureProfile:
         return self.lengths.total() - self.lengths[0]
 
     def to_dict(self) -> dict[str, Any]:
+        """The feature as JSON values, with percentiles and moments worked out."""
         proto, values = self.values.build(), self.values
         return {
             "dtype": self.dtype,
@@ -58,6 +65,11 @@ class FeatureProfile:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "FeatureProfile":
+        """The reverse of `to_dict`.
+
+        Args:
+            stored: What `to_dict` gave.
+        """
         fields = ("num", "min", "max", "sum", "sum_squares", "bucket_limit", "bucket")
         values = HistogramBuilder.from_proto(
             HistogramProto(**{name: stored["values"][name] for name in fields})
@@ -73,19 +85,31 @@ class FeatureProfile:
         return cls(str(stored["dtype"]), _counter(stored["lengths"]), steps, values, hashes)
 
 
-def _counter(pairs: Any) -> Counter[int]:
+def _counter(pairs: Iterable[tuple[int, int]]) -> Counter[int]:
     return Counter({int(length): int(count) for length, count in pairs})
 
 
 @dataclass
 class Profile:
-    """What one pass saw of each feature. `tg.profile` makes one."""
+    """What one pass saw of each feature. `tg.profile` makes one.
+
+    Args:
+        records: How many records were read.
+        features: The statistics of each key.
+    """
 
     records: int
     features: dict[str, FeatureProfile]
 
     def advice(self, buckets: int = 4) -> dict[str, list[Advice]]:
-        """For each feature whose length varies: steps to paste, with the padding that they waste."""
+        """Steps to paste, with the padding that they waste.
+
+        Args:
+            buckets: The most widths in the advice that uses `Buckets`.
+
+        Returns:
+            The choices for each feature whose length varies.
+        """
         found = {}
         for key, feature in self.features.items():
             if len(+feature.lengths) > 1 and max(feature.lengths) > 1:
@@ -95,14 +119,25 @@ class Profile:
         return found
 
     def to_dict(self) -> dict[str, Any]:
+        """The profile as JSON values, as `save` writes it."""
         features = {key: feature.to_dict() for key, feature in self.features.items()}
         return {"format": FORMAT, "version": VERSION, "records": self.records, "features": features}
 
     def save(self, path: storage.PathLike) -> None:
+        """Writes the profile as JSON.
+
+        Args:
+            path: The file to write. One that is there is replaced.
+        """
         storage.write_bytes(path, json.dumps(self.to_dict()).encode() + b"\n")
 
     @classmethod
     def load(cls, path: storage.PathLike) -> "Profile":
+        """Reads a saved profile.
+
+        Args:
+            path: A file from `save` or from `tfgraph profile --out`.
+        """
         data = storage.read_bytes(path)
         try:
             stored = json.loads(data)
@@ -121,7 +156,11 @@ class Profile:
         )
 
     def write_summaries(self, logdir: storage.PathLike) -> None:
-        """Writes the histograms for TensorBoard, at step 0."""
+        """Writes the histograms for TensorBoard, at step 0.
+
+        Args:
+            logdir: The folder for the event file. It is made if need be.
+        """
         histograms, scalars = {}, {}
         for key, feature in self.features.items():
             lengths = histograms[f"{key}/lengths"] = HistogramBuilder()

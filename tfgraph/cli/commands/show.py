@@ -1,6 +1,5 @@
 import argparse
 import posixpath
-from typing import Any
 
 import tensorflow as tf
 from google.protobuf.message import DecodeError
@@ -12,6 +11,7 @@ from tfgraph.graph import defs
 from tfgraph.graph.function import GraphFunction
 from tfgraph.graph.importer import declared_shapes, to_graph_def
 from tfgraph.monitor.events import EventWriter
+from tfgraph.private_tf import FunctionDef
 
 _MODEL_FILE = "saved_model.pb"
 
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
         display.tensorboard_hint(args.logdir)
 
 
-def _show_function(path: str) -> tuple[Any, dict[str, Any]]:
+def _show_function(path: str) -> tuple[FunctionDef, defs.Library]:
     loaded = GraphFunction.load(path)
     signature = loaded.function_def.signature
     display.say(f"Function {signature.name}\n")
@@ -43,7 +43,7 @@ def _show_function(path: str) -> tuple[Any, dict[str, Any]]:
     return loaded.function_def, defs.by_name(loaded.library.function)
 
 
-def load_export(path: str) -> Any:
+def load_export(path: str) -> tf.compat.v1.MetaGraphDef:
     """A SavedModel's first MetaGraphDef."""
     file = path if posixpath.basename(path) == _MODEL_FILE else posixpath.join(path, _MODEL_FILE)
     try:
@@ -52,7 +52,7 @@ def load_export(path: str) -> Any:
         raise DataError(f"{quote(file)} is not a whole SavedModel. Export it again.") from None
 
 
-def show_signatures(meta_graph: Any) -> None:
+def show_signatures(meta_graph: tf.compat.v1.MetaGraphDef) -> None:
     for name, signature in sorted(meta_graph.signature_def.items(), reverse=True):
         if not name.startswith("__"):
             display.heading(f"Signature {name}")
@@ -64,7 +64,7 @@ def show_signatures(meta_graph: Any) -> None:
             display.table(["", "Name", "Type", "Shape"], rows)
 
 
-def _show_export(path: str) -> tuple[Any, dict[str, Any]]:
+def _show_export(path: str) -> tuple[FunctionDef, defs.Library]:
     """Returns the function behind the default signature, without the wrappers that only call it."""
     meta_graph = load_export(path)
     show_signatures(meta_graph)
