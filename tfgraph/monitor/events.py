@@ -1,7 +1,5 @@
 """Writes summaries where TensorBoard finds them, without needing TensorBoard."""
 
-import os
-import posixpath
 from collections.abc import Mapping
 
 import tensorflow as tf
@@ -13,7 +11,7 @@ from tfgraph.monitor.histogram import HistogramBuilder, HistogramProto
 
 class EventWriter:
     def __init__(self, logdir: storage.PathLike) -> None:
-        self.logdir = os.fspath(logdir)
+        self.logdir = storage.resolve(logdir)
         try:
             tf.io.gfile.makedirs(self.logdir)
             with tf.init_scope():
@@ -24,7 +22,7 @@ class EventWriter:
     @classmethod
     def check(cls, logdir: storage.PathLike) -> None:
         """Fails now if a later write would."""
-        probe = storage.hidden_sibling(posixpath.join(os.fspath(logdir), "probe"))
+        probe = storage.hidden_sibling(storage.join(storage.resolve(logdir), "probe"))
         storage.write_bytes(probe, b"")
         storage.remove(probe)
 

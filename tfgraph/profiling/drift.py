@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tfgraph import storage
 from tfgraph.errors import DataError, SchemaError
 from tfgraph.monitor.histogram import HistogramBuilder
 from tfgraph.profiling.scan import profile
@@ -66,9 +67,9 @@ def is_saved_profile(path: object) -> bool:
     if not isinstance(path, str | os.PathLike):
         return False
     try:
-        with opened(os.fspath(path)) as file:
+        with opened(storage.resolve(path)) as file:
             start = file.read(64).translate(None, b"\0\xef\xbb\xbf\xfe\xff").lstrip()
-        return start.startswith(b"{") and not sniff(os.fspath(path)).container
+        return start.startswith(b"{") and not sniff(storage.resolve(path)).container
     except READ_ERRORS:
         return False
 
