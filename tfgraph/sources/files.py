@@ -2,9 +2,11 @@
 
 import fnmatch
 import os
-import posixpath
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -16,15 +18,32 @@ Files = storage.PathLike | Iterable[storage.PathLike]
 
 _SIDECAR = re.compile(
     r"_.*|(readme|licen[sc]e|notice|changelog|thumbs|desktop|.*sums)(\..*)?"
-    r"|.*\.(crc|json|jsonl|md|txt|ya?ml|idx|index|tfindex|md5|sha\d+|log|lock|csv|pbtxt|parquet)",
+    r"|.*\.(crc|json|jsonl|md|txt|ya?ml|idx|index|tfindex|md5|sha\d+|log|lock|csv|pbtxt|parquet|spec)",
     re.IGNORECASE,
 )
+# A shard's name and one more extension, which is not that of a compression.
+_NAMED_AFTER = re.compile(
+    r"(.*\.(?:tfrecords?|tar)(?:\.gz|\.zz)?)\.(?!(?:gz|gzip|zz|zlib|z|xz|lz|lzma|zstd?|zip|br|snappy)$)[a-z]+",
+    re.IGNORECASE,
+)
+_PASSED_OVER = ("_temporary", "_logs", "__MACOSX", "__pycache__", "lost+found")
+_SHARD = re.compile(r"(?P<stem>(?:.*[-_.])?)(?P<index>[0-9]+)-of-(?P<count>[0-9]+)(?P<suffix>(?:\..*)?)")
+
+# A name may claim any number of shards, so the list of absent ones ends here.
+MOST_MISSING = 10_000
+
+# A look-up on a remote file system is a round trip, so this many wait side by side.
+_LOOKUPS = 32
 
 
 class Found(NamedTuple):
     path: str
     # It came from a folder or a glob, under a name that markers and notes have. Its bytes decide.
     maybe_sidecar: bool = False
+
+
+class _Listed(Found):
+    """A file that a folder or a glob turned up, and that nobody named."""
 
 
 def expand(files: Files) -> list[Found]:
@@ -55,14 +74,15 @@ def _expand(pattern: str) -> list[Found]:
     if pattern and tf.io.gfile.exists(pattern):
         return [Found(pattern)]
     if names := _alternatives(pattern):
-        return [each for name in names for each in _expand(name)]
-    found = []
-    for path in _glob(pattern):
-        sidecar = bool(_SIDECAR.fullmatch(posixpath.basename(path)))
-        found += _walk(path) if tf.io.gfile.isdir(path) else [Found(path, sidecar)]
+        return [
+            each
+            for name, is_file in _look_up(_is_file, names)
+            for each in ([Found(name)] if is_file else _expand(name))
+        ]
+    found = _files_among(_glob(pattern))
     if not found:
-        folder, name = posixpath.split(pattern)
-        near = _names(folder) if tf.io.gfile.isdir(folder or ".") else []
+        folder, name = storage.split(pattern)
+        near = storage.names_in(folder) if tf.io.gfile.isdir(folder or ".") else []
         hint = suggest(name, near) if near else "Check the path."
         raise DataError(f"No file matches {quote(pattern)}. {hint}")
     return found
@@ -75,40 +95,95 @@ def _alternatives(pattern: str) -> list[str]:
         return [f"{before}{number:0{width}}{after}" for number in range(int(first), int(last) + 1)]
     if match := re.fullmatch(r"(.*?)\{([^{}]*,[^{}]*)\}(.*)", pattern):
         return [match[1] + choice + match[3] for choice in match[2].split(",")]
-    if match := re.fullmatch(r"(.*)@(\d+)(\.[^/]*)?", pattern):
+    if match := re.fullmatch(r"(.*)@(\d+)(\.[^/\\]*)?", pattern):
         count = int(match[2])
         return [f"{match[1]}-{number:05}-of-{count:05}{match[3] or ''}" for number in range(count)]
     return []
 
 
-def _names(folder: str) -> list[str]:
-    return sorted(name.rstrip("/") for name in tf.io.gfile.listdir(folder or "."))
+def _is_file(path: str) -> bool:
+    return bool(not tf.io.gfile.isdir(path) and tf.io.gfile.exists(path))
+
+
+def _look_up(question: Callable[[str], bool], paths: Iterable[str]) -> Iterator[tuple[str, bool]]:
+    """Each path with its answer, in order. It asks in rounds, so a caller that fails early fails soon."""
+    pending = iter(paths)
+    with ThreadPoolExecutor(_LOOKUPS) as pool:
+        while some := list(islice(pending, 8 * _LOOKUPS)):
+            yield from zip(some, list(pool.map(question, some)), strict=True)
+
+
+def _files_among(paths: list[str], passed_over: tuple[str, ...] = ()) -> list[Found]:
+    """The files, and those under the folders."""
+    found: list[Found] = []
+    listed = set(paths)
+    for path, is_folder in _look_up(tf.io.gfile.isdir, paths):
+        name = storage.split(path)[1]
+        if not is_folder:
+            shard = _NAMED_AFTER.fullmatch(path)
+            found.append(_Listed(path, bool(_SIDECAR.fullmatch(name) or (shard and shard[1] in listed))))
+        elif name not in passed_over:
+            found += _walk(path)
+    return found
 
 
 def _walk(folder: str) -> list[Found]:
-    found = []
-    for name in _names(folder):
-        path = posixpath.join(folder, name)
-        if name.startswith("."):
-            continue
-        if not tf.io.gfile.isdir(path):
-            found.append(Found(path, bool(_SIDECAR.fullmatch(name))))
-        elif name not in ("_temporary", "_logs", "__MACOSX", "__pycache__"):
-            found += _walk(path)
-    return found
+    paths = [storage.join(folder, name) for name in storage.names_in(folder) if not name.startswith(".")]
+    return _files_among(paths, _PASSED_OVER)
 
 
 def _glob(pattern: str) -> list[str]:
     """Unlike `tf.io.gfile.glob`, it takes a folder that exists as it is, brackets and all."""
     if not pattern or tf.io.gfile.exists(pattern):
         return [pattern]
-    parent, name = posixpath.split(pattern.rstrip("/"))
+    parent, name = storage.split(pattern)
     if not re.search(r"[*?\[]", pattern) or parent == pattern:
         return []
     return [
-        posixpath.join(folder, each)
-        for folder in _glob(parent)
-        if tf.io.gfile.isdir(folder or ".")
-        for each in _names(folder)
+        storage.join(folder, each)
+        for folder, is_folder in _look_up(lambda path: tf.io.gfile.isdir(path or "."), _glob(parent))
+        if is_folder
+        for each in storage.names_in(folder)
         if fnmatch.fnmatchcase(each, name) and (name.startswith(".") or not each.startswith("."))
     ]
+
+
+def missing_shards(found: Iterable[Found]) -> list[str]:
+    """The paths that names like `x-00002-of-00016` promise and that do not exist, up to `MOST_MISSING`.
+
+    Only files from a folder or a glob make a promise. Pass the results of `expand` as they are.
+    """
+    sets: dict[tuple[str, ...], dict[str, re.Match[str]]] = defaultdict(dict)
+    for each in found:
+        folder, name = storage.split(each.path)
+        if isinstance(each, _Listed) and (shard := _SHARD.fullmatch(name)) and not each.maybe_sidecar:
+            sets[_set_of(shard)].setdefault(folder, shard)
+    # A glob may leave shards out on purpose, so what counts is all that their folder holds.
+    held: dict[tuple[tuple[str, ...], str], set[int]] = defaultdict(set)
+    for folder in {folder for folders in sets.values() for folder in folders}:
+        for shard in filter(None, map(_SHARD.fullmatch, storage.names_in(folder))):
+            held[_set_of(shard), folder].add(int(shard["index"]))
+    missing: list[str] = []
+    for key, folders in sets.items():
+        together = [index for folder in folders for index in held[key, folder]]
+        # One set may be spread over folders, as when each worker writes to its own.
+        if len(folders) > 1 and len(set(together)) == len(together) == int(key[1]):
+            continue
+        for folder, shard in folders.items():
+            names = islice(_absent(shard, held[key, folder]), MOST_MISSING - len(missing))
+            missing += [storage.join(folder, name) for name in names]
+    return missing
+
+
+def _set_of(shard: re.Match[str]) -> tuple[str, ...]:
+    """What the names of one set have in common. A source may mix compressions."""
+    return shard["stem"], shard["count"], re.sub(r"\.(gz|zz)$", "", shard["suffix"])
+
+
+def _absent(shard: re.Match[str], held: set[int]) -> Iterator[str]:
+    count = int(shard["count"])
+    # Some writers count from 1.
+    first = int(count in held and 0 not in held)
+    for index in range(first, first + count):
+        if index not in held:
+            yield f"{shard['stem']}{index:0{len(shard['index'])}}-of-{shard['count']}{shard['suffix']}"
