@@ -101,3 +101,19 @@ def test_saved_profiles(tmp_path):
         (tmp_path / "p").write_text(broken)
         with pytest.raises(tg.DataError, match=message):
             tg.Profile.load(tmp_path / "p")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"a":' * 100_000 + "1" + "}" * 100_000,
+        '{"version": 1, "format": ' + "[" * 500 + "]" * 500 + "}",
+        '{"format": "tfgraph-profile", "version": 1, "features": {}, "records": Infinity}',
+    ],
+    ids=["deep", "deep format", "infinite"],
+)
+def test_an_absurd_profile_is_a_short_error(tmp_path, text):
+    (tmp_path / "p").write_text(text)
+    with pytest.raises(tg.DataError, match="not a whole") as caught:
+        tg.Profile.load(tmp_path / "p")
+    assert len(str(caught.value)) < 500

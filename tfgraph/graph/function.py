@@ -5,9 +5,10 @@ from collections.abc import Iterable, MutableMapping, Sequence
 from typing import Any
 
 import tensorflow as tf
+from google.protobuf.message import DecodeError, EncodeError
 
 from tfgraph import storage
-from tfgraph.errors import SchemaError, quote, quote_all, suggest
+from tfgraph.errors import DataError, SchemaError, quote, quote_all, suggest
 from tfgraph.graph import defs, files
 from tfgraph.graph.attrs import AttrValue, to_attr
 from tfgraph.graph.check import check_function
@@ -117,6 +118,11 @@ class GraphFunction:
             return cls(*files.read(path))
         except SchemaError as error:
             raise SchemaError(f"{quote(path)}: {error}") from None
+        except (RecursionError, DecodeError, EncodeError):
+            # Text can nest deeper than protobuf will copy, so the fault may show only after parsing.
+            raise DataError(
+                f"{quote(path)} nests its attrs or calls too deeply to be read. Write it again with fewer levels."
+            ) from None
 
     def to_builder(self) -> "FunctionBuilder":
         """A builder that starts from a copy of this function."""

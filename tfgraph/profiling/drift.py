@@ -107,11 +107,8 @@ def compare(
         for kind, distance, noise, detail in _differences(key, first, second):
             structural = kind in ("added", "removed", "type")
             if distance:
-                changes.append(
-                    Change(
-                        key, kind, distance, distance > noise and (structural or distance > threshold), detail
-                    )
-                )
+                alarm = bool(distance > noise and (structural or distance > threshold))
+                changes.append(Change(key, kind, float(distance), alarm, detail))
     return Comparison(sorted(changes, key=lambda change: (not change.alarm, -change.distance)), threshold)
 
 
@@ -159,7 +156,7 @@ def _differences(key: str, first: Profile, second: Profile) -> Iterator[tuple[st
     if a.hashes and b.hashes:
         p, q = (np.array(each) / sum(each) for each in (a.hashes, b.hashes))
         # Each bucket adds its own expected gap.
-        expected = spread * np.sqrt((p + q) / 2).sum() / math.sqrt(2 * math.pi)
+        expected = spread * float(np.sqrt((p + q) / 2).sum()) / math.sqrt(2 * math.pi)
         yield "values", float(np.abs(p - q).sum() / 2), noise + expected, "the mix of strings"
 
 

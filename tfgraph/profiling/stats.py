@@ -142,13 +142,15 @@ class Profile:
         try:
             stored = json.loads(data)
             kind, version = stored["format"], stored["version"]
+            if not isinstance(kind, str) or not isinstance(version, int | float | str):
+                raise TypeError("it names no format and version")
             if (kind, version) == (FORMAT, VERSION):
                 features = {key: FeatureProfile.from_dict(each) for key, each in stored["features"].items()}
                 return cls(int(stored["records"]), features)
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             raise DataError(
-                f"{quote(path)} is not a whole tfgraph profile ({type(error).__name__}: {storage.reason(error)}). "
-                "Write it again with tfgraph profile --out."
+                f"{quote(path)} is not a whole tfgraph profile ({type(error).__name__}: "
+                f"{storage.reason(error)[:300]}). Write it again with tfgraph profile --out."
             ) from None
         raise DataError(
             f"{quote(path)} has the format {quote(kind)}, version {quote(version)}, but this release reads "
