@@ -1,10 +1,13 @@
 import json
 import os
+import subprocess
+import sys
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from tests.support import ROOT, example, rows, run_python, write, write_tar
+import tfgraph as tg
+from tests.support import INTS, ROOT, example, rows, run_python, write, write_tar
 from tests.test_damage import forge
 from tfgraph.cli.main import main
 
@@ -112,3 +115,115 @@ def test_convert(cli):
     assert "cls" not in cli("inspect out")
     assert "--overwrite" in cli("convert shard out", 2)
     assert "Did you mean `cls`" in cli("convert shard out --overwrite --select clss", 2)
+
+
+def test_an_export_shows_its_nodes_on_request(cli):
+    cli("export pipeline.py data model")
+    short, full = cli("show model"), cli("show model --nodes")
+    assert "serving_default" in short and "ParseExampleV2(1)" in short and len(short.splitlines()) < 40
+    assert "Nodes of" not in short and "Nodes of" in full
+    assert "Nodes of" in cli(f"show {ROOT / 'saved_models/pad.pb'}")
+
+
+def test_a_tilde_in_any_argument_is_the_home_folder(cli, tmp_path, monkeypatch):
+    (tmp_path / "empty").mkdir()
+    monkeypatch.chdir("empty")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    cli("profile ~/data --out=~/saved --logdir=~/logs")
+    cli("compare ~/saved ~/data")
+    cli("run ~/pipeline.py ~/data --cache=~/cache --logdir=~/logs")
+    cli("export ~/pipeline.py ~/data ~/model")
+    cli("show ~/model")
+    cli("convert ~/data ~/shards")
+    assert "is not empty" in cli("demo --out=~", 2)
+    assert not os.listdir()
+
+
+def test_a_small_change_in_strings_as_json(cli):
+    for name, share in (("a", 50), ("b", 51)):
+        write(name, rows(*[b"b"] * share, *[b"a"] * (100 - share)))
+    result = json.loads(cli("compare a b --json"))
+    assert result["drifted"] is False and result["changes"][0]["alarm"] is False
+
+
+@pytest.mark.parametrize(
+    "crash", [KeyError("lost\n" * 1000), MemoryError(), SystemExit(1), SystemExit("why")]
+)
+def test_a_crash_is_not_a_finding(cli, monkeypatch, crash):
+    def fail(*_, **__):
+        raise crash
+
+    monkeypatch.setattr("tfgraph.cli.commands.compare.load_or_scan", fail)
+    shown = cli("compare data data", 2)
+    assert (
+        type(crash).__name__ in shown and "--debug" in shown and len(shown) < 500 and shown.count("\n") == 1
+    )
+    assert "Traceback" in cli("compare data data --debug", 2)
+
+
+def test_a_mistake_keeps_its_status_under_debug(cli):
+    assert "Traceback" in cli("compare data absent --debug", 2)
+
+
+def test_a_closed_pipe_is_not_a_finding(cli):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "tfgraph", "compare", os.path.abspath("data"), os.path.abspath("data")]
+    with open(writing, "wb") as pipe:
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, cwd=ROOT)
+    assert (done.returncode, done.stderr) == (2, b"")
+
+
+def test_a_newline_in_a_name_makes_no_line(cli, capsys):
+    key = "x\n  tg.Select('forged'),"
+    write("odd", rows([1], [2, 3], key=key))
+    assert main(["profile", "odd", "--out", f"{key}.json", "--logdir", key]) == 0
+    tg.FunctionBuilder(key).build().save("odd.pb")
+    lines = (capsys.readouterr().out + cli("show odd.pb")).splitlines()
+    assert not [line for line in lines if line.startswith("  tg.Select")]
+    steps = [step for line in lines if line.startswith("  tg.") for step in eval(line)]
+    assert steps and all(tg.Pipeline(step).compile({key: INTS}) for step in steps)
+
+
+def nested_attrs(depth):
+    return 'signature { name: "f" } ' + 'attr { key: "a" value { func { ' * depth + "} } } " * depth
+
+
+def nested_fields(depth):
+    """In binary: an attr that holds a function that holds an attr, and so on."""
+    heads, size = [], 0
+    for tag in b"\x52\x12\x12" * depth + b"\x52\x12\x2a":
+        heads.append(bytes([tag, *(size >> shift & 127 | 128 for shift in (0, 7, 14)), size >> 21]))
+        size += len(heads[-1])
+    return b"".join(reversed(heads))
+
+
+def nested_calls(depth):
+    calls = (
+        f'function {{ signature {{ name: "f{n}" }} node_def {{ name: "n" op: "f{n + 1}" }} }}'
+        for n in range(depth)
+    )
+    return "".join(calls) + f'function {{ signature {{ name: "f{depth}" }} }}'
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        ("deep.pbtxt", lambda: nested_attrs(100_000).encode()),
+        ("deeper_than_binary.pbtxt", lambda: nested_attrs(50).encode()),
+        ("deep.pb", lambda: nested_fields(100_000)),
+        ("calls.pbtxt", lambda: nested_calls(2000).encode()),
+    ],
+)
+def test_a_function_file_nested_too_deeply(cli, tmp_path, name, make):
+    (tmp_path / name).write_bytes(make())
+    with pytest.raises(tg.DataError, match=name):
+        tg.GraphFunction.load(name)
+    shown = cli(f"show {name}", 2)
+    assert shown.startswith(f"Error: `{name}`") and len(shown) < 500
+
+
+def test_a_profile_nested_too_deeply(cli, tmp_path):
+    (tmp_path / "deep").write_text('{"a":' * 100_000)
+    for line in ("profile deep", "compare deep data"):
+        assert cli(line, 2).startswith("Error: `deep` is not a whole tfgraph profile")

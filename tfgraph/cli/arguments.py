@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import os
 
 from tfgraph import __version__
 from tfgraph.limits import Limits
@@ -9,6 +10,11 @@ from tfgraph.limits import Limits
 _LIMITS = [field.name for field in dataclasses.fields(Limits)]
 _FILES = "TFRecord or tar files: paths, folders, globs, name@N or {000..009}"
 _PIPELINE = "a Python file that defines `pipeline`, a tg.Pipeline, and perhaps `schema`"
+
+
+def _path(text: str) -> str:
+    """A shell leaves `~` alone in `--out=~/x` and within quotes."""
+    return os.path.expanduser(text)
 
 
 def _count(text: str) -> int:
@@ -73,32 +79,35 @@ def make_parser() -> argparse.ArgumentParser:
         return sub
 
     def logdir(sub: argparse.ArgumentParser, what: str) -> None:
-        sub.add_argument("--logdir", metavar="DIR", help=f"write {what} there, for TensorBoard")
+        sub.add_argument("--logdir", type=_path, metavar="DIR", help=f"write {what} there, for TensorBoard")
 
     sub = command("demo", "do the whole job on the standard library's docstrings", reads=False)
     logdir(sub, "histograms")
     sub.add_argument(
-        "--out", metavar="DIR", help="keep the records, the pipeline and the export in this new folder"
+        "--out",
+        type=_path,
+        metavar="DIR",
+        help="keep the records, the pipeline and the export in this new folder",
     )
 
     sub = command("inspect", "show the schema, counts and lengths of files")
-    sub.add_argument("files", nargs="+", metavar="FILES", help=_FILES)
+    sub.add_argument("files", nargs="+", type=_path, metavar="FILES", help=_FILES)
     sub.add_argument(
         "--verify", action="store_true", help="first walk every file, and check each length and checksum"
     )
 
     sub = command("profile", "show each feature's distribution, and advise on lengths")
-    sub.add_argument("files", nargs="+", metavar="FILES", help=f"{_FILES}; or a saved profile")
+    sub.add_argument("files", nargs="+", type=_path, metavar="FILES", help=f"{_FILES}; or a saved profile")
     sub.add_argument(
         "--buckets", type=_positive, default=4, metavar="N", help="how many buckets to advise (default 4)"
     )
-    sub.add_argument("--out", metavar="FILE", help="save the profile, for `compare`")
+    sub.add_argument("--out", type=_path, metavar="FILE", help="save the profile, for `compare`")
     sub.add_argument("--json", action="store_true", help="print JSON instead of tables")
     logdir(sub, "the histograms")
 
     sub = command("compare", "show how two data sets differ; exit with 1 if they have drifted")
-    sub.add_argument("a", metavar="A", help="a saved profile, or files (quote a glob)")
-    sub.add_argument("b", metavar="B", help="the same, for the other side")
+    sub.add_argument("a", type=_path, metavar="A", help="a saved profile, or files (quote a glob)")
+    sub.add_argument("b", type=_path, metavar="B", help="the same, for the other side")
     sub.add_argument(
         "--threshold",
         type=float,
@@ -108,23 +117,30 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument("--json", action="store_true", help="print JSON instead of a table")
 
     sub = command("run", "run a pipeline, and show its plan, first batch and rate")
-    sub.add_argument("pipeline", metavar="PIPELINE.py", help=_PIPELINE)
-    sub.add_argument("files", nargs="+", metavar="FILES", help=_FILES)
+    sub.add_argument("pipeline", type=_path, metavar="PIPELINE.py", help=_PIPELINE)
+    sub.add_argument("files", nargs="+", type=_path, metavar="FILES", help=_FILES)
     _add_batching(sub)
     logdir(sub, "histograms")
 
     sub = command("export", "write a pipeline as a SavedModel")
-    sub.add_argument("pipeline", metavar="PIPELINE.py", help=f"{_PIPELINE} and `model`")
-    sub.add_argument("files", nargs="+", metavar="FILES", help=f"{_FILES}, for the schema")
-    sub.add_argument("out", metavar="OUT", help="the folder to write; an earlier export there is replaced")
+    sub.add_argument("pipeline", type=_path, metavar="PIPELINE.py", help=f"{_PIPELINE} and `model`")
+    sub.add_argument("files", nargs="+", type=_path, metavar="FILES", help=f"{_FILES}, for the schema")
+    sub.add_argument(
+        "out", type=_path, metavar="OUT", help="the folder to write; an earlier export there is replaced"
+    )
 
-    sub = command("show", "show the signatures and nodes of a function file or an export", reads=False)
-    sub.add_argument("path", metavar="PATH", help="a .pb or .pbtxt function file, or a SavedModel's folder")
+    sub = command("show", "show the signatures and ops of a function file or an export", reads=False)
+    sub.add_argument(
+        "path", type=_path, metavar="PATH", help="a .pb or .pbtxt function file, or a SavedModel's folder"
+    )
+    sub.add_argument(
+        "--nodes", action="store_true", help="list an export's nodes too, as for a function file"
+    )
     logdir(sub, "the graph")
 
     sub = command("convert", "write tar or TFRecord files as even TFRecord shards")
-    sub.add_argument("files", nargs="+", metavar="FILES", help=_FILES)
-    sub.add_argument("out", metavar="OUT", help="the folder to write")
+    sub.add_argument("files", nargs="+", type=_path, metavar="FILES", help=_FILES)
+    sub.add_argument("out", type=_path, metavar="OUT", help="the folder to write")
     sub.add_argument(
         "--select",
         action="append",
@@ -156,5 +172,7 @@ def _add_batching(sub: argparse.ArgumentParser) -> None:
         group.add_argument(flag, type=kind, default=default, metavar="N", help=text)
     group.add_argument("--drop-remainder", action="store_true", help="leave out batches that are not full")
     group.add_argument("--device", default="auto", help="where to pad: auto (the default), CPU, GPU:0, ...")
-    group.add_argument("--cache", metavar="DIR", help="fill and use a cache of parsed records there")
+    group.add_argument(
+        "--cache", type=_path, metavar="DIR", help="fill and use a cache of parsed records there"
+    )
     group.add_argument("--service", metavar="grpc://HOST:PORT", help="read and parse on a tf.data service")

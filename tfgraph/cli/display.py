@@ -20,20 +20,27 @@ _ASCII_BARS = " .:-=+*#@"
 _PIPED_WIDTH = 200
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit with the status 1, which here means a finding."""
+        raise BrokenPipeError
+
+
 def _console() -> Console:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
-    return Console(
+    return _Console(
         markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else _PIPED_WIDTH
     )
 
 
 def say(text: str = "", style: str = "") -> None:
+    """A newline starts a line, so pass each name within `text` through `printable` first."""
     _console().print(Text("\n".join(map(printable, text.split("\n"))), style), soft_wrap=True)
 
 
 def heading(text: str) -> None:
-    say(f"\n{text}", "bold")
+    say(f"\n{printable(text)}", "bold")
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -76,6 +83,6 @@ def progress(what: str, unit: str = "records", total: int | None = None) -> Iter
 def tensorboard_hint(logdir: str) -> None:
     program = Path(sys.executable).with_name("tensorboard")
     shown = str(program.relative_to(Path.cwd())) if program.is_relative_to(Path.cwd()) else "tensorboard"
-    say(f"\nSee it with: {shown} --logdir {shlex.quote(logdir)}")
+    say(f"\nSee it with: {shown} --logdir {printable(shlex.quote(logdir))}")
     if importlib.util.find_spec("tensorboard") is None:
         say("TensorBoard is not installed. Add it with: pip install tensorboard")

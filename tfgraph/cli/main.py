@@ -4,9 +4,10 @@ import importlib
 import logging
 import os
 import sys
+import traceback
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from tfgraph.cli.arguments import make_parser
 from tfgraph.errors import Error, printable
@@ -14,6 +15,9 @@ from tfgraph.errors import Error, printable
 # 1 is left for a finding: drift, or damage.
 _FAILED = 2
 _INTERRUPTED = 130
+
+# The most characters that an unforeseen error's message gets.
+_CRASH_TEXT = 300
 
 
 @contextmanager
@@ -45,14 +49,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(argv)
     log = logging.getLogger("tfgraph")
     log.handlers, log.propagate = [_ToStderr()], False
-    with nullcontext() if args.debug else _without_native_logs(), warnings.catch_warnings():
+    with ExitStack() as stack, warnings.catch_warnings():
         try:
             warnings.showwarning = lambda message, *_, **__: log.warning("Warning: %s", message)
+            if not args.debug:
+                stack.enter_context(_without_native_logs())
             command = importlib.import_module(f"tfgraph.cli.commands.{args.command}")
             if not args.debug:
                 for name in ("tensorflow", "absl"):
                     logging.getLogger(name).setLevel(logging.ERROR)
-            return int(command.run(args) or 0)
+            status = int(command.run(args) or 0)
+            # At exit, a failed write would be past the reach of the handlers below.
+            sys.stdout.flush()
+            return status
         except KeyboardInterrupt:
             print("Interrupted.", file=sys.stderr)
             return _INTERRUPTED
@@ -60,8 +69,17 @@ def main(argv: Sequence[str] | None = None) -> int:
             with suppress(OSError):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return _FAILED
-        except Error as error:
-            if args.debug:
+        except (Exception, SystemExit) as error:
+            # A pipeline file may exit with a status of its own, unless that would read as a finding.
+            if isinstance(error, SystemExit) and isinstance(error.code, int | None) and error.code != 1:
                 raise
-            print("Error:", "\n".join(map(printable, str(error).splitlines())), file=sys.stderr)
+            print(traceback.format_exc().rstrip() if args.debug else _describe(error), file=sys.stderr)
             return _FAILED
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, Error):
+        return "Error: " + "\n".join(map(printable, str(error).splitlines()))
+    text = printable(" ".join(str(error).split()))[:_CRASH_TEXT]
+    cause = type(error).__name__ + (f": {text}" if text else "")
+    return f"Error: the command failed unexpectedly ({cause}). Run it with --debug to see where."

@@ -6,6 +6,7 @@ from dataclasses import asdict
 import numpy as np
 
 from tfgraph.cli import display, loading
+from tfgraph.errors import printable
 from tfgraph.monitor.events import EventWriter
 from tfgraph.monitor.histogram import HistogramBuilder
 from tfgraph.profiling.advice import length_at
@@ -43,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
     _show_values(found)
     show_advice(found, args.buckets)
     if args.out:
-        display.say(f"\nSaved the profile as {args.out}")
+        display.say(f"\nSaved the profile as {printable(args.out)}")
     if args.logdir:
         display.tensorboard_hint(args.logdir)
 

@@ -1,51 +1,94 @@
 import argparse
-import posixpath
+import textwrap
+from collections import Counter
 
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
 from tfgraph import private_tf, storage
 from tfgraph.cli import display
-from tfgraph.errors import DataError, quote
+from tfgraph.errors import DataError, printable, quote
 from tfgraph.graph import defs
 from tfgraph.graph.function import GraphFunction
 from tfgraph.graph.importer import declared_shapes, to_graph_def
 from tfgraph.monitor.events import EventWriter
 from tfgraph.private_tf import FunctionDef
 
-_MODEL_FILE = "saved_model.pb"
+_WIDTH = 100
 
 
 def run(args: argparse.Namespace) -> None:
-    is_export = tf.io.gfile.isdir(args.path) or posixpath.basename(args.path) == _MODEL_FILE
-    function, library = _show_export(args.path) if is_export else _show_function(args.path)
-    for each in (function, *defs.reachable(function, library).values()):
-        display.heading(f"Nodes of {each.signature.name}")
+    if tf.io.gfile.isdir(args.path) or storage.split(args.path)[1] == storage.MODEL_FILE:
+        _show_export(args.path, args.nodes, args.logdir)
+    else:
+        _show_function(args.path, args.logdir)
+
+
+def _show_export(path: str, nodes: bool, logdir: str | None) -> None:
+    meta_graph = load_export(path)
+    show_signatures(meta_graph)
+    library = defs.by_name(meta_graph.graph_def.library.function)
+    function = _served_function(meta_graph, library)
+    if function is None:
+        if nodes or logdir:
+            raise DataError(
+                f"{quote(path)} has no signature that is a function, so there are no nodes to show. "
+                "Leave out --nodes and --logdir."
+            )
+        return
+    _show_ops(function, library)
+    if nodes:
+        _show_nodes(function, library)
+    else:
+        display.say("\n--nodes lists them.", "dim")
+    if logdir:
+        _write_graph(function, library, logdir)
+
+
+def _bodies(function: FunctionDef, library: defs.Library) -> list[FunctionDef]:
+    return [function, *defs.reachable(function, library).values()]
+
+
+def _show_ops(function: FunctionDef, library: defs.Library) -> None:
+    ops = Counter(node.op for body in _bodies(function, library) for node in body.node_def)
+    display.heading(f"Behind the first signature: {display.counted(ops.total(), 'node')}")
+    counts = ", ".join(f"{printable(op)}({count})" for op, count in ops.most_common())
+    display.say(textwrap.fill(counts, _WIDTH))
+
+
+def _show_nodes(function: FunctionDef, library: defs.Library) -> None:
+    for body in _bodies(function, library):
+        display.heading(f"Nodes of {body.signature.name}")
         display.table(
-            ["Node", "Op", "Inputs"], [(node.name, node.op, ", ".join(node.input)) for node in each.node_def]
+            ["Node", "Op", "Inputs"], [(node.name, node.op, ", ".join(node.input)) for node in body.node_def]
         )
-    if args.logdir:
-        events = EventWriter(args.logdir)
-        events.write_graph(to_graph_def(function, library, declared_shapes(function))[0])
-        events.close()
-        display.tensorboard_hint(args.logdir)
 
 
-def _show_function(path: str) -> tuple[FunctionDef, defs.Library]:
+def _write_graph(function: FunctionDef, library: defs.Library, logdir: str) -> None:
+    events = EventWriter(logdir)
+    events.write_graph(to_graph_def(function, library, declared_shapes(function))[0])
+    events.close()
+    display.tensorboard_hint(logdir)
+
+
+def _show_function(path: str, logdir: str | None) -> None:
     loaded = GraphFunction.load(path)
-    signature = loaded.function_def.signature
-    display.say(f"Function {signature.name}\n")
+    function, library = loaded.function_def, defs.by_name(loaded.library.function)
+    signature = function.signature
+    display.say(f"Function {printable(signature.name)}\n")
     sides = ("input", signature.input_arg), ("output", signature.output_arg)
     display.table(
         ["", "Name", "Type"],
         [(side, arg.name, tf.as_dtype(arg.type).name) for side, args in sides for arg in args],
     )
-    return loaded.function_def, defs.by_name(loaded.library.function)
+    _show_nodes(function, library)
+    if logdir:
+        _write_graph(function, library, logdir)
 
 
 def load_export(path: str) -> tf.compat.v1.MetaGraphDef:
     """A SavedModel's first MetaGraphDef."""
-    file = path if posixpath.basename(path) == _MODEL_FILE else posixpath.join(path, _MODEL_FILE)
+    file = path if storage.split(path)[1] == storage.MODEL_FILE else storage.join(path, storage.MODEL_FILE)
     try:
         return private_tf.SavedModel.FromString(storage.read_bytes(file)).meta_graphs[0]
     except (DecodeError, IndexError):
@@ -64,11 +107,8 @@ def show_signatures(meta_graph: tf.compat.v1.MetaGraphDef) -> None:
             display.table(["", "Name", "Type", "Shape"], rows)
 
 
-def _show_export(path: str) -> tuple[FunctionDef, defs.Library]:
-    """Returns the function behind the default signature, without the wrappers that only call it."""
-    meta_graph = load_export(path)
-    show_signatures(meta_graph)
-    library = defs.by_name(meta_graph.graph_def.library.function)
+def _served_function(meta_graph: tf.compat.v1.MetaGraphDef, library: defs.Library) -> FunctionDef | None:
+    """The function behind the default signature, without the wrappers that only call it."""
     served = [
         each
         for name, each in sorted(meta_graph.signature_def.items(), reverse=True)
@@ -82,11 +122,11 @@ def _show_export(path: str) -> tuple[FunctionDef, defs.Library]:
         for attr in defs.function_attrs(node)
     ]
     if not names:
-        raise DataError(f"{quote(path)} has no signature that is a function, so there are no nodes to show.")
+        return None
     function = library[names[0]]
     while (
         len(callees := list(defs.callees(function, library))) == 1
         and "signature_wrapper" in function.signature.name
     ):
         function = library[callees[0]]
-    return function, library
+    return function
