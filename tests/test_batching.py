@@ -21,7 +21,7 @@ from tests.support import (
     run_python,
     write,
 )
-from tfgraph.runtime import schedule
+from tfgraph.sources import blocks
 
 RECORDS = [[n + 1] * (1 + n * 5 % 8) for n in range(23)]
 KINDS = {
@@ -35,7 +35,7 @@ KINDS = {
 @pytest.fixture
 def source(tmp_path, monkeypatch):
     # Small blocks, so that these few records cross every kind of boundary.
-    monkeypatch.setattr(schedule, "_BLOCK_ROWS", 6)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 6)
     return tg.read(
         [
             write(tmp_path / f"part-{start}-{stop}", rows(*RECORDS[start:stop]))

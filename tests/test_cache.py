@@ -9,8 +9,8 @@ import tensorflow as tf
 import tfgraph as tg
 from tests.support import example, read_all, rows, write
 from tfgraph import storage
-from tfgraph.runtime import cache as caching
-from tfgraph.runtime import schedule
+from tfgraph.dataset import cache as caching
+from tfgraph.sources import blocks
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def fills(monkeypatch):
 
 
 def test_every_layout_comes_back(tmp_path, monkeypatch):
-    monkeypatch.setattr(schedule, "_BLOCK_ROWS", 2)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 2)
     numbers = [0, 255, 256, -1, 70_000, -(2**63), 2**63 - 1]
     records = [
         example(n=n, f=[0.5] * (i % 2), s=[b"", b"a\0"][: i % 3], lists={"steps": [[n] * i, [1]][: i % 3]})

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 import tfgraph as tg
 from tests.support import INT, GraphError, compiled, example, read_all, rows, run_python, write, write_tar
-from tfgraph.runtime.rescue import python_errors
+from tfgraph.graph_errors import python_errors
 
 VALUES = [b"first", b"second", b"third"]
 SCHEMA = {"x": tg.Feature("string"), "y": tg.Feature("string")}
@@ -51,7 +51,7 @@ def test_every_cut_and_flip(kind, tmp_path):
     found = read_all(source, batch_size=4096)
     assert found["x"] == found["y"]
     outcomes = b",".join(found["x"]).split(b"end")[:-1]
-    faults = {source.files[origin >> 40]: message for origin, message in source._reader.faults.items()}
+    faults = {source.files[origin >> 40]: message for origin, message in source.faults.found.items()}
     assert source.skipped == len(faults) > len(paths) / 2
     for path, outcome in zip(paths, outcomes, strict=True):
         values = [each for each in outcome.split(b",") if each]
@@ -181,6 +181,7 @@ def test_bombs_are_refused_under_a_cap_on_memory_and_time(tmp_path):
 
 def test_an_unforeseen_error_in_the_reader_is_not_swallowed(tmp_path, monkeypatch):
     source = tg.read(write_tar(tmp_path / "a", [("a.x", b"1")]), on_error="skip")
-    monkeypatch.setattr(source._reader, "records", lambda _: 1 / 0)
+    assert source.typical_record_bytes < 10
+    monkeypatch.setattr(source.reader, "samples", lambda _: 1 / 0)
     with pytest.raises(GraphError, match="A block of records was lost"):
         read_all(source)

@@ -8,7 +8,7 @@ import tfgraph as tg
 from tests.support import INT, INTS, compiled, example, plain, rows, write
 from tests.test_graph_functions import doubler
 from tfgraph import private_tf
-from tfgraph.runtime import device
+from tfgraph.dataset import device
 
 INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
 DTYPES = ["bool", *INTEGERS, "float16", "bfloat16", "float32", "float64"]

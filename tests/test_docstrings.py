@@ -1,16 +1,23 @@
 """Every public name explains itself and each of its parameters."""
 
+import doctest
 import inspect
 import re
 
+import numpy as np
 import pytest
 
 import tfgraph as tg
+from tfgraph.compiler.step import STEPS
+from tfgraph.profiling.advice import Advice
 from tfgraph.profiling.drift import Change, Comparison
 from tfgraph.profiling.stats import FeatureProfile
+from tfgraph.sources.convert import Converted
 
 # Users get these as results, without ever naming them.
-RESULTS = [Change, Comparison, FeatureProfile]
+RESULTS = [Advice, Change, Comparison, Converted, FeatureProfile]
+# What a step offers the compiler, and not users.
+STEP_HOOKS = ("plan", "forecast", "for_evaluation")
 
 
 def public_members(cls):
@@ -20,6 +27,10 @@ def public_members(cls):
         if base.__module__.startswith("tfgraph."):
             members |= vars(base)
     for name, member in members.items():
+        if name == "padding_size" and cls is not tg.PaddingStrategy:
+            continue
+        if name in STEP_HOOKS and cls in STEPS.values():
+            continue
         if name == "__call__" or not name.startswith("_"):
             if isinstance(member, classmethod | staticmethod):
                 yield name, member.__func__
@@ -57,3 +68,12 @@ def test_a_docstring_explains_each_parameter(name):
     # A dataclass without a docstring gets its signature for one.
     assert docstring and not docstring.startswith(f"{name}(")
     assert explained(docstring) == parameters(thing)
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_each_step_has_an_example_with_shapes_that_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    docstring = getattr(tg, name).__doc__
+    example = doctest.DocTestParser().get_doctest(docstring, {"tg": tg, "np": np}, name, None, 0)
+    assert any("shape" in (each.source + each.want).lower() for each in example.examples)
+    assert doctest.DocTestRunner().run(example).failed == 0

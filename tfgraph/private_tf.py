@@ -64,3 +64,8 @@ def with_autograph(fn: Callable[_Arguments, _Result]) -> Callable[_Arguments, _R
     """Converts a user's function, although the code that calls it is not converted."""
     enabled = ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED)
     return autograph.convert(recursive=True, conversion_ctx=enabled)(fn)
+
+
+def map_inline(dataset: tf.data.Dataset, fn: Callable[..., object]) -> tf.data.Dataset:
+    """A map that runs on its caller's thread, several times cheaper for small ops. `fn` may call no function."""
+    return map_op._MapDataset(dataset, fn, use_inter_op_parallelism=False, preserve_cardinality=True)

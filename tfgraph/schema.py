@@ -54,6 +54,11 @@ def ragged_depth(shape: Shape) -> int:
     return max((axis + 1 for axis, size in enumerate(shape) if size is None), default=0)
 
 
+def list_shape(shape: Shape) -> Shape:
+    """A fixed feature that is padded or packed counts as a list along its first axis."""
+    return shape if None in shape else (None, *shape[1:])
+
+
 def fixed_elements(shape: Shape) -> int:
     """The product of the known sizes."""
     return int(np.prod([size for size in shape if size is not None], dtype=object))

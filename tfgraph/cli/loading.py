@@ -10,9 +10,11 @@ from typing import Any
 from tfgraph.cli import display
 from tfgraph.errors import Error, SchemaError, quote, quote_all
 from tfgraph.limits import Limits
-from tfgraph.runtime.preprocessor import Pipeline, Preprocessor
+from tfgraph.pipeline.pipeline import Pipeline
+from tfgraph.pipeline.preprocessor import Preprocessor
 from tfgraph.sources.files import Files
-from tfgraph.sources.source import Source, read
+from tfgraph.sources.opening import read
+from tfgraph.sources.source import Source
 
 
 def limits_of(args: argparse.Namespace) -> Limits:

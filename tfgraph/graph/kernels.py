@@ -1,18 +1,18 @@
 """Asks TensorFlow's kernel registry what can run on a GPU. It answers on a machine without one, too."""
 
 from functools import cache
-from typing import Any
 
 import tensorflow as tf
 
 from tfgraph import private_tf
 from tfgraph.graph import defs
+from tfgraph.tensors import ConcreteFunction
 
 # These become function arguments, so they need no kernel of their own.
 _STRUCTURAL = frozenset({"Placeholder"})
 
 
-def ops_without_gpu_kernel(concrete: Any) -> list[str]:
+def ops_without_gpu_kernel(concrete: ConcreteFunction) -> list[str]:
     """Describes each op of a traced function that has no GPU kernel for its dtypes."""
     missing = set()
     for node in defs.all_nodes(concrete):
@@ -28,11 +28,11 @@ def ops_without_gpu_kernel(concrete: Any) -> list[str]:
 
 
 @cache
-def _gpu_kernels(op: str) -> list[Any]:
+def _gpu_kernels(op: str) -> list[private_tf.KernelDef]:
     return [kernel for kernel in private_tf.kernel_defs(op) if kernel.device_type in ("GPU", "DEFAULT")]
 
 
-def _accepts(kernel: Any, node: Any, signature: Any) -> bool:
+def _accepts(kernel: private_tf.KernelDef, node: defs.NodeDef, signature: private_tf.OpDef) -> bool:
     for constraint in kernel.constraint:
         value = defs.attr_value(node, signature, constraint.name)
         allowed = constraint.allowed_values.list.type

@@ -1,1 +1,1 @@
-"""Histograms, and the writer that sends them to TensorBoard."""
+"""Counts what a pipeline sees, and writes it for TensorBoard."""

@@ -4,8 +4,7 @@ import atexit
 import logging
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import tensorflow as tf
@@ -15,31 +14,18 @@ from tfgraph.buckets import bucket_limits
 from tfgraph.errors import SchemaError, quote, whole_number
 from tfgraph.monitor.events import EventWriter
 from tfgraph.monitor.histogram import HistogramBuilder
+from tfgraph.monitor.meters import HistogramMeter, Meter
 
 _log = logging.getLogger("tfgraph")
 
 
-@dataclass(frozen=True)
-class HistogramMeter:
-    """Its tally is the bucket counts, the sum, the sum of squares and the non-finite count, then -min and max."""
-
-    tag: str
-    limits: tuple[float, ...] | None
-    non_finite_tag: str | None
-
-
-@dataclass(frozen=True)
-class FractionMeter:
-    """Its tally is a part and the whole."""
-
-    tag: str
-
-
-Meter = HistogramMeter | FractionMeter
-
-
 class Monitor:
-    """Writes histograms and scalars for TensorBoard. Each write holds the window since the last one."""
+    """Writes histograms and scalars for TensorBoard. Each write holds the window since the last one.
+
+    Args:
+        logdir: The folder for the event files. It is an error if it cannot be written.
+        every: The number of batches between writes.
+    """
 
     def __init__(self, logdir: storage.PathLike, *, every: int = 100) -> None:
         self.every = whole_number("Monitor: every", every, 1)
@@ -52,7 +38,7 @@ class Monitor:
         self._window: dict[Meter, list[np.ndarray]] = {}
         atexit.register(self.close)
 
-    def histograms(self) -> dict[str, Any]:
+    def histograms(self) -> dict[str, tf.compat.v1.HistogramProto]:
         """The running totals, as a HistogramProto for each tag."""
         with self._lock:
             totals = {tag: HistogramBuilder(each.limits).merge(each) for tag, each in self._totals.items()}
@@ -128,13 +114,13 @@ class Monitor:
         parts = self._window.setdefault(meter, [])
         parts.append(rows.copy())
         if len(parts) > 32:
-            parts[:] = [_combine(meter, parts)[None]]
+            parts[:] = [meter.combine(np.concatenate(parts))[None]]
 
     def _read_window(self) -> tuple[dict[str, HistogramBuilder], dict[str, float]]:
         histograms: dict[str, HistogramBuilder] = {}
         scalars: dict[str, float] = {}
         for meter, parts in self._window.items():
-            tally = _combine(meter, parts)
+            tally = meter.combine(np.concatenate(parts))
             if isinstance(meter, HistogramMeter):
                 total, squares, non_finite, negated_low, high = tally[-5:]
                 builder = histograms.setdefault(meter.tag, HistogramBuilder(meter.limits))
@@ -144,12 +130,3 @@ class Monitor:
             elif tally[1]:
                 scalars[meter.tag] = float(tally[0] / tally[1])
         return histograms, scalars
-
-
-def _combine(meter: Meter, parts: list[np.ndarray]) -> np.ndarray:
-    rows = np.concatenate(parts)
-    with np.errstate(over="ignore", invalid="ignore"):
-        tally = rows.sum(axis=0)
-    if isinstance(meter, HistogramMeter):
-        tally[-2:] = rows[:, -2:].max(axis=0, initial=-np.inf)
-    return tally

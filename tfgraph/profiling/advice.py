@@ -7,17 +7,26 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph.errors import whole_number
-from tfgraph.lower.pack import best_fit
+from tfgraph.steps.best_fit import best_fit
 
 _PACKING_SAMPLE = 2048
 
 
 @dataclass(frozen=True)
 class Advice:
+    """One way to cut and pad a feature.
+
+    Args:
+        goal: What it aims at, such as `"keep 99%"`.
+        steps: Python, to paste into a Pipeline.
+        whole: The share of records that are not cut.
+        padding: The share of a batch that is padding.
+    """
+
     goal: str
-    steps: str  # Python, to paste into a Pipeline.
-    whole: float  # The share of records that are not cut.
-    padding: float  # The share of a batch that is padding.
+    steps: str
+    whole: float
+    padding: float
 
 
 def _arrays(counts: Mapping[int, int]) -> tuple[np.ndarray, np.ndarray]:

@@ -3,20 +3,16 @@
 import io
 import math
 import re
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from tfgraph.errors import DataError
 from tfgraph.private_tf import TensorProto
-from tfgraph.schema import STEPS_SUFFIX, Shape
-from tfgraph.sources import tar
-from tfgraph.sources.examples import open_record, values_of
+from tfgraph.schema import Shape
+from tfgraph.sources.inspection import first_values
 from tfgraph.sources.source import Source
 
 _RECORDS = 64
@@ -42,25 +38,11 @@ class Hint(NamedTuple):
 
 def hints(source: Source) -> dict[str, Hint]:
     """Guesses from the first records."""
-    seen: dict[str, list[Any]] = defaultdict(list)
-    reader = source._reader
-    records = (
-        each for file in range(len(reader.shards)) for each in reader.records(file) if isinstance(each, bytes)
-    )
-    for record in islice(records, _RECORDS):
-        try:
-            example = open_record(record)
-        except DataError:
-            continue
-        for key, feature in example.context.feature.items():
-            seen[key].append(list(values_of(feature)[1]))
-        for key, steps in example.feature_lists.feature_list.items():
-            name = key + STEPS_SUFFIX if key + STEPS_SUFFIX in source.schema.sequence_keys else key
-            seen[name] += [list(values_of(step)[1]) for step in steps.feature[:4]]
+    seen = first_values(source, _RECORDS)
     found = {}
     for key, feature in source.schema.items():
         strings = [each for values in seen[key] for each in values if isinstance(each, bytes) and each]
-        if feature.dtype == tf.string and strings and key != tar.KEY:
+        if feature.dtype == tf.string and strings:
             names = (f"{key}_shape", f"{key}/shape", f"{key.rpartition('/')[0]}/shape")
             shapes = next((seen[name] for name in names if seen.get(name)), [])
             found[key] = _hint(key, strings, shapes)

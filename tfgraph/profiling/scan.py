@@ -1,25 +1,24 @@
 """The streaming pass behind a profile."""
 
 from collections import Counter
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import tensorflow as tf
 
-from tfgraph.lower.column import Column
-from tfgraph.plan.planner import make_plan
-from tfgraph.plan.program import Program
+from tfgraph.columns.batch import Batch
+from tfgraph.columns.column import Column, size_of
+from tfgraph.dataset.options import Options
+from tfgraph.dataset.order import Order
+from tfgraph.graph_errors import python_errors
+from tfgraph.monitor.meters import Tallies
 from tfgraph.profiling.stats import HASH_BUCKETS, FeatureProfile, Profile
-from tfgraph.runtime.attempt import Block
-from tfgraph.runtime.feed import Feed
-from tfgraph.runtime.options import Options
-from tfgraph.runtime.rescue import python_errors
-from tfgraph.runtime.schedule import best_rows
-from tfgraph.runtime.stream import tuned
-from tfgraph.schema import Feature, Schema
+from tfgraph.schema import Feature
+from tfgraph.sources.blocks import Block, BlockSize
 from tfgraph.sources.files import Files
-from tfgraph.sources.source import Source, as_source
+from tfgraph.sources.opening import as_source
+from tfgraph.sources.source import Request, Source
+from tfgraph.stream import tuned
 
 # Enough of a string to tell categories apart, without hashing whole images.
 _HASHED_BYTES = 256
@@ -28,9 +27,12 @@ _HASHED_BYTES = 256
 def profile(
     source: Source | Files, *, records: int | None = None, progress: Callable[[int], None] | None = None
 ) -> Profile:
-    """Reads a source once, or its first `records`, in memory that does not grow with the data.
+    """Reads a source once, in memory that does not grow with the data.
 
-    `progress` is called with the number of records read since its last call.
+    Args:
+        source: A `Source`, or files as `read` takes them.
+        records: Stops after about this many.
+        progress: Called with the number of records read since its last call.
     """
     source = as_source(source)
     lists = source.schema.sequence_keys
@@ -47,15 +49,16 @@ def profile(
         )
         for key, each in relaxed.items()
     }
-    reader = source._reader
-    program = Program(make_plan((), Schema(relaxed, lists), reader.limits, training=True))
-    rows = best_rows(program, reader)
-    rows = min(rows, records or rows)
-    blocks = Feed(program, 0, rows, Options(batch_size=rows)).from_files(reader)
 
-    def numbers(block: Block) -> tuple[Any, dict[str, Any]]:
-        return block.batch.rows, {key: _numbers(block.batch[value]) for key, value in program.parsed.items()}
+    def by_place(columns: Mapping[str, Column], ids: tf.Tensor, *_: tf.Tensor) -> tuple[Batch, Tallies]:
+        return Batch(size_of(ids), {place: columns[key] for place, key in enumerate(relaxed)}), {}
 
+    def numbers(block: Block) -> tuple[tf.Tensor, dict[str, tuple[tf.Tensor, ...]]]:
+        columns = block.batch.columns
+        return block.batch.rows, {key: _numbers(columns[place].solid()) for place, key in enumerate(relaxed)}
+
+    order, size = Order(Options(batch_size=1)), BlockSize(source.typical_record_bytes)
+    blocks = source.blocks(Request(relaxed, source.schema, by_place, order, size, most_rows=records))
     found = Profile(0, features)
     with python_errors():
         for count, columns in tuned(blocks.finish(numbers, parallel=1)):
@@ -69,7 +72,7 @@ def profile(
     return found
 
 
-def _numbers(column: Column) -> tuple[Any, ...]:
+def _numbers(column: Column) -> tuple[tf.Tensor, ...]:
     """Its lengths on each axis, its numbers, and for strings their hash buckets."""
     lengths, values = [column.lengths(axis) for axis in range(len(column.splits))], column.values
     if values.dtype != tf.string:

@@ -1,1 +1,1 @@
-"""Files to serialized records, and records to a schema."""
+"""Where records come from. Each source gives blocks of columns and record ids."""

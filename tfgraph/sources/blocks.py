@@ -1,139 +1,150 @@
-"""The files of a Source as a dataset of blocks: a vector of serialized records, and one of their origins.
+"""Blocks of records, and how they are kept small in bytes without a function call for each record.
 
-This dataset never raises. Where a file may be damaged it yields a marker: a record with the origin ~origin,
-which holds the fault's message or, if empty, asks Python to look at the file from that origin on.
+Until they are parsed, records travel as a pair: strings with a row for each record, and their int64 ids.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
+from tfgraph import private_tf
+from tfgraph.columns.batch import Batch
+from tfgraph.columns.column import positions_of, size_of
+from tfgraph.columns.deferred import byte_lengths
 from tfgraph.graph.traced import plain
-from tfgraph.sources.reader import ORIGIN_BITS, Reader, origin_of
-from tfgraph.sources.shards import FRAME_BYTES, Fault
+from tfgraph.monitor.meters import Tallies
+from tfgraph.stream import Stream
+from tfgraph.tensors import Seed
 
-_BLOCK_SPEC = tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int64)
+# A block costs about a millisecond of dispatch, whatever its size. No result depends on these.
+BLOCK_ROWS = 4096
+BLOCK_BYTES = 2**24
+# Sizes are checked after this many records at the latest.
+_LARGEST_READ = 64
+# From this size on, copying a record costs more than a call to handle it.
+_LARGE_RECORD_BYTES = 2**14
 
-_READ_BUFFER = 2**18
-_PARALLEL_FILES = 4
+
+class Epoch(NamedTuple):
+    number: tf.Tensor  # Counted over all iterations.
+    seed: Seed
+
+
+class Block(NamedTuple):
+    """Records on which a stage has run. An epoch ends with an empty block that is `last`."""
+
+    batch: Batch
+    tallies: Tallies
+    epoch: Epoch
+    last: tf.Tensor
+
+    def emptied(self) -> "Block":
+        """It reads only the dtypes and static shapes of the batch and the tallies."""
+        nothing = {tag: tf.zeros([0, each.shape[1]], each.dtype) for tag, each in self.tallies.items()}
+        return self._replace(batch=self.batch.emptied(), tallies=nothing)
+
+    def tallied_if(self, condition: tf.Tensor) -> "Block":
+        """Without its tallies, unless `condition` holds."""
+        times = tf.cast(condition, tf.int64)
+        return self._replace(
+            tallies={tag: each[: times * size_of(each)] for tag, each in self.tallies.items()}
+        )
 
 
 @dataclass(frozen=True)
-class Share:
-    """One shard's part of a source: some files, and of their records those at `offset` in every `stride`."""
+class BlockSize:
+    record_bytes: float  # What a record is expected to hold.
+    unit: int = 1  # Blocks that hold a multiple of this many records need no copy to become batches.
 
-    files: tuple[int, ...]
-    stride: int = 1
-    offset: int = 0
+    @property
+    def rows(self) -> int:
+        """For records of the expected size. Those that are a little larger still fit."""
+        return self.whole_units(min(BLOCK_ROWS, int(0.75 * BLOCK_BYTES / self.record_bytes)))
 
-    def owns(self, origin: Any) -> Any:
-        """For an int, an array or a tensor. Each file starts one shard further on, which evens out small ones."""
-        return (origin // (1 << ORIGIN_BITS) + origin % (1 << ORIGIN_BITS)) % self.stride == self.offset
+    def whole_units(self, rows: int) -> int:
+        return max(rows // self.unit, 1) * self.unit
 
+    @property
+    def has_large_records(self) -> bool:
+        return self.record_bytes >= _LARGE_RECORD_BYTES
 
-def share_of(reader: Reader, num_shards: int, shard_index: int) -> Share:
-    """Whole files where they divide evenly. Otherwise every shard reads all files, and keeps its records."""
-    sizes = [shard.size for shard in reader.shards]
-    loads, owners = [0] * num_shards, {}
-    for file in sorted(range(len(sizes)), key=lambda file: -sizes[file]):
-        owners[file] = loads.index(min(loads))
-        loads[owners[file]] += sizes[file]
-    if min(loads) >= 0.8 * max(loads):
-        return Share(tuple(file for file in sorted(owners) if owners[file] == shard_index))
-    return Share(tuple(sorted(owners)), num_shards, shard_index)
+    @property
+    def read_rows(self) -> int:
+        """The records between two checks of the size."""
+        most = min(_LARGEST_READ, max(self.rows // 16, 1))
+        return next(n for n in range(most, 0, -1) if not self.has_large_records or self.rows % n == 0)
 
 
-def read_blocks(
-    reader: Reader, share: Share, files: tf.data.Dataset, rows: int, threads: int
+def _sizes(records: tf.Tensor) -> tf.Tensor:
+    sizes = byte_lengths(records)
+    return sizes if records.shape.rank == 1 else tf.reduce_sum(sizes, axis=1)
+
+
+def join_reads(reads: tf.data.Dataset, size: BlockSize) -> tf.data.Dataset:
+    """Joins reads of up to `size.read_rows` records to blocks, which end early where records are large.
+
+    `batch` can only count elements. So a read that is too large for one slot of a block is followed by empty
+    slots, in proportion to its bytes. The strings are moved and not copied, unless a block has such holes.
+    """
+    rows, slots = size.read_rows, -(-size.rows // size.read_rows)
+    slot_bytes = int(2 * max(BLOCK_BYTES, size.rows * size.record_bytes)) // slots
+
+    def spread(*parts: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        count = size_of(parts[0])
+        taken = tf.minimum(tf.reduce_sum(byte_lengths(parts[0])) // slot_bytes + 1, slots)
+        holes = taken * rows - count
+        shaped = [tf.reshape(with_holes(each, holes), [-1, rows, *each.shape[1:]]) for each in parts]
+        return tf.pad(count[None], [[0, taken - 1]]), *shaped
+
+    def joined(counts: tf.Tensor, *parts: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        flat = tuple(tf.reshape(each, [-1, *each.shape[2:]]) for each in parts)
+
+        def without_holes() -> tuple[tf.Tensor, ...]:
+            real = positions_of(tf.reshape(tf.sequence_mask(counts, rows), [-1]))
+            return tuple(tf.gather(each, real) for each in flat)
+
+        return tf.compat.v1.cond(tf.reduce_min(counts) < rows, without_holes, lambda: flat, strict=True)
+
+    return private_tf.map_inline(reads, plain(spread)).unbatch().batch(slots).map(plain(joined))
+
+
+def with_holes(tensor: tf.Tensor, holes: tf.Tensor, value: int = 0) -> tf.Tensor:
+    """With `holes` more rows, of empty strings or of `value`. No holes cost no copy."""
+    margins = tf.convert_to_tensor([[0, holes], *[[0, 0]] * (tensor.shape.rank - 1)], tf.int64)
+    return tf.pad(tensor, margins, constant_values="" if tensor.dtype == tf.string else value)
+
+
+def split(
+    blocks: tf.data.Dataset,
+    size: BlockSize,
+    most_rows: int | None,
+    order: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] | None = None,
 ) -> tf.data.Dataset:
-    """`files` gives file numbers. With no `threads` they are read in turn; any other number gives one same order."""
-    if reader.has_tar:
-        blocks = files.batch(max(len(share.files), 1)).flat_map(
-            plain(_python_reader(reader, rows * share.stride))
-        )
-    elif threads and len(share.files) > 1:
-        parallel = (
-            {"num_parallel_calls": min(threads, _PARALLEL_FILES), "deterministic": True}
-            if threads > 1
-            else {}
-        )
-        blocks = files.interleave(
-            plain(_graph_reader(reader, rows * share.stride)), _PARALLEL_FILES, **parallel
-        )
-    else:
-        blocks = files.flat_map(plain(_graph_reader(reader, rows * share.stride)))
-    if share.stride == 1:
-        return blocks
+    """Cuts blocks to BLOCK_BYTES and `most_rows`, in whole units.
 
-    @plain
-    def own(records: Any, origins: Any) -> tuple[Any, Any]:
-        kept = tf.reshape(tf.where(share.owns(origins) | (origins < 0)), [-1])
-        return tf.gather(records, kept), tf.gather(origins, kept)
+    `order` takes a block's number and ids, and gives the rows to take from it.
+    """
 
-    return blocks.map(own)
+    def ordered(element: tuple[tf.Tensor, tuple[tf.Tensor, tf.Tensor]]) -> tuple[tf.Tensor, ...]:
+        number, (records, ids) = element
+        return (records, ids, order(number, ids)) if order else (records, ids)
 
+    def bounds(block: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, tf.Tensor]:
+        sizes = tf.gather(_sizes(block[0]), block[2]) if order else _sizes(block[0])
+        starts = tf.range(0, size_of(sizes), size.unit)
+        pieces = tf.gather(tf.cumsum(sizes, exclusive=True), starts) // BLOCK_BYTES
+        if most_rows:
+            pieces += starts // size.whole_units(most_rows)
+        starts = tf.gather(starts, positions_of(pieces > tf.concat([[-1], pieces], 0)[:-1]))
+        return starts, tf.concat([starts, size_of(sizes)[None]], 0)[1:]
 
-def _graph_reader(reader: Reader, rows: int) -> Any:
-    shards = reader.shards
-    paths = tf.constant([shard.path for shard in shards])
-    compressions = tf.constant([shard.compression for shard in shards])
-    stated_sizes = tf.constant([shard.stated_size for shard in shards], tf.int64)
-    safe = tf.constant(
-        [reader.safe_records.get(file, -1) if each.container else 0 for file, each in enumerate(shards)],
-        tf.int64,
-    )
-    guarded = bool(reader.safe_records) or not all(shard.container for shard in shards)
+    def piece(element: tuple[tuple[tf.Tensor, ...], tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, ...]:
+        block, start, stop = element
+        if order:
+            return tuple(tf.gather(each, block[2][start:stop]) for each in block[:2])
+        return tuple(each[start:stop] for each in block)
 
-    def read_file(file: Any) -> tf.data.Dataset:
-        path, stated_size = paths[file], stated_sizes[file]
-        records = tf.data.TFRecordDataset(path, compressions[file], _READ_BUFFER)
-        records = (records.take(safe[file]) if guarded else records).batch(rows).ignore_errors()
-        if reader.has_large_records:
-            # Reading is then the slowest stage, and must not wait for the small functions that follow it.
-            records = records.prefetch(1)
-        # ignore_errors tries a file that it cannot open for ever. This gives one element if it opens.
-        opens = tf.data.Dataset.zip(
-            tf.data.Dataset.range(1), tf.data.FixedLengthRecordDataset(path, 1, buffer_size=1)
-        )
-        blocks = opens.ignore_errors().flat_map(plain(lambda *_: records))
-
-        def number(state: tuple[Any, Any], block: Any) -> tuple[Any, Any]:
-            count, size = state
-            first, length = file * (1 << ORIGIN_BITS) + count, tf.size(block, tf.int64)
-            size += tf.reduce_sum(tf.cast(tf.strings.length(block), tf.int64)) + FRAME_BYTES * length
-            # An empty block ends the file. By then, the sizes must add up.
-            in_doubt = tf.equal(length, 0) & (tf.not_equal(size % 2**32, stated_size) | tf.equal(count, 0))
-            numbered = tf.cond(
-                in_doubt,
-                lambda: (tf.constant([b""]), (-1 - first)[None]),
-                lambda: (block, tf.range(first, first + length)),
-            )
-            records, origins = (tf.ensure_shape(each, [None]) for each in numbered)
-            return (count + length, size), (in_doubt | (length > 0), records, origins)
-
-        zero = tf.zeros([], tf.int64)
-        blocks = blocks.concatenate(tf.data.Dataset.from_tensors(tf.zeros([0], tf.string)))
-        # Functions that only hand on their arguments are not run, which saves two changes of thread.
-        kept = blocks.scan((zero, zero), plain(number)).filter(plain(lambda wanted, *_: wanted))
-        return kept.map(plain(lambda _, records, origins: (records, origins)))
-
-    return read_file
-
-
-def _python_reader(reader: Reader, rows: int) -> Any:
-    def numbered(files: np.ndarray) -> Iterator[tuple[bytes, int]]:
-        for file in files.tolist():
-            for origin, record in enumerate(reader.records(file), origin_of(file, 0)):
-                yield (record.message.encode(), ~origin) if isinstance(record, Fault) else (record, origin)
-
-    def blocks(files: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        pairs = numbered(files)
-        while block := list(islice(pairs, rows)):
-            records, origins = zip(*block, strict=True)
-            yield np.array(records, object), np.array(origins, np.int64)
-
-    return lambda files: tf.data.Dataset.from_generator(blocks, args=(files,), output_signature=_BLOCK_SPEC)
+    stream = Stream.of(blocks)
+    return (stream.numbered().map(ordered) if order else stream).pieces(bounds).finish(piece)

@@ -12,11 +12,13 @@ import tensorflow as tf
 
 from tfgraph import storage
 from tfgraph.errors import DataError, one_of, quote, quote_all, suggest, whole_number
-from tfgraph.plan.selections import Keys, KeySelection, Selection, as_selection
 from tfgraph.schema import STEPS_SUFFIX
 from tfgraph.sources.examples import open_record
+from tfgraph.sources.file_source import FileSource
 from tfgraph.sources.files import Files
-from tfgraph.sources.source import Source, as_source
+from tfgraph.sources.opening import as_source
+from tfgraph.sources.source import Source
+from tfgraph.steps.selections import Keys, KeySelection, Selection, as_selection
 
 _SHARD_BYTES = 2**28
 _MOST_SHARDS = 512  # All are open at once.
@@ -26,9 +28,17 @@ _SUFFIXES = {"none": "", "gzip": ".gz", "zlib": ".zz"}
 
 @dataclass(frozen=True)
 class Converted:
+    """What `convert` wrote.
+
+    Args:
+        files: The shards' paths.
+        records: How many they hold.
+        dropped: The records in which the selection picked nothing.
+    """
+
     files: list[str]
     records: int
-    dropped: int  # Records in which the selection picked nothing.
+    dropped: int
 
 
 def convert(
@@ -43,11 +53,19 @@ def convert(
 ) -> Converted:
     """Deals the records in turn to shards in the folder `out`, which appears only when all are whole.
 
-    `progress` is called with the number of records read since its last call.
+    Args:
+        source: A `Source`, or files as `read` takes them.
+        out: The folder to write.
+        select: The keys to keep. A record with none of them is dropped.
+        num_shards: By default, one for each 256 MiB of input.
+        compression: `"none"`, `"gzip"` or `"zlib"`.
+        overwrite: Replaces the shards of an earlier run.
+        progress: Called with the number of records read since its last call.
     """
     one_of("convert: compression", compression, _SUFFIXES)
     source, folder = as_source(source), os.fspath(out).rstrip("/")
-    reader, selection = source._reader, None if select is None else as_selection(select)
+    assert isinstance(source, FileSource)
+    reader, selection = source.reader, None if select is None else as_selection(select)
     _check_selection(selection, source)
     _check_target(folder, overwrite, source)
     if num_shards is None:
@@ -63,13 +81,13 @@ def convert(
             stack.enter_context(tf.io.TFRecordWriter(posixpath.join(draft, name), options)) for name in names
         ]
         for file in range(len(reader.shards)):
-            for origin, record in reader.good_records(file):
+            for record_id, record in reader.good(file, reader.records(file)):
                 if progress:
                     progress(1)
                 try:
                     kept = _selected(record, selection)
                 except DataError as error:
-                    reader.report(origin, f"{reader.describe(origin)}: {error}")
+                    reader.faults.report(record_id, f"{reader.describe(record_id)}: {error}")
                     continue
                 if kept is None:
                     dropped += 1

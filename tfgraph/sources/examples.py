@@ -1,6 +1,6 @@
 """Opens a serialized record in Python, and says what is wrong with it."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import tensorflow as tf
 from google.protobuf import message, unknown_fields
@@ -17,7 +17,7 @@ class OtherProtoError(DataError):
     """A record that TensorFlow would parse, as one with no features."""
 
 
-def open_record(record: bytes) -> Any:
+def open_record(record: bytes) -> tf.train.SequenceExample:
     """As a SequenceExample, whose context is an Example's features on the wire."""
     try:
         example = tf.train.SequenceExample.FromString(record)
@@ -35,7 +35,7 @@ def open_record(record: bytes) -> Any:
     return example
 
 
-def values_of(feature: Any) -> tuple[str | None, Any]:
+def values_of(feature: tf.train.Feature) -> tuple[str | None, Sequence[int | float | bytes]]:
     """A tf.train.Feature's kind and values."""
     kind = feature.WhichOneof("kind")
     return kind, getattr(feature, kind).value if kind else ()

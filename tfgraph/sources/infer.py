@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -14,11 +13,11 @@ from tfgraph.errors import DataError, SchemaError, quote, quote_all
 from tfgraph.schema import STEPS_SUFFIX, STORED_DTYPES, Feature, Schema, stored_list_names
 from tfgraph.sources import tar
 from tfgraph.sources.examples import OtherProtoError, open_record, values_of
-from tfgraph.sources.reader import Reader, origin_of
-from tfgraph.sources.shards import Fault
+from tfgraph.sources.faults import Fault
+from tfgraph.sources.reader import Reader, record_id_of
 from tfgraph.sources.tfrecord import Oversize
 
-# With a declared schema, this many records show their size and that they are Examples.
+# With a declared schema, this many records show that they are Examples.
 _GLANCE = 32
 
 
@@ -27,18 +26,18 @@ class _Seen:
     """How often a key had each kind and count of values, and a record of each kind."""
 
     counts: Counter[tuple[str | None, int]] = field(default_factory=Counter)
-    origins: dict[str, int] = field(default_factory=dict)
+    record_ids: dict[str, int] = field(default_factory=dict)
 
-    def add(self, kind: str | None, count: int, origin: int, times: int = 1) -> None:
-        if count and kind is not None and kind not in self.origins:
-            self.origins[kind] = origin
+    def add(self, kind: str | None, count: int, record_id: int, times: int = 1) -> None:
+        if count and kind is not None and kind not in self.record_ids:
+            self.record_ids[kind] = record_id
         self.counts[kind, count] += times
 
 
 class _Survey:
     def __init__(self, reader: Reader, tolerant: bool) -> None:
         self.reader, self.tolerant = reader, tolerant
-        self.records = self.bytes = 0
+        self.records = 0
         self.context: dict[str, _Seen] = defaultdict(_Seen)
         self.lists: dict[str, _Seen] = defaultdict(_Seen)
         self.first_fault = self.first_stranger = ""
@@ -60,43 +59,41 @@ class _Survey:
         for file in _spread([file for file, each in enumerate(shards) if each.container == "tar"]):
             if self.records - before < sample:
                 self._index(file)
-        if self.records:
-            self.reader.mean_record_bytes = max(self.bytes / self.records, 1)
-        elif self.first_stranger:
+        if not self.records and self.first_stranger:
             raise DataError(self.first_stranger)
 
     def _fault(self, fault: Fault) -> None:
         """When skipping, a fault is counted by the pass that meets it, and not here."""
         self.first_fault = self.first_fault or fault.message
-        if not self.reader.skipping and (not self.tolerant or isinstance(fault, Oversize)):
+        if not self.reader.faults.skipping and (not self.tolerant or isinstance(fault, Oversize)):
             raise DataError(fault.message)
 
     def _read(self, file: int, share: int | None) -> None:
-        for origin, record in enumerate(islice(self.reader.records(file), share), origin_of(file, 0)):
+        for record_id, record in enumerate(islice(self.reader.records(file), share), record_id_of(file, 0)):
             if isinstance(record, Fault):
                 self._fault(record)
                 continue
             try:
                 example = open_record(record)
             except DataError as error:
-                fault = Fault(f"{self.reader.describe(origin)}: {error}")
+                fault = Fault(f"{self.reader.describe(record_id)}: {error}")
                 if isinstance(error, OtherProtoError):
                     self.first_stranger = self.first_stranger or fault.message
                 self._fault(fault)
                 continue
-            self._add(example, origin)
-            self.records, self.bytes = self.records + 1, self.bytes + len(record)
+            self._add(example, record_id)
+            self.records += 1
             self._check_count(file)
 
-    def _add(self, example: Any, origin: int) -> None:
+    def _add(self, example: tf.train.SequenceExample, record_id: int) -> None:
         for key, feature in example.context.feature.items():
             kind, values = values_of(feature)
-            self.context[key].add(kind, len(values), origin)
+            self.context[key].add(kind, len(values), record_id)
         for key, steps in example.feature_lists.feature_list.items():
             seen = self.lists[key]
             for step in steps.feature:
                 kind, values = values_of(step)
-                seen.add(kind, len(values), origin)
+                seen.add(kind, len(values), record_id)
 
     def _index(self, file: int) -> None:
         index = self.reader.tar_index(file)
@@ -109,8 +106,8 @@ class _Survey:
         )
         for key, count in (*found, (tar.KEY, samples)):
             if count:
-                self.context[key].add("bytes_list", 1, origin_of(file, 0), count)
-        self.records, self.bytes = self.records + samples, self.bytes + int(members[:, 3].sum())
+                self.context[key].add("bytes_list", 1, record_id_of(file, 0), count)
+        self.records += samples
         self._check_count(file)
 
     def _check_count(self, file: int) -> None:
@@ -123,10 +120,10 @@ class _Survey:
 
     def dtype(self, key: str, seen: _Seen) -> tuple[tf.DType, dict[int, int]]:
         """A key's type, and how often it had each count of values."""
-        if len(seen.origins) > 1 and not self.reader.skipping:
+        if len(seen.record_ids) > 1 and not self.reader.faults.skipping:
             found = " and ".join(
-                f"{STORED_DTYPES[kind].name} in {self.reader.describe(origin)}"
-                for kind, origin in seen.origins.items()
+                f"{STORED_DTYPES[kind].name} in {self.reader.describe(record_id)}"
+                for kind, record_id in seen.record_ids.items()
             )
             raise DataError(
                 f"{quote(key)} is {found}. A key needs one type: write the files again, or pass "
@@ -134,7 +131,7 @@ class _Survey:
             )
         votes: Counter[str] = Counter()
         for (kind, count), times in seen.counts.items():
-            if kind and (count or not seen.origins):
+            if kind and (count or not seen.record_ids):
                 votes[kind] += times
         winner = max(sorted(votes), key=votes.__getitem__, default="bytes_list")
         counts: Counter[int] = Counter()

@@ -5,12 +5,12 @@ import tarfile
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import tensorflow as tf
 
 from tfgraph import storage
 from tfgraph.errors import DataError, quote
+from tfgraph.sources.faults import Fault
 from tfgraph.sources.streams import READ_ERRORS, opened
 
 HEADER_BYTES = 12
@@ -24,12 +24,6 @@ _OTHER_FORMATS = {
     b"PAR1": "Parquet",
     b"version https://git-lfs": "a Git LFS pointer",
 }
-
-
-class Fault(NamedTuple):
-    """Stands in a stream of records for a bad one, or for the unreadable rest of a file."""
-
-    message: str
 
 
 @dataclass(frozen=True)

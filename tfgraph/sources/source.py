@@ -1,76 +1,127 @@
-"""`read`, and the Source that it gives."""
+"""What every source offers to the rest of tfgraph, and what it is asked for."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
 
-from tfgraph.errors import DataError, one_of, quote_all, whole_number
+import numpy as np
+import tensorflow as tf
+
+from tfgraph.columns.batch import Batch
+from tfgraph.columns.column import Column
 from tfgraph.limits import Limits
-from tfgraph.schema import Feature, Schema, as_schema
-from tfgraph.sources.files import Files, expand
-from tfgraph.sources.infer import glance, infer
-from tfgraph.sources.reader import Reader
-from tfgraph.sources.shards import sniff
+from tfgraph.monitor.meters import Tallies
+from tfgraph.schema import Feature, Schema
+from tfgraph.sources.blocks import BlockSize
+from tfgraph.sources.faults import Faults
+from tfgraph.stream import Stream
+from tfgraph.tensors import ConcreteFunction, Seed
 
 
-class Source:
-    """Files of records, and their schema. `read` makes one."""
+class Order(Protocol):
+    """Which records come when. It sees their positions only, so a source may hand them over in any form."""
 
-    def __init__(self, reader: Reader, schema: Schema) -> None:
-        self._reader, self._schema = reader, schema
+    @property
+    def num_shards(self) -> int: ...
+
+    @property
+    def shard_index(self) -> int: ...
+
+    @property
+    def turn(self) -> int | None:
+        """If it shuffles, `shuffled` needs blocks of exactly this many records, but for each file's last."""
+
+    def epochs(self) -> Stream:
+        """Gives Epochs."""
+
+    def files(self, numbers: np.ndarray, seed: Seed | None) -> tf.Tensor:
+        """An epoch's files, in the order to open them. A service worker is told no `seed`."""
+
+    def shuffled(self, blocks: tf.data.Dataset, size: BlockSize, seed: Seed | None) -> tf.data.Dataset:
+        """Takes and gives blocks of records and ids."""
+
+
+# Takes a block's columns by key, its record ids, its epoch's seed and its number in the epoch.
+BlockStage = Callable[[Mapping[str, Column], tf.Tensor, Seed, tf.Tensor], tuple[Batch, Tallies]]
+
+
+@dataclass(frozen=True)
+class Request:
+    features: Mapping[str, Feature]
+    # The one that the features were planned against, which says which are feature lists.
+    schema: Schema
+    # The source runs it on each block, so that it can name or skip the records on which it fails.
+    stage: BlockStage
+    order: Order
+    size: BlockSize
+    # The most rows that `stage` may get at once.
+    most_rows: int | None = None
+    # With this, `stage` gets exactly so many records at a time, whatever was read at once.
+    group_rows: int | None = None
+    # Moves a stream, and the traced function that it runs, to other machines. They then give one epoch.
+    service: Callable[[Stream, ConcreteFunction], Stream] | None = None
+
+
+class Source(ABC):
+    """Records and their schema. `read` makes one.
+
+    `schema`, `files` and `skipped` are for users. The other members serve tfgraph itself, and may change.
+
+    Args:
+        schema: What each record holds.
+        faults: The account of what could not be read.
+        limits: Those that it reads within.
+    """
+
+    def __init__(self, schema: Schema, faults: Faults, limits: Limits) -> None:
+        self._schema, self.faults, self.limits = schema, faults, limits
 
     @property
     def schema(self) -> Schema:
+        """What each record holds."""
         return self._schema
 
     @property
     def files(self) -> list[str]:
-        return [shard.path for shard in self._reader.shards]
+        """The paths that it reads, in order."""
+        return []
 
     @property
     def skipped(self) -> int:
         """The faults passed over so far. Each counts once, however many epochs meet it."""
-        return len(self._reader.faults)
+        return len(self.faults.found)
 
-    def __repr__(self) -> str:
-        return f"<Source of {len(self._reader.shards)} files with {quote_all(self._schema)}>"
+    @property
+    @abstractmethod
+    def typical_record_bytes(self) -> float:
+        """A guess for sizing reads, from the data alone."""
 
+    @property
+    def can_checkpoint(self) -> bool:
+        """Whether `tf.train.Checkpoint` can hold a place in its blocks."""
+        return True
 
-def read(
-    files: Files,
-    *,
-    schema: Mapping[str, Feature] | None = None,
-    sample: int | None = 10_000,
-    on_error: str = "raise",
-    limits: Limits | None = None,
-) -> Source:
-    """Opens TFRecord or tar files. Without `schema`, infers one from `sample` records (None: from all)."""
-    one_of("read: on_error", on_error, ("raise", "skip"))
-    sample = None if sample is None else whole_number("read: sample", sample, 1)
-    return source_of(open_reader(files, on_error == "skip", limits or Limits()), schema, sample)
+    @abstractmethod
+    def blocks(self, request: Request) -> Stream:
+        """Gives Blocks that are bounded in bytes.
 
+        Args:
+            request: The columns to give, their order, and the stage to run on them.
+        """
 
-def open_reader(files: Files, skipping: bool, limits: Limits) -> Reader:
-    found = expand(files)
-    shards = []
-    for path, maybe_sidecar in found:
-        shard = sniff(path)
-        if maybe_sidecar and not (shard.container and shard.size):
-            continue
-        if not shard.container and not skipping:
-            raise DataError(shard.unrecognised().message)
-        shards.append(shard)
-    if not shards:
-        raise DataError(
-            f"Found only {quote_all(each.path for each in found)}: no TFRecord or tar file. Check the path."
-        )
-    return Reader(shards, skipping, limits)
+    @abstractmethod
+    def describe(self, record_id: int) -> str:
+        """Where a record is, for a message.
 
+        Args:
+            record_id: As `blocks` gave it to the stage.
+        """
 
-def source_of(reader: Reader, schema: Mapping[str, Feature] | None, sample: int | None) -> Source:
-    if schema is None:
-        return Source(reader, infer(reader, sample))
-    glance(reader, as_schema(schema))
-    return Source(reader, as_schema(schema))
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Text that changes whenever the records do, for the key of a cache."""
 
-
-def as_source(files: Source | Files) -> Source:
-    return files if isinstance(files, Source) else read(files)
+    @abstractmethod
+    def with_own_faults(self) -> "Source":
+        """The same records, with an empty account of faults."""

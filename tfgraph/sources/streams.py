@@ -4,7 +4,7 @@ import io
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Protocol
 
 import tensorflow as tf
 
@@ -15,10 +15,18 @@ _WINDOW_BITS = {"GZIP": 31, "ZLIB": 15}
 READ_ERRORS = (OSError, EOFError, zlib.error, tf.errors.OpError, UnicodeDecodeError)
 
 
+class ByteStream(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+    def seek(self, position: int, /) -> object: ...
+
+    def tell(self) -> int: ...
+
+
 class Inflated:
     """Reads and seeks forward in bounded memory. A stream that ends early raises EOFError."""
 
-    def __init__(self, file: Any, compression: str) -> None:
+    def __init__(self, file: ByteStream, compression: str) -> None:
         self._file, self._bits = file, _WINDOW_BITS[compression]
         self._inflater = zlib.decompressobj(self._bits)
         self._buffer = io.BytesIO()
@@ -62,7 +70,7 @@ class Inflated:
 
 
 @contextmanager
-def opened(path: str, compression: str = "") -> Iterator[Any]:
+def opened(path: str, compression: str = "") -> Iterator[ByteStream]:
     """Python's own files are several times faster for small reads, so local paths use them."""
     with tf.io.gfile.GFile(path, "rb") if "://" in path else open(path, "rb") as file:
         yield Inflated(file, compression) if compression else file

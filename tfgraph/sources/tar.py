@@ -7,7 +7,7 @@ import tarfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
@@ -15,11 +15,14 @@ import tensorflow as tf
 from tfgraph import storage
 from tfgraph.errors import quote
 from tfgraph.limits import Limits
-from tfgraph.sources.shards import Fault, Shard
-from tfgraph.sources.streams import READ_ERRORS, Inflated, opened
-from tfgraph.sources.tfrecord import DAMAGE_FIX
+from tfgraph.sources.faults import DAMAGE_FIX, Fault
+from tfgraph.sources.shards import Shard
+from tfgraph.sources.streams import READ_ERRORS, ByteStream, Inflated, opened
 
 KEY = "__key__"
+
+# Its members by feature, and its name under KEY.
+Sample = dict[str, bytes]
 
 _log = logging.getLogger("tfgraph")
 _LONGEST_HEADER = 2**24
@@ -38,7 +41,7 @@ class Index:
 class _HeaderReader:
     """tarfile reads as much as a forged long-name header asks for."""
 
-    def __init__(self, file: Any) -> None:
+    def __init__(self, file: ByteStream) -> None:
         self._file, self.seek, self.tell = file, file.seek, file.tell
 
     def read(self, size: int) -> bytes:
@@ -47,13 +50,13 @@ class _HeaderReader:
         return self._file.read(size)
 
 
-def _headers(file: Any) -> Iterator[tarfile.TarInfo]:
+def _headers(file: ByteStream) -> Iterator[tarfile.TarInfo]:
     """tarfile takes a cut or corrupt header for the end of the archive. This raises instead."""
     ended = False
 
     class Strict(tarfile.TarInfo):
         @classmethod
-        def fromtarfile(cls, archive: tarfile.TarFile) -> Any:
+        def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
             nonlocal ended
             try:
                 member = super().fromtarfile(archive)
@@ -152,13 +155,13 @@ def _drop_doubtful(index: Index, last: int, everything: bool) -> None:
     index.members = index.members[whole[index.members[:, 0]]]
 
 
-def records(shard: Shard, index: Index, limits: Limits) -> Iterator[bytes | Fault]:
-    """Each sample as a serialized Example, in the order of their first members."""
+def samples(shard: Shard, index: Index, limits: Limits) -> Iterator[Sample | Fault]:
+    """In the order of their first members."""
     members = index.members[~np.isin(index.members[:, 0], list(index.bad_samples))]
     # A compressed stream is read in file order, so there a sample waits in memory for its last member.
     members = members[np.argsort(members[:, 2 if shard.compression else 0], kind="stable")]
     missing = np.bincount(members[:, 0], minlength=len(index.keys)).tolist()
-    waiting: dict[int, Any] = dict(index.bad_samples)
+    waiting: dict[int, Sample | Fault] = dict(index.bad_samples)
     turn, read_at, data = 0, -1, b""
     try:
         now = tf.io.gfile.stat(shard.path)
@@ -175,7 +178,7 @@ def records(shard: Shard, index: Index, limits: Limits) -> Iterator[bytes | Faul
                 missing[sample] -= 1
                 while turn < len(missing) and not missing[turn]:
                     if (ready := waiting.pop(turn, None)) is not None:
-                        yield ready if isinstance(ready, Fault) else ready.SerializeToString()
+                        yield ready
                     turn += 1
     except READ_ERRORS as error:
         yield Fault(f"Cannot read {quote(shard.path)}: {storage.reason(error)}. {DAMAGE_FIX}")
@@ -186,12 +189,16 @@ def records(shard: Shard, index: Index, limits: Limits) -> Iterator[bytes | Faul
 
 
 def _add(
-    waiting: dict[int, Any], sample: int, key: str, feature: str, data: bytes, shard: Shard, limits: Limits
+    waiting: dict[int, Sample | Fault],
+    sample: int,
+    key: str,
+    feature: str,
+    data: bytes,
+    shard: Shard,
+    limits: Limits,
 ) -> None:
-    if (example := waiting.get(sample)) is None:
-        example = waiting[sample] = tf.train.Example()
-        example.features.feature[KEY].bytes_list.value.append(key.encode(errors="surrogateescape"))
-    elif isinstance(example, Fault):
+    members = waiting.setdefault(sample, {KEY: key.encode(errors="surrogateescape")})
+    if isinstance(members, Fault):
         return
     if feature == "gz" or feature.endswith(".gz"):
         try:
@@ -206,4 +213,11 @@ def _add(
         if problem:
             waiting[sample] = Fault(f"{quote(shard.path)}: the member {quote(f'{key}.{feature}')} {problem}")
             return
-    example.features.feature[feature].bytes_list.value.append(data)
+    members[feature] = data
+
+
+def as_example(sample: Sample) -> bytes:
+    example = tf.train.Example()
+    for key, data in sample.items():
+        example.features.feature[key].bytes_list.value.append(data)
+    return example.SerializeToString()

@@ -6,10 +6,9 @@ from contextlib import closing
 from tfgraph import private_tf, storage
 from tfgraph.errors import quote
 from tfgraph.limits import Limits
-from tfgraph.sources.shards import FRAME_BYTES, HEADER_BYTES, Fault, Shard, is_record_header
+from tfgraph.sources.faults import DAMAGE_FIX, Fault
+from tfgraph.sources.shards import FRAME_BYTES, HEADER_BYTES, Shard, is_record_header
 from tfgraph.sources.streams import READ_ERRORS, opened
-
-DAMAGE_FIX = 'Replace the file, or pass on_error="skip" (--skip-errors) to keep what can be read.'
 
 
 class Oversize(Fault):

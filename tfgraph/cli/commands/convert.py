@@ -3,8 +3,8 @@ import fnmatch
 import os
 
 from tfgraph.cli import display, loading
-from tfgraph.plan.selections import ByKey, ByRegex, as_selection
 from tfgraph.sources.convert import convert
+from tfgraph.steps.selections import ByKey, ByRegex, as_selection
 
 
 def run(args: argparse.Namespace) -> None:

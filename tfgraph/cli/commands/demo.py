@@ -8,12 +8,14 @@ from tfgraph.cli import display, loading
 from tfgraph.cli.commands.inspect import describe
 from tfgraph.cli.commands.run import drain
 from tfgraph.cli.docstrings import write_docstrings
+from tfgraph.dataset.options import Options
 from tfgraph.errors import DataError, quote
 from tfgraph.monitor.monitor import Monitor
-from tfgraph.plan.steps import Pack, Select, Truncate
-from tfgraph.runtime.options import Options
-from tfgraph.runtime.preprocessor import Pipeline
-from tfgraph.sources.source import read
+from tfgraph.pipeline.pipeline import Pipeline
+from tfgraph.sources.opening import read
+from tfgraph.steps.pack import Pack
+from tfgraph.steps.select import Select
+from tfgraph.steps.truncate import Truncate
 
 _PIPELINE = """\
 import tfgraph as tg

@@ -1,13 +1,11 @@
 import argparse
-from collections import Counter
 from collections.abc import Mapping
 
 from tfgraph.cli import display, loading
-from tfgraph.errors import DataError
 from tfgraph.profiling.hints import hints
 from tfgraph.profiling.scan import profile
-from tfgraph.sources.examples import open_record
-from tfgraph.sources.source import Source, open_reader, source_of
+from tfgraph.sources.inspection import overview, verified
+from tfgraph.sources.source import Source
 
 # Above this size, the counts come from a sample unless all is asked for.
 _QUICK_BYTES = 2**30
@@ -16,20 +14,12 @@ _QUICK_BYTES = 2**30
 def run(args: argparse.Namespace) -> int:
     if not args.verify:
         source = loading.open_source(args, args.files)
-        quick = sum(shard.size for shard in source._reader.shards) <= _QUICK_BYTES
+        quick = overview(source).size <= _QUICK_BYTES
         describe(source, None if quick else args.sample)
         loading.report_skipped(source)
         return 0
-    reader = open_reader(args.files, True, loading.limits_of(args))
     with display.progress("Verifying") as advance:
-        for file in range(len(reader.shards)):
-            for origin, record in reader.good_records(file):
-                advance(1)
-                try:
-                    open_record(record)
-                except DataError as error:
-                    reader.report(origin, f"{reader.describe(origin)}: {error}")
-    source = source_of(reader, None, args.sample)
+        source = verified(args.files, loading.limits_of(args), args.sample, advance)
     describe(source, None)
     verdict = display.counted(source.skipped, "fault") if source.skipped else "no damage"
     display.say(f"\nVerified {display.counted(len(source.files), 'file')}: {verdict}.")
@@ -44,16 +34,15 @@ def _span(counts: Mapping[int, int]) -> str:
 
 
 def describe(source: Source, records: int | None) -> None:
-    shards = source._reader.shards
     with display.progress("Reading") as advance:
         found = profile(source, records=records, progress=advance)
-    names = {"tfrecord": "TFRecord", "tar": "tar", "": "unreadable"}
-    kinds = Counter(f"{names[each.container]}, {each.compression.lower() or 'plain'}" for each in shards)
+    kinds, size = overview(source)
     count = display.counted(found.records, "record")
     if records is not None and found.records >= records:
         count = f"the first {count} (--sample all reads everything)"
-    size = sum(each.size for each in shards)
-    display.say(f"{display.counted(len(shards), 'file')} ({'; '.join(kinds)}), {size:,} bytes, {count}\n")
+    display.say(
+        f"{display.counted(len(source.files), 'file')} ({'; '.join(kinds)}), {size:,} bytes, {count}\n"
+    )
     guesses, rows = hints(source), []
     for key, feature in found.features.items():
         lengths = _span(feature.lengths)

@@ -4,18 +4,18 @@ from collections import Counter
 from contextlib import nullcontext
 from dataclasses import fields
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfgraph.cli import display, loading
+from tfgraph.compiler.values import MASK, SEGMENT_IDS
+from tfgraph.dataset.options import Options
+from tfgraph.graph_errors import python_errors
 from tfgraph.monitor.monitor import Monitor
-from tfgraph.plan.scope import MASK, SEGMENT_IDS
-from tfgraph.runtime.options import Options
-from tfgraph.runtime.preprocessor import Preprocessor
-from tfgraph.runtime.rescue import python_errors
+from tfgraph.pipeline.preprocessor import Preprocessor
 from tfgraph.sources.source import Source
+from tfgraph.tensors import AnyTensor
 
 _BATCH_SIZE = 256
 _LOG_EVERY = 10
@@ -25,7 +25,7 @@ _SHOWN_VALUES = 8
 def run(args: argparse.Namespace) -> None:
     prep, source, _ = loading.compile_file(args)
     display.say(prep.explain())
-    given = {field.name: getattr(args, field.name) for field in fields(Options) if field.name != "monitor"}
+    given = {field.name: getattr(args, field.name) for field in fields(Options) if hasattr(args, field.name)}
     given["batch_size"] = None if args.tokens_per_batch else args.batch_size or _BATCH_SIZE
     with Monitor(args.logdir, every=_LOG_EVERY) if args.logdir else nullcontext() as monitor:
         drain(prep, source, Options(**given, monitor=monitor), args.batches)
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
         display.tensorboard_hint(args.logdir)
 
 
-def _first_row(tensor: Any) -> str:
+def _first_row(tensor: AnyTensor) -> str:
     row = tensor[0]
     values = np.asarray(
         row.flat_values if isinstance(row, tf.RaggedTensor) else row,
@@ -51,7 +51,7 @@ def _first_row(tensor: Any) -> str:
     return " ".join(words) + (" ..." if values.size > _SHOWN_VALUES else "")
 
 
-def _rows(batch: dict[str, Any]) -> int:
+def _rows(batch: dict[str, AnyTensor]) -> int:
     tensor = next(iter(batch.values()))
     return int(tensor.nrows() if isinstance(tensor, tf.RaggedTensor) else tensor.shape[0])
 

@@ -1,0 +1,1 @@
+"""The features of a batch as tensors, and the verbs that work on any layout."""

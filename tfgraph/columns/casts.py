@@ -1,0 +1,32 @@
+"""Casts that never change a value in silence."""
+
+import numpy as np
+import tensorflow as tf
+
+from tfgraph.columns.checks import checked, first_bad
+from tfgraph.errors import quote
+
+
+def cast(values: tf.Tensor, dtype: tf.DType, key: str) -> tf.Tensor:
+    """A cast to a float rounds. tf.Tensor other must keep every value."""
+    source, result = values.dtype, tf.cast(values, dtype)
+    if dtype.is_floating or source == tf.bool:
+        return result
+    if source.is_integer and dtype.is_integer and np.can_cast(source.as_numpy_dtype, dtype.as_numpy_dtype):
+        return result
+    before = tf.reshape(values, [-1])
+    low, high = (0, 1) if dtype == tf.bool else (int(dtype.min), int(dtype.max))
+    if source.is_floating:
+        before = tf.cast(before, tf.float64)
+        # high + 1 is a power of two, which a float holds exactly.
+        ok = (before >= float(low)) & (before < float(high + 1)) & tf.equal(before, tf.floor(before))
+    else:
+        before = before if source == tf.uint64 else tf.cast(before, tf.int64)
+        ok = (before >= max(low, int(source.min))) & (before <= min(high, int(source.max)))
+    return checked(
+        result,
+        ok,
+        f"{quote(key)} holds ",
+        first_bad(before, ok),
+        f", which {dtype.name} cannot hold. Cast to a wider type, or round or clip in a Map first.",
+    )

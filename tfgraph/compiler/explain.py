@@ -1,0 +1,43 @@
+"""A program as text."""
+
+from tfgraph.compiler.plan import Place
+from tfgraph.compiler.program import Program
+from tfgraph.compiler.stages import Task
+from tfgraph.errors import printable
+
+
+def explain(program: Program) -> str:
+    plan = program.plan
+    lines = ["Parsed:"]
+    for key, value in program.parsed.items():
+        note = "" if value.feature == plan.schema[key] else f"  (a list; the schema has {plan.schema[key]})"
+        lines.append(f"  {key}: {value.feature}{note}")
+    skipped = [key for key in plan.schema if key not in program.parsed]
+    lines += [f"Skipped: {', '.join(skipped) or 'nothing'}", "Steps:"]
+    by_step: dict[int, list[Task]] = {}
+    for task in program.records.tasks + program.seal.tasks + program.device.tasks:
+        if not task.outputs or not all(value.per_batch for value in task.outputs.values()):
+            by_step.setdefault(task.node.step, []).append(task)
+    for index, step in enumerate(plan.steps):
+        tasks = by_step.get(index, [])
+        lines.append(f"  {index + 1}. {step}  [{_place(tasks) if tasks else _why_idle(program, index)}]")
+        made = (value for task in tasks for value in task.outputs.values() if not value.hidden)
+        lines += [f"       {value.key}: {value.feature}" for value in made]
+    lines.append("Outputs:")
+    for name, port in program.outputs.items():
+        sizes = ", ".join(["batch", *("?" if size is None else str(size) for size in port.spec.shape[1:])])
+        lines.append(f"  {name}: {port.spec.dtype.name}[{sizes}]{' ragged' if port.is_ragged else ''}")
+    return "\n".join(map(printable, lines))
+
+
+def _place(tasks: list[Task]) -> str:
+    places = {"device" if task.node.place is Place.DEVICE else "host" for task in tasks}
+    remarks = {task.op.remark for task in tasks} - {""}
+    return ", ".join([" and ".join(sorted(places, reverse=True)), *sorted(remarks)])
+
+
+def _why_idle(program: Program, step: int) -> str:
+    if observed := [each for each in program.plan.observations if each.step == step and each.subject is None]:
+        late = any(value.late for each in observed for value in each.values)
+        return f"{'device half' if late else 'host'}, only with a monitor"
+    return "not needed" if any(node.step == step for node in program.plan.nodes) else "compile time"

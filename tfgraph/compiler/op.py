@@ -1,0 +1,121 @@
+"""What a step's op tells the rest of tfgraph. Nothing else may depend on which op it is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol, TypeAlias
+
+import tensorflow as tf
+
+from tfgraph import seeds
+from tfgraph.columns.column import Column
+from tfgraph.columns.deferred import AnyColumn
+from tfgraph.compiler.values import Value
+from tfgraph.limits import Limits
+from tfgraph.tensors import Seed
+
+# By position among the node's inputs or outputs. What no used output needs is left out.
+Columns: TypeAlias = Mapping[int, AnyColumn]
+Results: TypeAlias = Columns | Sequence[AnyColumn]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """None has a default, since a wrong guess would give wrong data in silence."""
+
+    # "fewer": it gives one column, the positions of the rows to keep, and makes no value.
+    rows: Literal["same", "fewer"]
+    # A row's result depends on that row alone. Otherwise the op gets the final batches, where it can.
+    per_row: bool
+    # The same inputs and the same graph always give the same result, so a cache may store it.
+    pure: bool
+    # It needs the context's seeds.
+    random: bool
+    # It belongs to the device half even where its inputs are on the host.
+    on_device: bool
+
+
+ROW_WISE = Traits(rows="same", per_row=True, pure=True, random=False, on_device=False)
+
+
+@dataclass(frozen=True)
+class Context:
+    """What an op may know beside its columns."""
+
+    step: int
+    inputs: Mapping[int, Value]
+    outputs: Mapping[int, Value]
+    rows: tf.Tensor
+    limits: Limits
+    seeds: seeds.Seeds | None  # Given if the op is `random`.
+    most_rows: int | None  # A bound on `rows`, where one is known while tracing.
+    for_gpu: bool  # Only ops that have GPU kernels may be used.
+
+    @property
+    def made(self) -> Value:
+        """The first output."""
+        return self.outputs[0]
+
+    def group_seed(self) -> Seed:
+        """One seed for all the rows."""
+        assert self.seeds is not None
+        return self.seeds.group + tf.constant([0, self.step], tf.int64)
+
+    def uniform(self, record_ids: Column, draw: int = 0) -> tf.Tensor:
+        """A float64 in [0, 1) for each record, from the seed, the epoch, its id and the step alone."""
+        assert self.seeds is not None
+        own = seeds.derive(self.seeds.epoch, seeds.Use.STEP, self.step, draw)
+        return tf.cast(seeds.hashes(own, record_ids.values) % 2**53, tf.float64) / 2**53
+
+
+class Bucketing(Protocol):
+    """Asks `dataset` to batch records of one bucket together."""
+
+    @property
+    def edges(self) -> tuple[int, ...]:
+        """The width of each bucket."""
+
+    def buckets(self, inputs: Columns) -> tf.Tensor:
+        """Each record's bucket, as int32."""
+
+
+class Packing(Protocol):
+    """Asks for several records in each row. The op then gets columns with one more axis, of records."""
+
+    @property
+    def window(self) -> int:
+        """How many records `dataset` lets it choose from."""
+
+    def sizes(self, inputs: Columns) -> Mapping[int, tf.Tensor]:
+        """The room that each record needs for each input. It is an error if one fits no row."""
+
+    def rows(self, inputs: Columns) -> tuple[tf.Tensor, tf.Tensor]:
+        """The records in row order, and the splits of the rows. The emptiest row comes last."""
+
+
+class Op(ABC):
+    @property
+    @abstractmethod
+    def traits(self) -> Traits: ...
+
+    @abstractmethod
+    def lower(self, inputs: Columns, context: Context) -> Results:
+        """Stock TensorFlow ops that make at least the outputs that `context` lists."""
+
+    @property
+    def most_rows(self) -> int | None:
+        """How many records it should get at once, if what it makes may be far larger than they are."""
+        return None
+
+    @property
+    def bucketing(self) -> Bucketing | None:
+        return None
+
+    @property
+    def packing(self) -> Packing | None:
+        return None
+
+    @property
+    def remark(self) -> str:
+        """What `explain` should add about where it runs."""
+        return ""

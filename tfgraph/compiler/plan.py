@@ -1,0 +1,59 @@
+"""A plan: each value is made once, by one node, so names and selections are gone before lowering."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+
+from tfgraph.compiler.op import Op
+from tfgraph.compiler.values import Port, Value
+from tfgraph.limits import Limits
+from tfgraph.monitor.meters import Meter
+from tfgraph.schema import Schema
+
+
+class Place(Enum):
+    RECORDS = "on the host, on any number of records"
+    BATCH = "on the host, once the batch is formed"
+    DEVICE = "in the device half"
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    op: Op
+    inputs: tuple[Value, ...]
+    outputs: tuple[Value, ...]
+    step: int
+    place: Place
+    # For each output, the positions of the inputs that it reads. None means all of them.
+    reads: tuple[frozenset[int], ...] | None = None
+    # The inputs that it reads whichever output is used.
+    always_reads: frozenset[int] = frozenset()
+    # Its inputs decide something together, such as a width, so in training it reads all of them.
+    joint: bool = False
+    # It runs although no output is used.
+    has_effect: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """Something that a Monitor counts, from the columns of `values`."""
+
+    meter: Meter
+    values: tuple[Value, ...]
+    step: int
+    # With a subject, it reports on the delivered rows of that value, and only if something else needs that.
+    # Without one, it counts every record that reaches its step.
+    subject: Value | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: tuple[str, ...]  # As the user wrote them.
+    schema: Schema
+    limits: Limits
+    parsed: Mapping[str, Value]
+    record_id: Value
+    nodes: tuple[Node, ...]
+    observations: tuple[Observation, ...]
+    outputs: Mapping[str, Port]
+    tracked: tuple[object, ...]  # The tables, variables and layers that an export must hold.

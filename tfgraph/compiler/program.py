@@ -1,0 +1,189 @@
+"""The part of a plan that some outputs need, found by one backward pass and cut into stages."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import tensorflow as tf
+
+from tfgraph.columns.batch import Batch
+from tfgraph.columns.column import Column, even_splits, size_of
+from tfgraph.compiler.plan import Node, Observation, Place, Plan
+from tfgraph.compiler.stages import Stage, Task, last_filter, tally
+from tfgraph.compiler.values import Port, Value
+from tfgraph.errors import SchemaError, quote_all
+from tfgraph.monitor.meters import Meter, Tallies
+from tfgraph.schema import Feature
+from tfgraph.seeds import Seeds
+from tfgraph.tensors import AnyTensor
+
+
+def _needed(nodes: Sequence[Node], live: set[Value], serving: bool) -> list[Task]:
+    """Walks backward from the `live` values, and adds to them all that they depend on."""
+    tasks = []
+    for node in reversed(nodes):
+        outputs = {position: value for position, value in enumerate(node.outputs) if value in live}
+        if not outputs and not node.has_effect:
+            continue
+        read: Iterable[int] = range(len(node.inputs))
+        # A request has no labels, so in serving they cannot share in choosing a width.
+        if node.reads is not None and (serving or not node.joint):
+            read = sorted(node.always_reads.union(*(node.reads[position] for position in outputs)))
+        inputs = {position: node.inputs[position] for position in read}
+        live.update(inputs.values())
+        tasks.append(Task(node, inputs, outputs))
+    return tasks[::-1]
+
+
+def _at(place: Place, tasks: Iterable[Task]) -> tuple[Task, ...]:
+    return tuple(task for task in tasks if task.node.place is place)
+
+
+def _observed(observations: Iterable[Observation]) -> list[Value]:
+    return [value for each in observations for value in each.values]
+
+
+class Program:
+    """Three stages, in this order. Whoever runs them forms the batches between the first two.
+
+    `records` works on any number of records, and may drop some. `seal` computes and checks the widths of a
+    batch, after which nothing can fail. `device` pads it.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        outputs: Iterable[str] | None = None,
+        *,
+        monitored: bool = False,
+        serving: bool = False,
+    ) -> None:
+        self.plan = plan
+        self.outputs: dict[str, Port] = {
+            name: plan.outputs[name] for name in (plan.outputs if outputs is None else sorted(outputs))
+        }
+        results = [port.value for port in self.outputs.values()]
+        live = set(results)
+        tasks = delivering = _needed(plan.nodes, live, serving)
+        self._observations: list[Observation] = []
+        if monitored:
+            self._observations = self._choose_observations(live, serving)
+            live.update(_observed(self._observations))
+            tasks = _needed(plan.nodes, live, serving)
+        self.parsed = {key: value for key, value in plan.parsed.items() if value in live}
+        # What only a monitor needs must not change how records are batched.
+        self.bucketing = next((task for task in delivering if task.op.bucketing), None)
+        self.packing = next((task for task in tasks if task.op.packing), None)
+        self._check_packing(results, tasks)
+        # One for each padded feature whose widths the host settles. Its shape has those that are known.
+        self.delivered_widths = [
+            value
+            for task in _at(Place.BATCH, delivering)
+            for value in task.outputs.values()
+            if value.per_batch
+        ]
+
+        early = self._before_a_filter(tasks)
+        # These travel with their rows, and are counted with the batch that they end up in.
+        self.batch_observations = [each for each in self._observations if each not in early.values()]
+        self.device = self._stage(_at(Place.DEVICE, delivering), results)
+        watched = _observed(self.batch_observations)
+        late = _at(Place.DEVICE, _needed(plan.nodes, set(watched), serving)) if watched else ()
+        self._watch = self._stage(late if any(value.late for value in watched) else (), watched)
+        self.seal = self._stage(_at(Place.BATCH, tasks), (*self.device.needs, *self._watch.needs))
+        self.records = self._stage(_at(Place.RECORDS, tasks), self.seal.needs, early)
+
+    def _stage(
+        self,
+        tasks: tuple[Task, ...],
+        results: Iterable[Value],
+        counts: Mapping[Node, Observation] | None = None,
+    ) -> Stage:
+        return Stage(tasks, tuple(dict.fromkeys(results)), self.plan.limits, counts or {})
+
+    def _choose_observations(self, live: set[Value], serving: bool) -> list[Observation]:
+        live = live.union(_observed(each for each in self.plan.observations if each.subject is None))
+        _needed(self.plan.nodes, live, serving)
+        # Of two reports on one key, the later covers the earlier.
+        by_tag = {
+            each.meter.tag: each
+            for each in self.plan.observations
+            if each.subject is None or each.subject in live
+        }
+        return list(by_tag.values())
+
+    def _before_a_filter(self, tasks: Sequence[Task]) -> dict[Node, Observation]:
+        last = last_filter(tasks)
+        makers = {value: task.node for task in tasks for value in task.outputs.values()}
+        return {
+            makers[each.values[-1]]: each
+            for each in self._observations
+            if each.subject is None and each.step < last
+        }
+
+    def _check_packing(self, results: Iterable[Value], tasks: Sequence[Task]) -> None:
+        if self.packing is None:
+            return
+        others = [
+            task
+            for task in tasks
+            if task.node.place is not Place.RECORDS and task.node.step != self.packing.node.step
+        ]
+        used = set(results).union(*(task.inputs.values() for task in others))
+        if loose := sorted({value.key for value in used if not value.late}):
+            raise SchemaError(
+                f"Pack puts several records in one row, which leaves no place for {quote_all(loose)}. "
+                "Add to Pack's keys, or leave out with a Select before the Pack."
+            )
+
+    @property
+    def features(self) -> dict[str, Feature]:
+        """What a source must give."""
+        return {key: value.feature for key, value in self.parsed.items()}
+
+    @property
+    def meters(self) -> list[Meter]:
+        return [each.meter for each in self._observations]
+
+    @property
+    def is_random(self) -> bool:
+        return any(stage.is_random for stage in (self.records, self.seal, self.device, self._watch))
+
+    def start(self, columns: Mapping[str, Column], record_ids: tf.Tensor) -> Batch:
+        """The batch that `records` takes, from the columns of `features`."""
+        by_id = {self.parsed[key].id: column for key, column in columns.items()}
+        return Batch(size_of(record_ids), by_id | {self.plan.record_id.id: Column(record_ids)})
+
+    def split_at_impure(self, stage: Stage) -> tuple[Stage, Stage]:
+        """Cuts a first part of `records` where a cache must stop. A monitor does not move that cut."""
+        watching = Program(self.plan, self.outputs, monitored=True) if self.plan.observations else self
+        impure = [task.node for task in watching.records.tasks if not task.traits.pure]
+        later = set(self.plan.nodes[self.plan.nodes.index(impure[0]) :] if impure else ())
+        return stage.split(lambda task: task.node in later)
+
+    def in_rows(self, batch: Batch, rows: tf.Tensor) -> Batch:
+        """From records in row order to a batch of packed rows. Each column gains an axis of records."""
+        assert self.packing is not None
+        lists = {
+            value.id: batch.columns[value.id].as_list(value.feature.shape)
+            for value in self.packing.inputs.values()
+        }
+        records = Batch(batch.rows, {**batch.columns, **lists})
+        return records.each(size_of(rows) - 1, lambda column: column.solid().nested(rows))
+
+    def packed(self, batch: Batch, *, apart: bool = False) -> Batch:
+        """A whole batch as `seal` takes it, whether or not there is a Pack. `apart` gives each record a row."""
+        if self.packing is None or (packing := self.packing.op.packing) is None:
+            return batch
+        if apart:
+            with tf.control_dependencies(list(packing.sizes(self.packing.columns(batch)).values())):
+                return self.in_rows(batch, even_splits(batch.rows, 1))
+        order, rows = packing.rows(self.packing.columns(batch))
+        return self.in_rows(batch.take(order), rows)
+
+    def finish(self, sealed: Batch, seeds: Seeds | None, *, for_gpu: bool = False) -> dict[str, AnyTensor]:
+        """Runs `device`, and gives the outputs by name."""
+        columns = self.device(sealed, seeds, for_gpu=for_gpu).batch.columns
+        return {name: port.tensor(columns[port.value.id]) for name, port in self.outputs.items()}
+
+    def tally_sealed(self, sealed: Batch, seeds: Seeds | None) -> Tallies:
+        """What the device half makes is counted from a second run, on the host, of just what is observed."""
+        return tally(self.batch_observations, self._watch(sealed, seeds).batch)

@@ -1,0 +1,102 @@
+"""The names that a step can see, and the nodes made so far."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+import tensorflow as tf
+
+from tfgraph.compiler.op import Op
+from tfgraph.compiler.plan import Node, Observation, Place
+from tfgraph.compiler.values import MASK, SUFFIXES, Port, Value
+from tfgraph.errors import SchemaError, quote, suggest
+from tfgraph.monitor.meters import Meter
+from tfgraph.schema import Feature
+
+
+class Scope:
+    def __init__(self, stored: Mapping[str, Feature]) -> None:
+        self._ids = count()
+        self.features = {key: self.new(key, feature, stored_key=key) for key, feature in stored.items()}
+        # What a random op draws from.
+        self.record_id = self.new("record id", Feature(tf.int64), hidden=True)
+        # By key and suffix: the masks, lengths and ids that follow a padded feature.
+        self.companions: dict[str, dict[str, Value]] = {}
+        self.nodes: list[Node] = []
+        self.observations: list[Observation] = []
+        self.tracked: list[object] = []
+        self.step = 0
+        # The names of the steps that started the device half, and that group records.
+        self.first_padding: str | None = None
+        self.grouping: str | None = None
+        # The stored keys that a step takes as lists, whatever their declared shape.
+        self.lists: set[str] = set()
+
+    def new(self, key: str, feature: Feature, **details: Any) -> Value:
+        return Value(next(self._ids), key, feature, **details)
+
+    def derive(self, value: Value, **changes: Any) -> Value:
+        return replace(value, id=next(self._ids), **changes)
+
+    def emit(self, op: Op, inputs: Iterable[Value], outputs: Iterable[Value], **details: Any) -> None:
+        """`details` are the optional fields of Node."""
+        inputs, outputs = tuple(inputs), tuple(outputs)
+        if op.traits.on_device or any(value.late for value in inputs):
+            place = Place.DEVICE
+        else:
+            place = Place.BATCH if any(value.per_batch for value in inputs + outputs) else Place.RECORDS
+        self.nodes.append(Node(op, inputs, outputs, self.step, place, **details))
+
+    def update(self, name: str, op: Op, *others: Value, **changes: Any) -> None:
+        """Replaces a feature by what `op` makes of it and of `others`. `changes` are fields of Value."""
+        before = self[name]
+        self[name] = self.derive(before, key=name, **changes)
+        self.emit(op, [before, *others], [self[name]])
+
+    def observe(self, meter: Meter, *values: Value, subject: Value | None = None) -> None:
+        self.observations.append(Observation(meter, values, self.step, subject))
+
+    def take_as_list(self, name: str) -> Value:
+        """A small sample can make a list look fixed, so a stored feature is then parsed as a list."""
+        value = self[name]
+        if value.stored_key is not None:
+            self.lists.add(value.stored_key)
+        return value
+
+    def owner(self, name: str) -> tuple[str, str] | None:
+        """The key and suffix, if `name` is a companion."""
+        if name not in self.features:
+            for suffix in SUFFIXES:
+                if name.endswith(suffix) and suffix in self.companions.get(name[: -len(suffix)], ()):
+                    return name[: -len(suffix)], suffix
+        return None
+
+    def __getitem__(self, name: str) -> Value:
+        if owner := self.owner(name):
+            return self.companions[owner[0]][owner[1]]
+        if name not in self.features:
+            raise SchemaError(f"There is no feature {quote(name)} here. {suggest(name, self.features)}")
+        return self.features[name]
+
+    def __setitem__(self, name: str, value: Value) -> None:
+        if owner := self.owner(name):
+            self.companions[owner[0]][owner[1]] = value
+        else:
+            self.features[name] = value
+
+    def ports(self) -> dict[str, Port]:
+        """The batch dict at this point."""
+        ports = {key: Port(value) for key, value in self.features.items()}
+        for key, value in self.features.items():
+            extra = {suffix: Port(each) for suffix, each in self.companions.get(key, {}).items()}
+            if value.shows_presence:
+                extra[MASK] = Port(value, presence=True)
+            for suffix, port in extra.items():
+                if key + suffix in ports:
+                    raise SchemaError(
+                        f"{quote(key)} adds the output {quote(key + suffix)}, which clashes with a feature of "
+                        "that name. Rename one of the two, or leave one out with Select."
+                    )
+                ports[key + suffix] = port
+        return dict(sorted(ports.items()))

@@ -1,0 +1,131 @@
+"""A stage is a run of tasks that is called on a batch."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfgraph.columns.batch import Batch
+from tfgraph.columns.column import size_of
+from tfgraph.compiler.op import Columns, Context, Op, Traits
+from tfgraph.compiler.plan import Node, Observation
+from tfgraph.compiler.values import Value
+from tfgraph.limits import Limits
+from tfgraph.monitor.meters import Tallies
+from tfgraph.seeds import Seeds
+
+
+@dataclass(frozen=True)
+class Task:
+    """A node, with the inputs that it must read and the outputs that are used, by position."""
+
+    node: Node
+    inputs: Mapping[int, Value]
+    outputs: Mapping[int, Value]
+
+    @property
+    def op(self) -> Op:
+        return self.node.op
+
+    @property
+    def traits(self) -> Traits:
+        return self.node.op.traits
+
+    def columns(self, batch: Batch) -> Columns:
+        return {position: batch.columns[value.id] for position, value in self.inputs.items()}
+
+    @property
+    def name(self) -> str:
+        """TensorFlow's own errors give an op's name scope, so that holds the step and the feature."""
+        key = next((value.key for value in self.outputs.values()), "")
+        return f"step{self.node.step + 1}_{re.sub(r'[^A-Za-z0-9_.-]', '_', key)}"
+
+
+class Outcome(NamedTuple):
+    batch: Batch
+    # The side output for a Monitor: one row for each observation whose records a later task may drop.
+    tallies: Tallies
+    # The positions that the rows had before the stage; None if no task could drop any.
+    kept: tf.Tensor | None
+
+
+def last_filter(tasks: Sequence[Task]) -> int:
+    return max((task.node.step for task in tasks if task.traits.rows == "fewer"), default=-1)
+
+
+def tally(observations: Sequence[Observation], batch: Batch, bounds: tf.Tensor | None = None) -> Tallies:
+    """A row of counts for each of the batches into which `bounds` cuts the rows; by default, for all as one."""
+    if bounds is None and observations:
+        bounds = tf.stack([0, batch.rows])
+    return {
+        each.meter.tag: each.meter.count([batch.columns[value.id] for value in each.values], bounds)
+        for each in observations
+    }
+
+
+@dataclass(frozen=True)
+class Stage:
+    tasks: tuple[Task, ...]
+    results: tuple[Value, ...]
+    limits: Limits
+    # By the node that makes what they count.
+    counts: Mapping[Node, Observation]
+
+    @cached_property
+    def needs(self) -> tuple[Value, ...]:
+        """The values that it reads or hands on, and does not make."""
+        made = {value for task in self.tasks for value in task.outputs.values()}
+        used = [*self.results, *(value for task in self.tasks for value in task.inputs.values())]
+        return tuple(value for value in dict.fromkeys(used) if value not in made)
+
+    @property
+    def last_filter(self) -> int:
+        """The last step that may drop rows, or -1."""
+        return last_filter(self.tasks)
+
+    @property
+    def is_random(self) -> bool:
+        return any(task.traits.random for task in self.tasks)
+
+    @property
+    def draws_by_group(self) -> bool:
+        """Whether a record's random numbers depend on the records that it is called with."""
+        return any(task.traits.random and not task.traits.per_row for task in self.tasks)
+
+    @property
+    def most_rows(self) -> int | None:
+        return min(filter(None, (task.op.most_rows for task in self.tasks)), default=None)
+
+    def split(self, is_first: Callable[[Task], bool]) -> tuple["Stage", "Stage"]:
+        """Two stages that together do the same. The second starts at the first task that `is_first`."""
+        cut = next((index for index, task in enumerate(self.tasks) if is_first(task)), len(self.tasks))
+        second = self._from(cut)
+        return Stage(self.tasks[:cut], second.needs, self.limits, self.counts), second
+
+    def _from(self, index: int) -> "Stage":
+        return Stage(self.tasks[index:], self.results, self.limits, self.counts)
+
+    def __call__(
+        self, batch: Batch, seeds: Seeds | None, *, most_rows: int | None = None, for_gpu: bool = False
+    ) -> Outcome:
+        """`seeds` is needed if the stage is random. The others are handed to each op, in its Context."""
+        columns, tallies, kept = dict(batch.columns), {}, None
+        batch = Batch(batch.rows, columns)
+        for index, task in enumerate(self.tasks):
+            context = Context(
+                task.node.step, task.inputs, task.outputs, batch.rows, self.limits, seeds, most_rows, for_gpu
+            )
+            with tf.name_scope(task.name):
+                made = task.op.lower(task.columns(batch), context)
+            if task.traits.rows == "fewer":
+                rows = made[0].solid().values
+                columns = {value.id: columns[value.id].take(rows) for value in self._from(index + 1).needs}
+                batch, kept = Batch(size_of(rows), columns), rows if kept is None else tf.gather(kept, rows)
+            else:
+                columns.update({value.id: made[position] for position, value in task.outputs.items()})
+            if task.node in self.counts:
+                tallies.update(tally([self.counts[task.node]], batch))
+        return Outcome(batch.only(value.id for value in self.results), tallies, kept)

@@ -1,0 +1,76 @@
+"""The base of all steps."""
+
+from abc import ABC, abstractmethod
+from dataclasses import MISSING, dataclass, field, fields
+from typing import TypeVar
+
+import tensorflow as tf
+
+from tfgraph.compiler.scope import Scope
+
+# The built-in steps, by name.
+STEPS: dict[str, type["Step"]] = {}
+
+_Kind = TypeVar("_Kind", bound=type["Step"])
+
+
+def register(kind: _Kind) -> _Kind:
+    STEPS[kind.__name__] = kind
+    return kind
+
+
+def brief(value: object) -> str:
+    """A repr without memory addresses."""
+    if callable(value) and not hasattr(value, "function_def"):
+        return str(getattr(value, "__name__", type(value).__name__))
+    return repr(value.name if isinstance(value, tf.DType) else value)
+
+
+@dataclass
+class Forecast:
+    """A pass over the steps by names alone, to learn which stored features to parse as lists."""
+
+    scope: Scope
+    # User code has run, so a name may no longer mean what `scope` says.
+    unsure: bool = False
+    surely_lists: set[str] = field(default_factory=set)
+    maybe_lists: set[str] = field(default_factory=set)
+
+    def as_list(self, name: str) -> None:
+        if (stored := self.scope[name].stored_key) is not None:
+            self.maybe_lists.add(stored)
+            if not self.unsure:
+                self.surely_lists.add(stored)
+
+    def reshaped(self, name: str) -> None:
+        self.scope[name] = self.scope.derive(self.scope[name], stored_key=None)
+
+
+@dataclass(frozen=True, repr=False)
+class Step(ABC):
+    """A frozen dataclass of arguments, which checks them when it is made."""
+
+    @abstractmethod
+    def plan(self, scope: Scope) -> None:
+        """Checks the step against the features so far, and emits its nodes."""
+
+    def forecast(self, forecast: Forecast) -> None:  # noqa: B027
+        """For a step that renames or reshapes features, or takes them as lists."""
+
+    def for_evaluation(self) -> "Step | None":
+        """The step as evaluation and exports run it, or None if they leave it out."""
+        return self
+
+    def _set(self, name: str, value: object) -> None:
+        """Normalizes an argument, while the step is being made."""
+        object.__setattr__(self, name, value)
+
+    def __repr__(self) -> str:
+        shown = []
+        for each in fields(self):
+            text = brief(getattr(self, each.name))
+            if each.default is MISSING:
+                shown.append(f"{each.name}={text}" if each.kw_only else text)
+            elif text != brief(each.default):
+                shown.append(f"{each.name}={text}")
+        return f"{type(self).__name__}({', '.join(shown)})"

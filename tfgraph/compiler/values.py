@@ -1,0 +1,64 @@
+"""The values that nodes read and make, and how users see them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfgraph.columns.deferred import AnyColumn
+from tfgraph.schema import Feature, ragged_depth
+from tfgraph.tensors import AnySpec, AnyTensor
+
+MASK, LENGTH, SEGMENT_IDS, POSITIONS = SUFFIXES = ("_mask", "_length", "_segment_ids", "_positions")
+
+PRESENCE_SPEC = tf.TensorSpec([None], tf.bool)
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """One feature at one point of the pipeline."""
+
+    id: int
+    key: str
+    feature: Feature
+    late: bool = False  # Whatever reads it belongs to the device half.
+    hidden: bool = False  # It only passes from one op to another, and no user sees it.
+    per_batch: bool = False  # It holds a batch's widths (`Column.of_widths`), and has no rows.
+    stored_key: str | None = None  # Set while it is still the list that the record stores.
+    truncated: "Value | None" = None  # A bool for each record: whether a step has cut it.
+    padded: bool = False
+    mask: "Value | None" = None
+    unpadded: "Value | None" = None
+    changed: bool = False  # Its items are no longer those of `unpadded`.
+
+    @property
+    def shows_presence(self) -> bool:
+        """An absent variable feature is just empty, so only a fixed one needs a mask."""
+        return self.feature.optional and None not in self.feature.shape
+
+
+def spec_of(feature: Feature, padded: bool = False) -> AnySpec:
+    """The type of a batch of `feature`."""
+    depth = 0 if padded else ragged_depth(feature.shape)
+    if depth:
+        return tf.RaggedTensorSpec([None, *feature.shape], feature.dtype, depth, tf.int64)
+    return tf.TensorSpec([None, *feature.shape], feature.dtype)
+
+
+class Port(NamedTuple):
+    """What a name in a batch dict shows: a value, or where an optional value is present."""
+
+    value: Value
+    presence: bool = False
+
+    @property
+    def spec(self) -> AnySpec:
+        return PRESENCE_SPEC if self.presence else spec_of(self.value.feature, self.value.padded)
+
+    @property
+    def is_ragged(self) -> bool:
+        return isinstance(self.spec, tf.RaggedTensorSpec)
+
+    def tensor(self, column: AnyColumn) -> AnyTensor:
+        solid = column.solid()
+        return solid.present if self.presence else solid.tensor(self.value.feature.shape)

@@ -1,0 +1,103 @@
+"""Regroups blocks of records into batches: by count, by bucket, or into packed rows.
+
+Each grouping is a scan whose state is the records that still wait. It gives what it would give if the
+records came one by one, so the size of a block never shows.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfgraph.columns.batch import Batch
+from tfgraph.columns.column import positions_of, size_of, splits_of
+from tfgraph.compiler.program import Program
+from tfgraph.compiler.stages import Task
+from tfgraph.sources.blocks import Block
+from tfgraph.stream import Stream, either, loosened
+
+
+class Chunk(NamedTuple):
+    """Whole batches. Batch i is the rows of the block from `bounds[i]` to `bounds[i + 1]`."""
+
+    block: Block
+    bounds: tf.Tensor
+    first: tf.Tensor = ()  # The number of its first batch in the epoch, once they are numbered.
+
+
+def _pool(waiting: Batch, block: Block) -> Batch:
+    """Most blocks find nothing waiting, and are not copied."""
+    return either(waiting.rows > 0, lambda: waiting.followed_by(block.batch), lambda: block.batch)
+
+
+def by_count(blocks: Stream, size: int, drop_remainder: bool) -> Stream:
+    def step(waiting: Batch, block: Block) -> tuple[Batch, Chunk]:
+        pool = _pool(waiting, block)
+        whole = pool.rows // size * size
+        end = whole if drop_remainder else tf.where(block.last, pool.rows, whole)
+        bounds = tf.minimum(tf.range(0, end + size, size), end)
+        staying = pool.between(tf.where(block.last, pool.rows, end), pool.rows)
+        return staying, Chunk(block._replace(batch=pool), bounds)
+
+    return blocks.scan(blocks.spec.batch.emptied(), step)
+
+
+def by_bucket(blocks: Stream, task: Task, sizes: Sequence[int], drop_remainder: bool) -> Stream:
+    """A batch comes when its last record does. `sizes` has the rows for each bucket."""
+
+    def step(waiting: Batch, block: Block) -> tuple[Batch, Chunk]:
+        assert task.op.bucketing is not None
+        pool = _pool(waiting, block)
+        buckets = task.op.bucketing.buckets(task.columns(pool.unbundled()))
+        order = tf.argsort(buckets, stable=True)
+        buckets = tf.gather(buckets, order)
+        counts = tf.math.unsorted_segment_sum(tf.ones_like(buckets), buckets, len(sizes))
+        start, count, size = (
+            tf.gather(each, buckets) for each in (tf.cumsum(counts, exclusive=True), counts, sizes)
+        )
+        # For each record, how many of its bucket must have come to fill its batch.
+        needed = ((tf.range(tf.size(order)) - start) // size + 1) * size
+        ready = needed <= count if drop_remainder else (needed <= count) | block.last
+        closer = tf.gather(order, start + tf.minimum(needed, count) - 1)
+        leaving, closer = (tf.gather(each, positions_of(ready)) for each in (order, closer))
+        by_closer = tf.argsort(closer, stable=True)
+        bounds = splits_of(tf.unique_with_counts(tf.gather(closer, by_closer), tf.int64).count)
+        staying = tf.gather(order, positions_of(~ready & ~block.last))
+        return pool.take(staying), Chunk(
+            block._replace(batch=pool.take(tf.gather(leaving, by_closer))), bounds
+        )
+
+    return blocks.scan(blocks.spec.batch.emptied(), step)
+
+
+def packed(blocks: Stream, program: Program) -> Stream:
+    """Blocks of packed rows. The last row of a window is the emptiest, so its records wait for the next."""
+    task = program.packing
+    assert task is not None and task.op.packing is not None
+    packing = task.op.packing
+
+    def step(waiting: Batch, piece: tuple[Chunk, tf.Tensor, tf.Tensor]) -> tuple[Batch, Block]:
+        chunk, start, stop = piece
+        block = chunk.block._replace(batch=chunk.block.batch.between(start, stop)).tallied_if(
+            tf.equal(start, 0)
+        )
+        pool = _pool(waiting, block)
+
+        def plan() -> tuple[Batch, tf.Tensor, tf.Tensor]:
+            order, rows = packing.rows(task.columns(pool))
+            # A window that fills only one row must move on, or empty records could pile up without end.
+            rows = rows[: size_of(rows) - tf.cast(~block.last & (size_of(rows) > 2), tf.int64)]
+            return pool.take(order[rows[-1] :]), order[: rows[-1]], rows
+
+        def wait() -> tuple[Batch, tf.Tensor, tf.Tensor]:
+            return pool, tf.zeros([0], tf.int64), tf.zeros([1], tf.int64)
+
+        waiting, order, rows = either((stop > start) | (block.last & (pool.rows > 0)), plan, wait)
+        return waiting, block._replace(batch=program.in_rows(pool.take(loosened(order)), loosened(rows)))
+
+    def windows(chunk: Chunk) -> tuple[tf.Tensor, tf.Tensor]:
+        # A chunk without a window still has tallies to hand on, or an epoch to end.
+        bounds = tf.pad(chunk.bounds, [[0, tf.maximum(2 - tf.size(chunk.bounds), 0)]])
+        return bounds[:-1], bounds[1:]
+
+    return by_count(blocks, packing.window, False).pieces(windows).scan(blocks.spec.batch.emptied(), step)

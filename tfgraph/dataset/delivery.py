@@ -1,0 +1,103 @@
+"""A program together with the form in which its outputs are handed over."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import tensorflow as tf
+
+from tfgraph.columns.batch import Batch
+from tfgraph.compiler.compact import Compact, compact, expand
+from tfgraph.compiler.plan import Plan
+from tfgraph.compiler.program import Program
+from tfgraph.errors import SchemaError, quote, suggest
+from tfgraph.seeds import Seeds
+from tfgraph.tensors import AnyTensor, Nest
+
+Names = str | Iterable[str] | None
+
+
+def _listed(names: Names) -> list[str]:
+    return [] if names is None else [names] if isinstance(names, str) else list(names)
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Which outputs go to Keras as features, label and weight. A name gives a tensor, and a tuple a dict."""
+
+    features: tuple[str, ...]
+    label: str | tuple[str, ...] | None = None
+    weight: str | tuple[str, ...] | None = None
+
+    @classmethod
+    def of(cls, plan: Plan, features: Names = None, label: Names = None, weight: Names = None) -> "Roles":
+        given = {"features": features, "label": label, "weight": weight}
+        listed = {option: _listed(names) for option, names in given.items()}
+        for option, names in listed.items():
+            for name in names:
+                if name not in plan.outputs:
+                    raise SchemaError(
+                        f"{option}= names {quote(name)}, which is no output. {suggest(str(name), plan.outputs)}"
+                    )
+        if weight is not None and label is None:
+            raise SchemaError("weight= needs label=, since Keras reads (features, label, weight).")
+        taken = {*listed["label"], *listed["weight"]}
+        kept = (
+            [name for name in plan.outputs if name not in taken] if features is None else listed["features"]
+        )
+        targets = (
+            names if names is None or isinstance(names, str) else tuple(listed[option])
+            for option, names in list(given.items())[1:]
+        )
+        return cls(tuple(kept), *targets)
+
+    @property
+    def names(self) -> set[str]:
+        return {*self.features, *_listed(self.label), *_listed(self.weight)}
+
+    def arrange(self, outputs: Mapping[str, AnyTensor]) -> Nest:
+        parts = [
+            outputs[names] if isinstance(names, str) else {name: outputs[name] for name in names}
+            for names in (self.features, self.label, self.weight)
+            if names is not None
+        ]
+        return parts[0] if len(parts) == 1 else tuple(parts)
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """Finishes sealed batches: on the host, or as a compact batch that a device finishes."""
+
+    program: Program
+    roles: Roles
+    training: bool
+
+    @cached_property
+    def name(self) -> str:
+        """The key of its compact batches, by which `prep.device` knows what to make of them."""
+        plan = self.program.plan
+        text = re.sub(r" at 0x\w+", "", repr((plan.steps, plan.schema, self.roles, self.training)))
+        return "compact_" + hashlib.sha256(text.encode()).hexdigest()[:8]
+
+    def on_host(self, sealed: Batch, seeds: Seeds | None, rows: int | None = None) -> Nest:
+        """`rows` is the batch size, if it is known to hold."""
+        return _with_rows(self.roles.arrange(self.program.finish(sealed, seeds)), rows)
+
+    def compact(self, sealed: Batch, seeds: Seeds | None) -> dict[str, Compact]:
+        return {self.name: compact(self.program.device, sealed, seeds)}
+
+    def on_device(self, sent: Mapping[str, Compact], rows: int | None = None) -> Nest:
+        outputs = self.program.finish(*expand(self.program.device, sent[self.name]), for_gpu=True)
+        return _with_rows(self.roles.arrange(outputs), rows)
+
+
+def _with_rows(outputs: Nest, rows: int | None) -> Nest:
+    if rows is not None:
+        for tensor in tf.nest.flatten(outputs):
+            if isinstance(tensor, tf.RaggedTensor):
+                tensor.row_splits.set_shape([rows + 1])
+            else:
+                tensor.set_shape([rows, *tensor.shape[1:]])
+    return outputs

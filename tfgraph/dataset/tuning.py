@@ -1,0 +1,80 @@
+"""Decides how much work a dataset does at a time, so that users need no knobs."""
+
+import math
+
+from tfgraph.compiler.program import Program
+from tfgraph.compiler.stages import Stage
+from tfgraph.dataset.options import Options
+from tfgraph.errors import SchemaError
+from tfgraph.sources.blocks import BlockSize
+from tfgraph.sources.source import Source
+
+# What a seeded Map sees where records are regrouped after it. It shapes the batches, so it must stay.
+_GROUP_ROWS = 128
+# Small batches are padded together, up to this size, and then handed out one by one.
+_STACK_BYTES = 2**20
+
+
+def batch_rows(program: Program, options: Options) -> list[int]:
+    """One number, or one for each bucket."""
+    bucketing = program.bucketing and program.bucketing.op.bucketing
+    widths = list(bucketing.edges) if bucketing else []
+    if options.batch_size is not None:
+        return [options.batch_size] * max(len(widths), 1)
+    assert options.tokens_per_batch is not None
+    if not widths:
+        found = [value.feature.shape[0] for value in program.delivered_widths]
+        if not found or None in found:
+            raise SchemaError(
+                "tokens_per_batch needs known widths: Buckets, Pack or FixedLength. Or give batch_size."
+            )
+        widths = [max(width or 1 for width in found)]
+    if options.tokens_per_batch < widths[-1]:
+        raise SchemaError(
+            f"tokens_per_batch is {options.tokens_per_batch}, less than one row of {widths[-1]}. Raise it."
+        )
+    return [options.tokens_per_batch // width for width in widths]
+
+
+class Tuning:
+    def __init__(self, program: Program, source: Source, options: Options) -> None:
+        self._program, self.sizes = program, batch_rows(program, options)
+        self.known_rows = self.sizes[0] if options.drop_remainder and len(set(self.sizes)) == 1 else None
+        regroups = bool(program.bucketing or program.packing)
+        # The rows that a seeded Map sees at once, where it cannot see the final batches.
+        self.group_rows = _GROUP_ROWS if regroups else self.sizes[0]
+        self.size = BlockSize(source.typical_record_bytes, 1 if regroups else self.sizes[0])
+        self.on_blocks, self.on_batches = self._split(
+            regroups or (source.faults.skipping and options.cache is None)
+        )
+        self.block_rows = min(
+            self.size.rows, self.size.whole_units(self.on_blocks.most_rows or self.size.rows)
+        )
+        # Large batches are few in flight, so that their memory is reused while it is still in the cache.
+        self.batches_ahead = min(max(self.block_rows // max(self.sizes) // 2, 1), 4)
+        # Otherwise one pass, and one call into Python, count all the batches of a block for a monitor.
+        self.counts_each_batch = any(
+            value not in self.on_blocks.results
+            for each in program.batch_observations
+            for value in each.values
+        )
+
+    def _split(self, all_on_blocks: bool) -> tuple[Stage, Stage]:
+        """A Map sees the final batches, unless records may still be dropped or regrouped after it."""
+        records = self._program.records
+        last_filter = records.last_filter
+        return records.split(
+            lambda task: not all_on_blocks and not task.traits.per_row and task.node.step > last_filter
+        )
+
+    def stack(self) -> int:
+        """How many batches can be padded as one. Nothing that a batch decides may show in the result."""
+        program, size = self._program, self.sizes[0]
+        ports = program.outputs.values()
+        static = all(not port.is_ragged and port.spec.shape[1:].is_fully_defined() for port in ports)
+        by_row = all(task.traits.per_row for task in self.on_batches.tasks + program.device.tasks)
+        static_widths = all(None not in value.feature.shape for value in program.delivered_widths)
+        if not (ports and static and by_row and static_widths) or self.counts_each_batch or program.bucketing:
+            return 1
+        row_bytes = sum(math.prod(port.spec.shape[1:]) * port.spec.dtype.size for port in ports)
+        return min(_STACK_BYTES // max(row_bytes * size, 1), max(self.block_rows // size, 1))

@@ -1,0 +1,38 @@
+"""Finds the words that matter in the errors of a running graph."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import tensorflow as tf
+
+from tfgraph import storage
+from tfgraph.errors import DataError, quote
+
+
+def graph_message(error: BaseException) -> str:
+    """The words of a graph error, without TensorFlow's stack, node names and escapes."""
+    text = str(getattr(error, "message", error))
+    if found := re.search(
+        r"assertion failed: \[(.*)\]", text.split("\n\t [[")[0].rpartition("Detected at")[2], re.DOTALL
+    ):
+        return re.sub(r"\\([\"'\\])", r"\1", found[1])
+    step = re.search(r"step(\d+)_([^/\s]*)/", text)
+    text = re.sub(
+        r"Error in user-defined function .*? iterator: \S+ |\{\{function_node [^}]*\}\}|\[Op:[^\]]*\]|\s*\[\[.*",
+        "",
+        text.rpartition("\n\n")[2],
+        flags=re.DOTALL,
+    )
+    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("Traceback")]
+    where = f"Step {step[1]}, on {quote(step[2])}: " if step else ""
+    return where + storage.reason(ValueError(" ".join(lines)))[:1000]
+
+
+@contextmanager
+def python_errors() -> Iterator[None]:
+    """Where tfgraph itself drains a dataset, a graph's error becomes a DataError."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        raise DataError(graph_message(error)) from None

@@ -1,1 +1,0 @@
-"""From a program to stock TensorFlow ops."""

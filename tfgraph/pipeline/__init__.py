@@ -1,0 +1,1 @@
+"""Pipeline and Preprocessor, which users hold."""

@@ -1,0 +1,243 @@
+"""Preprocessor: a compiled pipeline, and every way to run it."""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+
+import tensorflow as tf
+
+from tfgraph import storage
+from tfgraph.compiler.compact import Compact
+from tfgraph.compiler.explain import explain
+from tfgraph.compiler.plan import Plan
+from tfgraph.compiler.planner import make_plan
+from tfgraph.compiler.program import Program
+from tfgraph.compiler.step import Step
+from tfgraph.dataset import device as devices
+from tfgraph.dataset.assembly import Assembly
+from tfgraph.dataset.delivery import Delivery, Names, Roles
+from tfgraph.dataset.options import Options
+from tfgraph.errors import SchemaError
+from tfgraph.graph.function import GraphFunction
+from tfgraph.graph.traced import plain
+from tfgraph.limits import Limits
+from tfgraph.monitor.counting import Counter
+from tfgraph.monitor.monitor import Monitor
+from tfgraph.pipeline import call
+from tfgraph.pipeline.graph_function import graph_function
+from tfgraph.schema import Schema
+from tfgraph.serving.export import export
+from tfgraph.sources.dataset_source import DatasetSource
+from tfgraph.sources.source import Source
+from tfgraph.tensors import AnySpec, AnyTensor, Nest
+
+
+class Preprocessor:
+    """A compiled pipeline. `Pipeline.compile` makes one.
+
+    Args:
+        steps: The pipeline's.
+        schema: What each record holds.
+        limits: Bounds on the sizes of images and padded batches.
+    """
+
+    def __init__(self, steps: tuple[Step, ...], schema: Schema, limits: Limits) -> None:
+        self._steps, self._schema, self._limits = steps, schema, limits
+        self._plans: dict[bool, Plan] = {}
+        # By the name of their compact batches.
+        self._deliveries: dict[str, Delivery] = {}
+        self._whole = self._delivery(Roles.of(self._plan(training=True)), training=True)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Traced functions cannot be copied, so a copy compiles the steps again."""
+        uses = [(each.roles, each.training) for each in self._deliveries.values()]
+        return type(self), (self._steps, self._schema, self._limits), uses
+
+    def __setstate__(self, uses: list[tuple[Roles, bool]]) -> None:
+        for roles, training in uses:
+            self._delivery(roles, training)
+
+    def __deepcopy__(self, _: object) -> "Preprocessor":
+        """A Map's function keeps the layers and tables that it closes over, so its `track` must keep them too."""
+        return copy.copy(self)
+
+    def _plan(self, training: bool) -> Plan:
+        training = training or all(step.for_evaluation() is step for step in self._steps)
+        if training not in self._plans:
+            self._plans[training] = make_plan(self._steps, self._schema, self._limits, training)
+        return self._plans[training]
+
+    def _delivery(self, roles: Roles, training: bool, monitored: bool = False) -> Delivery:
+        delivery = Delivery(Program(self._plan(training), roles.names, monitored=monitored), roles, training)
+        self._deliveries.setdefault(delivery.name, delivery)
+        return delivery
+
+    @plain
+    def __call__(self, x: object) -> dict[str, AnyTensor]:
+        """Runs the steps, eagerly or in `Dataset.map`.
+
+        Args:
+            x: A vector of serialized records, one such record, or a batch dict.
+        """
+        return call.run(self._whole.program, x)
+
+    @plain
+    def host(self, x: object) -> dict[str, Compact]:
+        """Parses, checks, filters and cuts. The result is only for `device`.
+
+        Args:
+            x: A vector of serialized records, or a batch dict.
+        """
+        sealed = call.host_half(self._whole.program, x)
+        return self._whole.compact(sealed.batch, sealed.seeds)
+
+    @plain
+    def device(self, compact: Mapping[str, Compact]) -> Nest:
+        """Pads and masks, with ops that have GPU kernels.
+
+        Args:
+            compact: What `host` or `dataset(device="defer")` of this preprocessor gave.
+        """
+        name = next(iter(compact), None) if isinstance(compact, Mapping) else None
+        if name is None or name not in self._deliveries:
+            raise SchemaError(
+                'prep.device takes what prep.host or prep.dataset(device="defer") of the same prep gave.'
+            )
+        return self._deliveries[name].on_device(compact)
+
+    def on(self, device: str | None) -> Callable[[tf.data.Dataset], tf.data.Dataset]:
+        """For `Dataset.apply` on batches: the host half, a copy, the device half, a prefetch.
+
+        Args:
+            device: `"auto"`, or a name such as `"GPU:0"`.
+        """
+
+        def transform(batches: tf.data.Dataset) -> tf.data.Dataset:
+            compact = batches.map(self.host, num_parallel_calls=tf.data.AUTOTUNE)
+            if gpu := devices.choose_gpu(device, self._whole, lambda: compact.element_spec):
+                return devices.finish_on_gpu(compact, self._whole, gpu)
+            return batches.map(self, num_parallel_calls=tf.data.AUTOTUNE).prefetch(devices.PREFETCH)
+
+        return transform
+
+    def monitored(self, monitor: Monitor) -> Callable[[object], dict[str, AnyTensor]]:
+        """A function like the preprocessor itself, which also counts.
+
+        Args:
+            monitor: Gets the histograms, and the shares of padding and truncation.
+        """
+        program = Program(self._plan(training=True), monitored=True)
+        counter = Counter(monitor, program.meters)
+        return plain(lambda x: call.run(program, x, counter))
+
+    def dataset(
+        self,
+        source: Source | tf.data.Dataset,
+        *,
+        batch_size: int | None = None,
+        tokens_per_batch: int | None = None,
+        shuffle: int = 0,
+        seed: int | None = None,
+        epochs: int | None = 1,
+        repeatable: bool = False,
+        drop_remainder: bool = False,
+        training: bool = True,
+        features: Names = None,
+        label: Names = None,
+        weight: Names = None,
+        device: str | None = None,
+        monitor: Monitor | None = None,
+        cache: storage.PathLike | None = None,
+        start_batch: int = 0,
+        num_shards: int = 1,
+        shard_index: int = 0,
+        service: str | None = None,
+    ) -> tf.data.Dataset:
+        """The tuned pipeline. Every record that passes the filters arrives once an epoch.
+
+        Args:
+            source: What `read` gave, or a dataset of serialized records.
+            batch_size: The rows in a batch.
+            tokens_per_batch: Instead: the rows are this budget divided by the padded width.
+            shuffle: The records in the shuffle buffer.
+            seed: With one, the batches depend only on the data, the steps and these arguments.
+            epochs: How many one iteration gives; `None` for ever.
+            repeatable: Every iteration gives the same stream, instead of the next epochs.
+            drop_remainder: Leaves out batches that are not full, and makes the batch size static.
+            training: `False` leaves out `training_only` maps.
+            features: The outputs to keep, as a dict. By default, all but the label and the weight.
+            label: Gives `(features, label)`. A name gives a tensor, and a list of names a dict.
+            weight: Gives `(features, label, weight)`, likewise.
+            device: Where to pad: `"auto"`, a name such as `"GPU:0"`, or `"defer"` to leave it to `device`.
+            monitor: Gets the histograms, and the shares of padding and truncation.
+            cache: A folder in which to store the records as the first steps leave them.
+            start_batch: Leaves out this many batches, to resume a run.
+            num_shards: Into how many disjoint parts the records are divided.
+            shard_index: Which of those to give.
+            service: The address of a tf.data service that does the reading and parsing.
+        """
+        options = Options(
+            batch_size=batch_size,
+            tokens_per_batch=tokens_per_batch,
+            shuffle=shuffle,
+            seed=seed,
+            epochs=epochs,
+            repeatable=repeatable,
+            drop_remainder=drop_remainder,
+            device=device,
+            monitor=monitor,
+            cache=cache,
+            start_batch=start_batch,
+            num_shards=num_shards,
+            shard_index=shard_index,
+            service=service,
+        )
+        roles = Roles.of(self._plan(bool(training)), features, label, weight)
+        return self._dataset(source, options, roles, bool(training))
+
+    @plain
+    def _dataset(
+        self,
+        source: Source | tf.data.Dataset,
+        options: Options,
+        roles: Roles | None = None,
+        training: bool = True,
+        progress: Callable[[int], None] | None = None,
+    ) -> tf.data.Dataset:
+        if isinstance(source, tf.data.Dataset):
+            source = DatasetSource(source, self._schema)
+        elif not isinstance(source, Source):
+            raise SchemaError(
+                f"dataset takes tg.read(files) or a dataset of serialized records, not {source!r}."
+            )
+        # A record whose histogram cannot be made is skipped. That must not depend on whether anyone looks.
+        has_histograms = any(each.subject is None for each in self._plan(training).observations)
+        monitored = options.monitor is not None or (source.faults.skipping and has_histograms)
+        delivery = self._delivery(roles or self._whole.roles, training, monitored)
+        return Assembly(delivery, source, options).build(progress)
+
+    @property
+    def output_spec(self) -> dict[str, AnySpec]:
+        """The type of each output, by name."""
+        return {name: port.spec for name, port in self._whole.program.outputs.items()}
+
+    def explain(self) -> str:
+        """What is parsed and skipped, and each step with its place and shapes."""
+        return explain(self._whole.program)
+
+    @cached_property
+    def graph_function(self) -> GraphFunction:
+        """Serialized records in, the outputs in key order out."""
+        return graph_function(self._whole.program)
+
+    def export(
+        self, path: storage.PathLike, *, model: object = None, inputs: str | Iterable[str] | None = None
+    ) -> None:
+        """Writes a SavedModel that loads without tfgraph.
+
+        Args:
+            path: The folder. A failure leaves an earlier export there whole.
+            model: A Keras model, a `tf.Module` or a `tf.function` to run on the outputs.
+            inputs: The outputs that the model takes, if its own inputs have other names.
+        """
+        export(self._plan(training=False), path, model, inputs)

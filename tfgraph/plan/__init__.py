@@ -1,1 +1,0 @@
-"""What users declare, and the plan that it compiles to. Nothing here touches data."""

@@ -1,1 +1,0 @@
-"""Pipelines as datasets, callables and exports."""

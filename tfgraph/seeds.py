@@ -1,0 +1,70 @@
+"""Randomness as a pure function: each use derives its own seed from the epoch's, and from numbers of its own.
+
+Stored runs resume by this arithmetic, so a change here changes the order that releases promise to keep.
+"""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfgraph.tensors import Seed, Size
+
+# Ops that want int32 seeds, or that add to them, have room above this.
+_SEED_RANGE = 2**30
+
+
+class Use(IntEnum):
+    EPOCH = 0
+    FILES = 1
+    BUFFER = 2
+    WINDOWS = 3
+    GROUP = 4
+    BATCH = 5
+    STEP = 6
+
+
+class Seeds(NamedTuple):
+    """What the steps draw from."""
+
+    epoch: Seed  # Built-in steps mix it with each record's id.
+    group: Seed  # New for each group of records that a seeded Map sees.
+
+
+def hashes(seed: Seed, numbers: tf.Tensor) -> tf.Tensor:
+    """An int64 of 0 or more for each of `numbers`. TensorFlow promises never to change this fingerprint."""
+    rows = tf.concat([tf.broadcast_to(seed, [tf.size(numbers), 2]), numbers[:, None]], 1)
+    return tf.bitwise.bitwise_and(tf.bitcast(tf.fingerprint(rows), tf.int64), tf.int64.max)
+
+
+def derive(seed: Seed, use: Use, *numbers: Size) -> Seed:
+    parts = tf.concat([seed, tf.convert_to_tensor([int(use), *numbers], tf.int64)], 0)
+    return tf.bitcast(tf.fingerprint(tf.stack([parts, parts[::-1]])), tf.int64) % _SEED_RANGE
+
+
+def permutation(seed: Seed, size: Size, window: int | None = None, first: Size = 0) -> tf.Tensor:
+    """Sorts the positions from `first` on by their hashes, within each `window`. Counts from `first`."""
+    places = tf.range(size, dtype=tf.int64)
+    keys = hashes(seed, places + first)
+    if window is not None:
+        keys = places // window * 2**40 + keys % 2**40
+    return tf.cast(tf.math.top_k(-keys, tf.size(keys)).indices, tf.int64)
+
+
+def of_number(number: int) -> Seed:
+    """For any Python int."""
+    return tf.constant([number % 2**62, number // 2**62 % 2**62], tf.int64)
+
+
+def fresh() -> Seed:
+    return tf.random.uniform([2], 0, _SEED_RANGE, tf.int64)
+
+
+def of_clock() -> Seed:
+    """For a service worker, which is told no epoch and whose random ops may restart with each job."""
+    return tf.fill([2], tf.bitcast(tf.timestamp(), tf.int64))
+
+
+def fixed() -> Seeds:
+    """For exports and graph functions, whose answers must repeat."""
+    return Seeds(tf.zeros([2], tf.int64), tf.zeros([2], tf.int64))

@@ -1,0 +1,1 @@
+"""Exports: the steps, and perhaps a model, as a SavedModel."""

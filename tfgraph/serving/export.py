@@ -1,0 +1,168 @@
+"""Writes a SavedModel of stock ops, with a signature for serialized records and one for tensors."""
+
+import hashlib
+import keyword
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tfgraph import private_tf, seeds, storage
+from tfgraph.columns.batch import Batch
+from tfgraph.columns.column import Column, size_of
+from tfgraph.compiler.plan import Plan
+from tfgraph.compiler.program import Program
+from tfgraph.errors import DataError, SchemaError, quote, quote_all
+from tfgraph.graph.defs import python_ops
+from tfgraph.serving.models import Model
+from tfgraph.serving.requests import from_request, request_specs
+from tfgraph.sources.dicts import common_rows
+from tfgraph.sources.parse import check_parsable, parse
+from tfgraph.tensors import ConcreteFunction
+
+KEEP = "keep"
+
+
+def input_names(wanted: Iterable[str]) -> list[str]:
+    """A name stays unless TensorFlow rejects it, or would confuse it with another.
+
+    Then its other characters become `_`, and 8 hex digits of its SHA-256 follow.
+    """
+
+    def simplified(name: str) -> str:
+        return re.sub(r"[^a-z0-9_]", "_", name.lower())
+
+    names = list(wanted)
+    alike, result = Counter(map(simplified, names)), []
+    for name in names:
+        accepted = re.fullmatch(r"[A-Za-z][A-Za-z0-9_./-]*", name) and not name.endswith("/")
+        reserved = keyword.iskeyword(simplified(name)) or simplified(name) == "self"
+        if accepted and not reserved and (alike[simplified(name)] == 1 or name == simplified(name)):
+            result.append(name)
+        else:
+            stem = simplified(name) if simplified(name)[:1].isalpha() else f"input_{simplified(name)}"
+            result.append(f"{stem}_{hashlib.sha256(name.encode()).hexdigest()[:8]}")
+    return result
+
+
+def _answer(
+    program: Program, columns: Mapping[str, Column], rows: tf.Tensor, model: Model | None
+) -> dict[str, tf.Tensor]:
+    """A request keeps its rows: one that a filter rejects comes back as padding."""
+    fixed, extra = seeds.fixed(), {}
+    batch, _, kept = program.records(program.start(columns, tf.range(rows)), fixed)
+    if kept is not None:
+        extra[KEEP] = keep = tf.scatter_nd(kept[:, None], tf.ones_like(kept), [rows]) > 0
+        spread = {
+            value.id: batch.columns[value.id].solid().spread(keep, value.feature.shape)
+            for value in program.records.results
+        }
+        batch = Batch(rows, spread)
+    outputs = program.finish(program.seal(program.packed(batch, apart=True), fixed).batch, fixed)
+    outputs = model(outputs, rows) if model else outputs
+    if extra.keys() & outputs.keys():
+        raise SchemaError(
+            f"With a Filter, an export adds the output {quote(KEEP)}, which is taken. Rename the other."
+        )
+    return outputs | extra
+
+
+def _signatures(program: Program, model: Model | None) -> dict[str, ConcreteFunction]:
+    features, schema = program.features, program.plan.schema
+    specs = request_specs(features)
+    wanted = [key + suffix for key, suffix in specs]
+    if clashing := [name for name, count in Counter(wanted).items() if count > 1]:
+        # A stored `x_length` beside a variable `x`.
+        wanted = [
+            f"{key}:{suffix}" if suffix and key + suffix in clashing else key + suffix
+            for key, suffix in specs
+        ]
+    named = [
+        tf.TensorSpec(spec.shape, spec.dtype, name)
+        for spec, name in zip(specs.values(), input_names(wanted), strict=True)
+    ]
+
+    def serve_tensors(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
+        columns = from_request(features, dict(zip(specs, tensors, strict=True)))
+        return _answer(program, columns, common_rows(columns), model)
+
+    def serving_default(examples: tf.Tensor) -> dict[str, tf.Tensor]:
+        return _answer(program, parse(examples, features, schema), size_of(examples), model)
+
+    signatures = (
+        {"serve_tensors": tf.function(serve_tensors, autograph=False).get_concrete_function(*named)}
+        if named
+        else {}
+    )
+    try:
+        check_parsable(features, schema)
+    except SchemaError:
+        # The schema describes parsed tensors that no Example can hold.
+        return signatures
+    examples = tf.TensorSpec([None], tf.string, "examples")
+    return {
+        "serving_default": tf.function(serving_default, autograph=False).get_concrete_function(examples)
+    } | signatures
+
+
+def _resources(roots: list[Any], signatures: Mapping[str, ConcreteFunction]) -> list[object]:
+    """The tables and variables that the signatures read. The rest of a model, such as its optimizer, stays out."""
+    handles = {
+        id(each) for fn in signatures.values() for each in fn.captured_inputs if each.dtype == tf.resource
+    }
+    found = {id(each.handle): each for fn in signatures.values() for each in fn.variables}
+    pending, seen = list(roots), set()
+    while pending and handles - found.keys():
+        each = pending.pop()
+        if id(each) in seen:
+            continue
+        seen.add(id(each))
+        if isinstance(each, tf.saved_model.experimental.TrackableResource) or hasattr(
+            type(each), "resource_handle"
+        ):
+            found[id(each.resource_handle)] = each
+        elif isinstance(each, Mapping | list | tuple):
+            pending += each.values() if isinstance(each, Mapping) else each
+        elif isinstance(each, private_tf.Trackable):
+            pending += vars(each).values()
+    if handles - found.keys():
+        raise SchemaError(
+            "A Map or the model uses a lookup table that the export cannot find. "
+            "List the table or its Keras layer in Map(..., track=[...]), or make it an attribute of the model."
+        )
+    return [each for handle, each in found.items() if handle in handles]
+
+
+def export(plan: Plan, path: storage.PathLike, model: object, inputs: str | Iterable[str] | None) -> None:
+    folder = os.fspath(path).rstrip("/")
+    joined = None if model is None else Model(model, inputs, plan)
+    names = joined.inputs if joined else [inputs] if isinstance(inputs, str) else inputs
+    names = None if names is None else list(names)
+    if unknown := [name for name in names or () if name not in plan.outputs]:
+        raise SchemaError(
+            f"inputs= names {quote_all(unknown)}, but the outputs are {quote_all(plan.outputs)}."
+        )
+    program = Program(plan, names, serving=True)
+    ragged = [name for name, port in program.outputs.items() if port.is_ragged]
+    if ragged and joined is None:
+        raise SchemaError(
+            f"{quote_all(ragged)} is ragged, and a server cannot fetch that. Add a Pad, or leave it out with Select."
+        )
+    present = storage.contents(folder)
+    if present and "saved_model.pb" not in present:
+        raise DataError(
+            f"{quote(folder)} holds files and is no SavedModel, so it is not replaced. Choose a new folder."
+        )
+    signatures = _signatures(program, joined)
+    if any(map(python_ops, signatures.values())):
+        raise SchemaError(
+            "An export cannot hold Python, which a ByExampleF, BySampleF, Map or model here needs. "
+            "Use ByKeyValue, ByPredicate and TensorFlow ops, or mark the Map training_only."
+        )
+    root = tf.Module()
+    root.resources = _resources([model, *plan.tracked], signatures)
+    with storage.replacing(folder) as draft:
+        tf.saved_model.save(root, draft, signatures)

@@ -1,0 +1,62 @@
+"""A user's own dataset of serialized records as a Source."""
+
+import tensorflow as tf
+
+from tfgraph.errors import SchemaError
+from tfgraph.graph.traced import plain
+from tfgraph.limits import Limits
+from tfgraph.schema import Schema
+from tfgraph.sources.blocks import join_reads
+from tfgraph.sources.faults import Faults
+from tfgraph.sources.formats import Examples
+from tfgraph.sources.source import Request, Source
+from tfgraph.sources.stored import Parser, stored_blocks
+from tfgraph.stream import Stream
+from tfgraph.tensors import Seed
+
+
+class DatasetSource(Source):
+    """Its errors pass through as they are, since one of the user's own must not be taken for a bad record."""
+
+    # Looking at a record could use up the user's dataset.
+    typical_record_bytes = 4096.0
+
+    def __init__(self, records: tf.data.Dataset, schema: Schema) -> None:
+        super().__init__(schema, Faults(skipping=False), Limits())
+        spec = records.element_spec
+        if not isinstance(spec, tf.TensorSpec) or spec.dtype != tf.string or spec.shape.rank not in (0, None):
+            raise SchemaError(
+                f"dataset takes single serialized records, but this dataset has {spec!r}. "
+                "For batches or dicts, use dataset.map(prep) or dataset.apply(prep.on(device))."
+            )
+        self._records = records
+
+    def blocks(self, request: Request) -> Stream:
+        order, records = request.order, self._records
+        if order.num_shards > 1:
+            records = records.shard(order.num_shards, order.shard_index)
+
+        def number(count: tf.Tensor, block: tf.Tensor) -> tuple[tf.Tensor, tuple[tf.Tensor, tf.Tensor]]:
+            after = count + tf.size(block, tf.int64)
+            return after, (block, tf.range(count, after) * order.num_shards + order.shard_index)
+
+        def read(seed: Seed | None) -> tf.data.Dataset:
+            found = records.batch(order.turn or request.size.read_rows)
+            if records.element_spec.shape.rank is None:
+                found = found.map(plain(lambda block: tf.ensure_shape(block, [None])))
+            if not order.turn:
+                found = join_reads(found, request.size).map(plain(lambda block: block))
+            return found.scan(tf.zeros([], tf.int64), plain(number))
+
+        parser = Parser(Examples(request.features, request.schema), request)
+        blocks = stored_blocks(request, read).map(parser, parallel=1)
+        return request.service(blocks, parser.traced) if request.service else blocks
+
+    def describe(self, record_id: int) -> str:
+        return f"Record {record_id} of the dataset"
+
+    def fingerprint(self) -> str:
+        raise SchemaError("cache= needs a Source, to know when its files change. Pass tg.read(files).")
+
+    def with_own_faults(self) -> "DatasetSource":
+        return self

@@ -1,0 +1,88 @@
+"""A batch dict of already parsed features to columns."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import tensorflow as tf
+
+from tfgraph.columns.checks import checked
+from tfgraph.columns.column import Column
+from tfgraph.columns.shapes import conform, regrid
+from tfgraph.compiler.values import MASK
+from tfgraph.errors import SchemaError, quote, quote_all
+from tfgraph.schema import SCHEMA_FIX, Feature, Schema
+from tfgraph.tensors import AnyTensor
+
+
+def from_dict(
+    given: Mapping[str, object], features: Mapping[str, Feature], schema: Schema
+) -> tuple[dict[str, Column], tf.Tensor]:
+    """The columns, and their number of rows."""
+    if missing := [key for key in features if key not in given]:
+        raise SchemaError(
+            f"The batch lacks {quote_all(missing)}; it has {quote_all(given)}. Add what is missing."
+        )
+    columns = {}
+    for key, feature in features.items():
+        declared = schema[key]
+        present = given.get(key + MASK) if declared.optional and key + MASK not in schema else None
+        columns[key] = _column(_tensor(given[key], declared, key), present, declared, feature, key)
+    if not columns:
+        return {}, Column.of(_tensor(next(iter(given.values())), None, "")).rows
+    return columns, common_rows(columns)
+
+
+def common_rows(columns: Mapping[str, Column]) -> tf.Tensor:
+    counts = tf.stack([column.rows for column in columns.values()])
+    if len(columns) == 1:
+        return counts[0]
+    message = f"The features {quote_all(columns)} have ", counts, " rows. Give each one row for each record."
+    return checked(counts[0], tf.equal(counts, counts[0]), *message)
+
+
+def _tensor(given: AnyTensor, declared: Feature | None, key: str) -> AnyTensor:
+    if isinstance(given, tf.SparseTensor):
+        given = tf.RaggedTensor.from_sparse(given)
+    elif isinstance(given, list | tuple):
+        try:
+            variable = declared is not None and None in declared.shape
+            depth = len(declared.shape) if declared and variable else None
+            given = tf.ragged.constant(given, declared.dtype if declared else None, depth)
+        except (TypeError, ValueError) as error:
+            raise SchemaError(
+                f"{quote(key)} is declared {declared}, and these lists do not fit: {error}"
+            ) from None
+    elif isinstance(given, np.ndarray) or not tf.is_tensor(given):
+        given = tf.convert_to_tensor(given)
+    if declared is not None and given.dtype != declared.dtype:
+        raise SchemaError(
+            f"{quote(key)} is {given.dtype.name} in this batch, but {declared.dtype.name} in the schema. "
+            "Cast it, or compile with Schema.from_element_spec(dataset.element_spec)."
+        )
+    return given
+
+
+def _column(tensor: AnyTensor, present: object, declared: Feature, feature: Feature, key: str) -> Column:
+    column, rank = Column.of(tensor), tensor.shape.rank
+    if rank == 2 and not declared.shape and column.splits:
+        # A scalar that was parsed as a list of at most one.
+        flat = replace(column, present=column.lengths() > 0 if feature.optional else None)
+        return flat.where_present(lambda each: regrid(each, feature.shape, key, SCHEMA_FIX), feature.shape)
+    if rank == 1 and not declared.shape:
+        column = Column(tensor[:, None]) if feature.shape else column
+    elif not tensor.shape.is_compatible_with([None, *feature.shape]):
+        raise SchemaError(
+            f"{quote(key)} has the shape {tensor.shape}, but a batch of {declared} is expected. "
+            "Batch the records first, or correct the schema."
+        )
+    elif rank is None:
+        column = Column(tf.ensure_shape(tensor, [None, *feature.shape]))
+    if present is None and declared.optional and column.splits:
+        present = column.lengths() > 0
+    if present is None:
+        column = conform(column, feature.shape, key)
+        return replace(column, present=tf.ones([column.rows], tf.bool)) if feature.optional else column
+    column = replace(column, present=tf.convert_to_tensor(present, tf.bool))
+    column = column.where_present(lambda each: conform(each, feature.shape, key), feature.shape)
+    return column if feature.optional else replace(column, present=None)

@@ -1,0 +1,153 @@
+"""The forms in which stored records travel, and how each becomes columns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import tensorflow as tf
+
+from tfgraph.columns.checks import checked, largest
+from tfgraph.columns.column import Column, positions_of, splits_of
+from tfgraph.columns.deferred import byte_lengths
+from tfgraph.errors import DataError, quote
+from tfgraph.limits import Limits
+from tfgraph.schema import SCHEMA_FIX, STORED_DTYPES, Feature, Schema, fixed_elements, stored_list_names
+from tfgraph.sources.examples import open_record, values_of
+from tfgraph.sources.faults import Fault
+from tfgraph.sources.parse import from_flat, parse
+from tfgraph.sources.reader import Reader
+
+# One record in Python: a string, or a row of them.
+Record: TypeAlias = bytes | Sequence[bytes]
+
+
+@dataclass(frozen=True)
+class Format(ABC):
+    features: Mapping[str, Feature]
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """That of one record's strings."""
+
+    @property
+    def spec(self) -> tf.TensorSpec:
+        return tf.TensorSpec([None, *self.shape], tf.string)
+
+    def array(self, records: Sequence[Record]) -> np.ndarray:
+        return np.array(records, object).reshape(-1, *self.shape)
+
+    @property
+    def blank(self) -> Record:
+        return np.full(self.shape, b"", object).tolist()
+
+    @abstractmethod
+    def read(self, reader: Reader, file: int) -> Iterator[Record | Fault]: ...
+
+    @abstractmethod
+    def columns(self, records: tf.Tensor) -> dict[str, Column]: ...
+
+    def mend(self, record: Record) -> Record:
+        """The same values in a form that `columns` takes, if it refuses this one."""
+        return record
+
+    def diagnose(self, record: Record) -> str | None:
+        """What the errors of `columns` leave out."""
+        return None
+
+
+@dataclass(frozen=True)
+class Examples(Format):
+    """Serialized `tf.train.Example` or `SequenceExample` records."""
+
+    schema: Schema
+    # Given for files. Their errors are explained by `diagnose`, so the faster parser will do.
+    limits: Limits | None = None
+
+    shape = ()
+
+    def read(self, reader: Reader, file: int) -> Iterator[Record | Fault]:
+        return reader.records(file)
+
+    def columns(self, records: tf.Tensor) -> dict[str, Column]:
+        if self.limits is not None:
+            longest = largest(byte_lengths(records))
+            message = "it has ", longest, f" bytes, {self.limits.exceeded('record_bytes')}"
+            records = checked(records, longest <= self.limits.record_bytes, *message)
+        return parse(records, self.features, self.schema, worded=self.limits is None)
+
+    def _stored(self, example: tf.train.SequenceExample) -> Iterator[tuple[str, tf.train.Feature]]:
+        """Each wanted key with its tf.train.Feature, or with each of its steps."""
+        lists = example.feature_lists.feature_list
+        for key in self.features:
+            if key in self.schema.sequence_keys:
+                names = [name for name in stored_list_names(key, self.schema) if name in lists]
+                yield from ((key, step) for name in names for step in lists[name].feature)
+            else:
+                yield key, example.context.feature.get(key, tf.train.Feature())
+
+    def mend(self, record: Record) -> Record:
+        """An empty list of another type means "no values", but TensorFlow's parser refuses it."""
+        assert isinstance(record, bytes)
+        try:
+            example = open_record(record)
+        except DataError:
+            return record
+        kinds = {dtype: kind for kind, dtype in STORED_DTYPES.items()}
+        for key, feature in self._stored(example):
+            if not values_of(feature)[1]:
+                getattr(feature, kinds[self.features[key].dtype]).SetInParent()
+        return example.SerializeToString()
+
+    def diagnose(self, record: Record) -> str | None:
+        assert isinstance(record, bytes)
+        try:
+            example = open_record(record)
+        except DataError as error:
+            return str(error)
+        for key, stored in self._stored(example):
+            feature, (kind, values) = self.features[key], values_of(stored)
+            if values and kind and STORED_DTYPES[kind] != feature.dtype:
+                return (
+                    f"{quote(key)} holds {STORED_DTYPES[kind].name}, but the schema has {feature.dtype.name}. "
+                    "Declare the stored type and add a Cast, or infer from all records with sample=None."
+                )
+            fixed = None not in feature.shape and key not in self.schema.sequence_keys
+            if fixed and len(values) != fixed_elements(feature.shape) and (values or not feature.optional):
+                return (
+                    f"{quote(key)} has {len(values)} values, but the shape {feature.shape} needs "
+                    f"{fixed_elements(feature.shape)}. {SCHEMA_FIX}"
+                )
+        return None
+
+
+class Members(Format):
+    """A tar sample as a row: a byte for each feature that says whether it is present, then the features."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (1 + len(self.features),)
+
+    def read(self, reader: Reader, file: int) -> Iterator[Record | Fault]:
+        for sample in reader.samples(file):
+            if isinstance(sample, Fault):
+                yield sample
+            else:
+                flags = bytes(key in sample for key in self.features)
+                yield [flags, *(sample.get(key, b"") for key in self.features)]
+
+    def columns(self, records: tf.Tensor) -> dict[str, Column]:
+        flags, *members = tf.unstack(records, axis=1)
+        counts = tf.cast(tf.io.decode_raw(flags, tf.uint8, fixed_length=len(members) + 1), tf.int64)
+        columns = {}
+        for place, (key, feature) in enumerate(self.features.items()):
+            count = counts[:, place]
+            if feature.shape or feature.optional:
+                flat = Column(tf.gather(members[place], positions_of(count > 0)), (splits_of(count),))
+                columns[key] = from_flat(flat, feature, key)
+            else:
+                message = f"{quote(key)} is missing, but the schema requires it. {SCHEMA_FIX}"
+                columns[key] = Column(checked(members[place], count > 0, message))
+        return columns

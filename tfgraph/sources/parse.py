@@ -1,0 +1,145 @@
+"""Serialized records to columns, with one parsing op for all the features."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import tensorflow as tf
+
+from tfgraph.columns.column import Column
+from tfgraph.columns.shapes import conform, regrid
+from tfgraph.errors import DataError, SchemaError, quote
+from tfgraph.schema import SCHEMA_FIX, STORED_DTYPES, Feature, Schema, stored_list_names
+
+# The parsers refuse to parse nothing.
+_NO_KEY = "\0no such feature"
+
+
+def check_parsable(features: Mapping[str, Feature], schema: Schema) -> None:
+    for key, feature in features.items():
+        if feature.dtype not in STORED_DTYPES.values():
+            raise SchemaError(
+                f"{quote(key)} is declared {feature.dtype.name}, but a record stores only int64, float32 and "
+                "string. Declare the stored type, and add a Cast or a Decode."
+            )
+        if feature.shape[key in schema.sequence_keys :].count(None) > 1:
+            raise SchemaError(
+                f"{quote(key)} is declared {feature}, but a record stores a flat list, which fixes one "
+                "variable axis at most. If it is a feature list, name it in sequence_keys."
+            )
+
+
+def parse(
+    records: tf.Tensor, features: Mapping[str, Feature], schema: Schema, worded: bool = True
+) -> dict[str, Column]:
+    """Without `worded`, the parser checks fixed sizes itself: faster, but its errors explain little."""
+    check_parsable(features, schema)
+    try:
+        return _parse(records, dict(features), schema, worded)
+    except UnicodeDecodeError:
+        # Run eagerly, the parser quotes a bad record in a message that Python cannot decode.
+        raise DataError(
+            "A record of this batch is not a tf.train.Example. Read the files with tg.read, which finds it."
+        ) from None
+
+
+def _parse(
+    records: tf.Tensor, features: dict[str, Feature], schema: Schema, worded: bool
+) -> dict[str, Column]:
+    lists = {key: features.pop(key) for key in schema.sequence_keys if key in features}
+    if lists:
+        names = {name: lists[key].dtype for key in lists for name in stored_list_names(key, schema)}
+        flat, steps = _parse_sequences(records, features, names)
+        columns = {
+            key: _from_steps([steps[name] for name in stored_list_names(key, schema)], feature, key)
+            for key, feature in lists.items()
+        }
+    else:
+        dense = {key: each for key, each in features.items() if not worded and _is_fixed(each)}
+        flat, columns = _parse_examples(records, {k: v for k, v in features.items() if k not in dense}, dense)
+    return columns | {key: from_flat(column, features[key], key) for key, column in flat.items()}
+
+
+def _is_fixed(feature: Feature) -> bool:
+    return not feature.optional and all(feature.shape)
+
+
+def _parse_examples(
+    records: tf.Tensor, ragged: dict[str, Feature], dense: dict[str, Feature]
+) -> tuple[dict[str, Column], dict[str, Column]]:
+    asked = ragged if ragged or dense else {_NO_KEY: Feature(tf.int64)}
+    no_default = {
+        dtype: tf.constant([], dtype) for dtype in dict.fromkeys(each.dtype for each in dense.values())
+    }
+    parsed = tf.raw_ops.ParseExampleV2(
+        serialized=records,
+        names=tf.constant([], tf.string),
+        sparse_keys=tf.constant([], tf.string),
+        dense_keys=tf.constant(list(dense), tf.string),
+        ragged_keys=tf.constant(list(asked), tf.string),
+        dense_defaults=[no_default[each.dtype] for each in dense.values()],
+        num_sparse=0,
+        sparse_types=[],
+        ragged_value_types=[each.dtype for each in asked.values()],
+        ragged_split_types=[tf.int64] * len(asked),
+        dense_shapes=[each.shape for each in dense.values()],
+    )
+    flat = {
+        key: Column(parsed.ragged_values[i], (parsed.ragged_row_splits[i],)) for i, key in enumerate(ragged)
+    }
+    return flat, dict(zip(dense, map(Column, parsed.dense_values), strict=True))
+
+
+def _parse_sequences(
+    records: tf.Tensor, context: dict[str, Feature], lists: dict[str, tf.DType]
+) -> tuple[dict[str, Column], dict[str, Column]]:
+    nothing = tf.constant([], tf.string)
+    parsed = tf.raw_ops.ParseSequenceExampleV2(
+        serialized=records,
+        debug_name=nothing,
+        context_sparse_keys=nothing,
+        context_dense_keys=nothing,
+        context_ragged_keys=tf.constant(list(context), tf.string),
+        feature_list_sparse_keys=nothing,
+        feature_list_dense_keys=nothing,
+        feature_list_ragged_keys=list(lists),
+        feature_list_dense_missing_assumed_empty=tf.constant([], tf.bool),
+        context_dense_defaults=[],
+        context_ragged_value_types=[each.dtype for each in context.values()],
+        context_ragged_split_types=[tf.int64] * len(context),
+        feature_list_ragged_value_types=list(lists.values()),
+        feature_list_ragged_split_types=[tf.int64] * len(lists),
+    )
+    flat = {
+        key: Column(parsed.context_ragged_values[i], (parsed.context_ragged_row_splits[i],))
+        for i, key in enumerate(context)
+    }
+    outer, inner = parsed.feature_list_ragged_outer_splits, parsed.feature_list_ragged_inner_splits
+    steps = {
+        key: Column(parsed.feature_list_ragged_values[i], (outer[i], inner[i])) for i, key in enumerate(lists)
+    }
+    return flat, steps
+
+
+def from_flat(flat: Column, feature: Feature, key: str) -> Column:
+    """From each record's stored list of values."""
+    if feature.optional:
+        flat = replace(flat, present=flat.lengths() > 0)
+        if feature.shape == (None,):
+            return flat
+    return flat.where_present(lambda column: regrid(column, feature.shape, key, SCHEMA_FIX), feature.shape)
+
+
+def _from_steps(candidates: list[Column], feature: Feature, key: str) -> Column:
+    """`<key>_steps` may be stored under that name or under `<key>`; each record uses the one that it has."""
+    steps = candidates[0]
+    for other in candidates[1:]:
+        own = tf.range(steps.rows)
+        steps = steps.followed_by(other).take(tf.where(steps.lengths() > 0, own, own + steps.rows))
+    if feature.optional:
+        steps = replace(steps, present=steps.lengths() > 0)
+
+    def shaped(column: Column) -> Column:
+        items = regrid(column.inner(1), feature.shape[1:], key, SCHEMA_FIX)
+        return conform(items.nested(column.splits[0]), feature.shape, key)
+
+    return steps.where_present(shaped, feature.shape)

@@ -1,0 +1,122 @@
+"""Decode."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+
+import tensorflow as tf
+
+from tfgraph.columns.column import Column
+from tfgraph.columns.deferred import Deferred
+from tfgraph.columns.shapes import fold
+from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
+from tfgraph.compiler.scope import Scope
+from tfgraph.compiler.step import Forecast, register
+from tfgraph.errors import SchemaError, one_of, quote
+from tfgraph.schema import Feature, as_dtype, as_shape, fixed_elements
+from tfgraph.steps.encodings import READERS, checked_raw
+from tfgraph.steps.keys import KeyedStep, known_names, unpadded_names
+
+_DEFAULT_ITEMS = {"image": Feature(tf.uint8, (None, None, 3)), "number": Feature(tf.int64)}
+_IMAGES_AT_ONCE = 32
+
+
+@register
+@dataclass(frozen=True, repr=False)
+class Decode(KeyedStep):
+    """Turns each string into a tensor. Bytes that do not fit are an error.
+
+    Args:
+        keys: A name, a list of names or a key selection.
+        encoding: `"raw"`, `"tensor"`, `"npy"`, `"image"` or `"number"`.
+        dtype: The tensor's. An image is uint8 by default, a number int64, and the others need one.
+        shape: The tensor's. An image is `(None, None, 3)` by default, a number `()`, and the others need one.
+
+    >>> step = tg.Decode("x", "raw", dtype="uint8", shape=(None, 2))
+    >>> x = tg.Pipeline(step).compile({"x": tg.Feature("string")})({"x": [b"abcd", b"ef"]})["x"]
+    >>> x.shape, x.to_list()
+    (TensorShape([2, None, 2]), [[[97, 98], [99, 100]], [[101, 102]]])
+    """
+
+    encoding: str
+    _: KW_ONLY
+    dtype: tf.DType | None = None
+    shape: Sequence[int | None] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        one_of("Decode: encoding", self.encoding, READERS)
+        if self.encoding not in _DEFAULT_ITEMS and (self.dtype is None or self.shape is None):
+            raise SchemaError(
+                f"Decode({self.keys!r}, {self.encoding!r}) needs dtype= and shape=, to check the bytes "
+                "against. `tfgraph inspect` suggests both."
+            )
+        self._set("dtype", None if self.dtype is None else as_dtype(self.dtype))
+        self._set("shape", None if self.shape is None else as_shape(self.shape))
+
+    def forecast(self, forecast: Forecast) -> None:
+        for name in known_names(forecast.scope, self.keys):
+            forecast.reshaped(name)
+
+    def plan(self, scope: Scope) -> None:
+        default = _DEFAULT_ITEMS.get(self.encoding, Feature(tf.uint8))
+        item = Feature(self.dtype or default.dtype, default.shape if self.shape is None else self.shape)
+        self._check_item(item)
+        for name in unpadded_names(scope, self.keys, "Decode"):
+            feature = scope[name].feature
+            if feature.dtype != tf.string:
+                raise SchemaError(
+                    f"{quote(name)} is {feature}, but Decode reads strings. Use Cast or Reshape."
+                )
+            decoded = Feature(item.dtype, feature.shape + item.shape, feature.optional)
+            scope.update(name, DecodeOp(self.encoding, item), feature=decoded, stored_key=None)
+
+    def _check_item(self, item: Feature) -> None:
+        if self.encoding == "image":
+            if (
+                item.dtype not in (tf.uint8, tf.uint16)
+                or len(item.shape) != 3
+                or item.shape[2] not in (1, 3, 4, None)
+            ):
+                raise SchemaError(
+                    f"An image is uint8 or uint16 of shape (height, width, channels) with 1, 3 or 4 channels, "
+                    f"not {item}. For floats, add a Cast."
+                )
+        elif item.dtype == tf.string and self.encoding != "tensor":
+            raise SchemaError(
+                f"The {self.encoding} encoding holds numbers, not strings. Give a numeric dtype."
+            )
+        elif self.encoding in ("raw", "number") and (
+            item.shape.count(None) > 1 or not fixed_elements(item.shape)
+        ):
+            raise SchemaError(
+                f"The {self.encoding} encoding stores no shape, so {item.shape} may hold one None and no 0. "
+                "Fix the other axes."
+            )
+
+
+@dataclass(frozen=True)
+class DecodeOp(Op):
+    """The result has the strings' own axes, then the item's."""
+
+    encoding: str
+    item: Feature
+
+    traits = ROW_WISE
+
+    @property
+    def most_rows(self) -> int | None:
+        return _IMAGES_AT_ONCE if self.encoding == "image" else None
+
+    def lower(self, inputs: Columns, context: Context) -> Results:
+        column, shape, key = inputs[0].solid(), context.made.feature.shape, context.made.key
+        outer = len(shape) - len(self.item.shape)
+        if self.encoding == "raw" and not outer and shape[:1] == (None,):
+            strings = replace(column, values=checked_raw(column.values, self.item, key))
+            return [Deferred(strings, raw=Feature(self.item.dtype, shape[1:]))]
+
+        def decoded(strings: Column) -> Column:
+            strings = strings.deepened(outer)
+            items = READERS[self.encoding](strings.values, self.item, key, context.limits)
+            return fold(items.nested(*strings.splits), shape)
+
+        return [column.where_present(decoded, shape)]

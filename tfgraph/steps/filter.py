@@ -1,0 +1,61 @@
+"""Filter."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+
+import tensorflow as tf
+
+from tfgraph.columns.column import Column, positions_of
+from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
+from tfgraph.compiler.scope import Scope
+from tfgraph.compiler.step import Step, register
+from tfgraph.steps.conditions import plan_tests, require_host
+from tfgraph.steps.keys import conditions, frozen
+from tfgraph.steps.selections import Keys
+
+
+@register
+@dataclass(frozen=True, repr=False)
+class Filter(Step):
+    """Keeps the records in which the selection picks at least one feature that has values.
+
+    Args:
+        selection: A selection, a name or a list of names.
+        invert: Keeps the other records instead.
+
+    >>> prep = tg.Pipeline(tg.Filter(tg.ByKeyValue("label", 1))).compile({"label": tg.Feature("int64")})
+    >>> prep({"label": [1, 0, 1]})["label"].shape
+    TensorShape([2])
+    """
+
+    selection: Keys
+    _: KW_ONLY
+    invert: bool = False
+
+    def __post_init__(self) -> None:
+        self._set("selection", frozen(self.selection))
+
+    def plan(self, scope: Scope) -> None:
+        require_host(scope, "Filter")
+        picked = conditions(scope, self.selection)
+        for key, condition in picked.items():
+            feature = scope[key].feature
+            if condition is None and not feature.optional and all(feature.shape):
+                # Every record has it.
+                if not self.invert:
+                    return
+                picked = {key: None}
+                break
+        scope.emit(FilterOp(self.invert), plan_tests(scope, picked).values(), [], has_effect=True)
+
+
+@dataclass(frozen=True)
+class FilterOp(Op):
+    """Keeps the rows where any input is true, or the others."""
+
+    invert: bool
+
+    traits = replace(ROW_WISE, rows="fewer")
+
+    def lower(self, inputs: Columns, context: Context) -> Results:
+        picked = tf.reduce_any([column.solid().values for column in inputs.values()], axis=0)
+        return [Column(positions_of(~picked if self.invert else picked))]

@@ -1,0 +1,85 @@
+"""Decodes images, after reading their size from the header: a tiny file can claim a huge picture."""
+
+import tensorflow as tf
+
+from tfgraph.columns.checks import checked, largest
+from tfgraph.columns.column import positions_of
+from tfgraph.errors import quote
+from tfgraph.limits import Limits
+from tfgraph.schema import Feature
+
+
+def checked_images(strings: tf.Tensor, item: Feature, key: str, limits: Limits) -> tf.Tensor:
+    head = tf.cast(tf.io.decode_raw(strings, tf.uint8, fixed_length=32), tf.int64)
+
+    def holds(offset: int, text: bytes) -> tf.Tensor:
+        return tf.reduce_all(tf.equal(head[:, offset : offset + len(text)], list(text)), axis=1)
+
+    def number(offset: int, size: int, big_endian: bool = False) -> tf.Tensor:
+        weights = [256**place for place in range(size)]
+        return tf.reduce_sum(
+            head[:, offset : offset + size] * (weights[::-1] if big_endian else weights), axis=1
+        )
+
+    def area(height: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
+        return tf.minimum(height, 2**31) * tf.minimum(width, 2**31)
+
+    png, jpeg, webp, lossless = (
+        holds(0, b"\x89PNG"),
+        holds(0, b"\xff\xd8\xff"),
+        holds(8, b"WEBP"),
+        number(21, 4),
+    )
+    kinds = [
+        (png, area(number(16, 4, True), number(20, 4, True))),
+        (holds(0, b"GIF8"), area(number(6, 2), number(8, 2))),
+        # A negative height marks a top-down bitmap.
+        (holds(0, b"BM"), area(number(18, 4), tf.minimum(number(22, 4), 2**32 - number(22, 4)))),
+        (webp & holds(12, b"VP8 "), area(number(26, 2) % 2**14, number(28, 2) % 2**14)),
+        (webp & holds(12, b"VP8L"), area(lossless % 2**14 + 1, lossless // 2**14 % 2**14 + 1)),
+        (webp & holds(12, b"VP8X"), area(number(24, 3) + 1, number(27, 3) + 1)),
+    ]
+    strings = checked(
+        strings,
+        tf.reduce_any([jpeg, *(is_kind for is_kind, _ in kinds)], axis=0),
+        f"{quote(key)} is not a JPEG, PNG, GIF, BMP or WebP image. tfgraph inspect shows what it seems to hold.",
+    )
+    strings = checked(
+        strings,
+        tf.equal(png & tf.equal(head[:, 24], 16), item.dtype == tf.uint16),
+        f"{quote(key)} holds an image whose bit depth is not that of {item.dtype.name}. "
+        "Decode 16-bit PNG as uint16, and others as uint8.",
+    )
+    jpeg_areas = tf.map_fn(
+        lambda index: tf.reduce_prod(tf.image.extract_jpeg_shape(strings[index], tf.int64)[:2]),
+        positions_of(jpeg),
+    )
+    pixels = largest(tf.concat([jpeg_areas, *(tf.where(is_kind, size, 0) for is_kind, size in kinds)], 0))
+    message = f"{quote(key)} holds an image of ", pixels, f" pixels, {limits.exceeded('image_pixels')}"
+    return checked(strings, pixels <= limits.image_pixels, *message)
+
+
+def _with_channels(image: tf.Tensor, channels: int) -> tf.Tensor:
+    count = tf.shape(image)[-1]
+    color = tf.gather(image, tf.minimum([0, 1, 2], count - 1), axis=-1)
+    if channels == 1:
+        return tf.image.rgb_to_grayscale(color)
+    alpha = tf.where(tf.equal(count, 4), image[..., -1:], tf.constant(image.dtype.max, image.dtype))
+    return color if channels == 3 else tf.concat([color, alpha], -1)
+
+
+def decode(data: tf.Tensor, item: Feature, key: str) -> tf.Tensor:
+    def read(channels: int) -> tf.Tensor:
+        return tf.raw_ops.DecodeImage(contents=data, channels=channels, dtype=item.dtype)
+
+    if channels := item.shape[2]:
+        # TensorFlow converts the channels of JPEG and PNG alone.
+        converts = tf.reduce_any(tf.equal(tf.strings.substr(data, 0, 1), [b"\xff", b"\x89"]))
+        image = tf.cond(converts, lambda: read(channels), lambda: _with_channels(read(0), channels))
+    else:
+        image = read(0)
+    # GIF and WebP come with an axis of frames.
+    sizes = tf.shape(image)
+    frames = tf.reduce_prod(sizes[:-3])
+    message = f"{quote(key)} holds an animation of ", frames, " frames, but one image is expected. Use a Map."
+    return tf.reshape(checked(image, tf.equal(frames, 1), *message), sizes[-3:])

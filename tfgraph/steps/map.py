@@ -1,0 +1,176 @@
+"""Map."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import tensorflow as tf
+
+from tfgraph.columns.checks import checked
+from tfgraph.columns.column import Column
+from tfgraph.columns.shapes import fold
+from tfgraph.compiler.op import Columns, Context, Op, Results, Traits
+from tfgraph.compiler.scope import Scope
+from tfgraph.compiler.step import Forecast, Step, register
+from tfgraph.compiler.user_code import UserCode
+from tfgraph.compiler.values import MASK, PRESENCE_SPEC, Port, Value
+from tfgraph.errors import SchemaError, quote
+from tfgraph.schema import Feature
+from tfgraph.tensors import AnySpec, AnyTensor
+
+# A result's name, or the position of the input that stays.
+_Origin = str | int
+
+
+@register
+@dataclass(frozen=True, repr=False)
+class Map(Step):
+    """Runs your TensorFlow code. After the first `Pad` or `Pack`, it runs in the device half.
+
+    Args:
+        fn: Takes a batch dict, and returns the features to add or replace, with every row kept.
+        track: The Keras layers, tables and variables that it uses, so that they are exported.
+        training_only: Leaves it out of evaluation and exports.
+        seeded: Calls it as `fn(batch, seed)`, for stateless random ops.
+
+    >>> step = tg.Map(lambda batch: {"n": batch["x"].row_lengths()})
+    >>> n = tg.Pipeline(step).compile({"x": tg.Feature("int64", (None,))})({"x": [[7, 8, 9], [7]]})["n"]
+    >>> n.shape, n.numpy().tolist()
+    (TensorShape([2]), [3, 1])
+    """
+
+    fn: Callable[..., Mapping[str, AnyTensor]]
+    _: KW_ONLY
+    track: Any = ()
+    training_only: bool = False
+    seeded: bool = False
+
+    def __post_init__(self) -> None:
+        if not callable(self.fn):
+            raise SchemaError(f"Map takes a function from a batch dict to a dict, not {self.fn!r}.")
+        tracked = self.track.values() if isinstance(self.track, Mapping) else self.track
+        self._set("track", tuple(tracked) if isinstance(self.track, list | tuple | Mapping) else (tracked,))
+
+    def for_evaluation(self) -> "Map | None":
+        return None if self.training_only else self
+
+    def forecast(self, forecast: Forecast) -> None:
+        forecast.unsure = True
+
+    def plan(self, scope: Scope) -> None:
+        ports, late = scope.ports(), scope.first_padding is not None
+        code = UserCode(self.fn, {name: port.spec for name, port in ports.items()}, self.seeded)
+        inputs = list(dict.fromkeys(port.value for port in ports.values()))
+        positions = {value: position for position, value in enumerate(inputs)}
+        arguments = {name: (positions[port.value], port.presence) for name, port in ports.items()}
+
+        def read_by(origin: _Origin | None) -> frozenset[int]:
+            if isinstance(origin, str):
+                return frozenset(arguments[name][0] for name in code.reads[origin])
+            return frozenset() if origin is None else frozenset({origin})
+
+        # A new mask for an optional feature changes that feature.
+        keys = (
+            name.removesuffix(MASK) if name in ports and ports[name].presence else name
+            for name in code.results
+        )
+        made, results = {}, []
+        for key in dict.fromkeys(keys):
+            before = ports[key].value if key in ports else None
+            if key in code.results:
+                read = [ports[name].value for name in sorted(code.reads[key])]
+                made[key] = _result_value(scope, key, code.results[key], before, read)
+            else:
+                made[key] = scope.derive(ports[key].value, late=late)
+            presence: _Origin | None = None
+            if made[key].shows_presence:
+                presence = key + MASK if key + MASK in code.results else arguments[key][0]
+                if key + MASK in code.results and not PRESENCE_SPEC.is_compatible_with(
+                    code.results[key + MASK]
+                ):
+                    raise SchemaError(
+                        f"{quote(key + MASK)} must stay one bool for each record. Use another name."
+                    )
+            results.append((key if key in code.results else arguments[key][0], presence))
+        scope.emit(
+            MapOp(code, arguments, tuple(results), late),
+            inputs,
+            made.values(),
+            reads=tuple(read_by(values) | read_by(presence) for values, presence in results),
+            always_reads=frozenset(arguments[name][0] for name in code.always_reads),
+            has_effect=code.has_effect and not made,
+        )
+        for key, value in made.items():
+            scope[key] = value
+        scope.tracked += self.track
+
+
+def _result_value(scope: Scope, key: str, spec: AnySpec, before: Value | None, read: list[Value]) -> Value:
+    if not spec.shape.rank:
+        found = "an unknown rank. Set it with tf.ensure_shape" if spec.shape.rank is None else "no axes"
+        raise SchemaError(f"The result {quote(key)} needs one row for each record, but has {found}.")
+    shape = tuple(spec.shape.as_list()[1:])
+    late, dense = scope.first_padding is not None, isinstance(spec, tf.TensorSpec)
+    optional = before is not None and before.shows_presence and None not in shape
+    feature = Feature(spec.dtype, shape, optional)
+    if late and dense:
+        # What is computed from a padded feature, and keeps its leading axes, has the same padding.
+        for source in filter(None, [before, *read]):
+            if source.mask and shape[: len(source.mask.feature.shape)] == source.mask.feature.shape:
+                details = {"mask": source.mask, "unpadded": source.unpadded, "changed": True}
+                return scope.new(key, feature, late=True, padded=True, **details)
+    padded = late and dense and (None in shape or (before is not None and before.padded))
+    return scope.new(key, feature, late=late, padded=padded, truncated=before.truncated if before else None)
+
+
+@dataclass(frozen=True)
+class MapOp(Op):
+    code: UserCode
+    arguments: Mapping[str, tuple[int, bool]]  # By name: the input's position, and Port.presence.
+    results: tuple[tuple[_Origin, _Origin | None], ...]  # For each output: its values, and its presence.
+    late: bool
+
+    most_rows = 512
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(rows="same", per_row=False, pure=False, random=self.code.seeded, on_device=self.late)
+
+    def lower(self, inputs: Columns, context: Context) -> Results:
+        columns = {position: column.solid() for position, column in inputs.items()}
+        batch = {
+            name: Port(context.inputs[position], presence).tensor(columns[position])
+            for name, (position, presence) in self.arguments.items()
+            if position in columns
+        }
+        wanted = {
+            name for position in context.outputs for name in self.results[position] if isinstance(name, str)
+        }
+        results = self.code(batch, wanted, context.rows, context.group_seed() if self.code.seeded else None)
+        made = {}
+        for position, value in context.outputs.items():
+            origin, presence = self.results[position]
+            column = (
+                columns[origin] if isinstance(origin, int) else _result(results[origin], value, context.rows)
+            )
+            if presence is not None:
+                present = columns[presence].present if isinstance(presence, int) else results[presence]
+                kept = tf.reshape(present, [-1] + [1] * len(column.item_shape))
+                column = Column(tf.where(kept, column.values, tf.zeros_like(column.values)), (), present)
+            made[position] = column
+        return made
+
+
+def _result(tensor: AnyTensor, value: Value, rows: tf.Tensor) -> Column:
+    column = Column.of(tensor)
+    if value.late:
+        # An assert would keep the device half off the GPU.
+        return column if value.padded else fold(column, value.feature.shape)
+    message = "A Map or Call returned ", column.rows, f" rows of {quote(value.key)} for ", rows
+    values = checked(
+        column.values,
+        tf.equal(column.rows, rows),
+        *message,
+        " records. Keep every row; to drop some, use Filter.",
+    )
+    return fold(replace(column, values=values), value.feature.shape)

@@ -1,0 +1,168 @@
+"""Pack."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from tfgraph.columns import densify
+from tfgraph.columns.checks import checked, largest
+from tfgraph.columns.column import Column
+from tfgraph.compiler.op import Columns, Context, Op, Packing, Results, Traits
+from tfgraph.compiler.scope import Scope
+from tfgraph.compiler.step import Forecast, register
+from tfgraph.compiler.values import MASK, POSITIONS, SEGMENT_IDS, Value
+from tfgraph.errors import SchemaError, quote, whole_number
+from tfgraph.schema import Feature, Shape, fixed_elements, ragged_depth
+from tfgraph.steps import padding
+from tfgraph.steps.best_fit import plan_rows
+from tfgraph.steps.keys import KeyedStep, known_names, unpadded_names
+from tfgraph.tensors import Size
+
+# Planning costs each record time in proportion to the window. These shape the batches, so they must stay.
+_LARGEST_WINDOW, _SMALLEST_WINDOW = 1024, 32
+_WINDOW_ELEMENTS = 2**24
+
+
+@register
+@dataclass(frozen=True, repr=False)
+class Pack(KeyedStep):
+    """Puts several records in one row, and adds `<key>_mask`, `<key>_segment_ids` and `<key>_positions`.
+
+    Args:
+        keys: A name, a list of names or a key selection. Every feature of the output must be packed.
+        length: The width of a row, or a dict of widths by key. A longer record is an error.
+        max_segments: The most records in one row.
+        pad_value: As for `Pad`.
+
+    >>> prep = tg.Pipeline(tg.Pack("x", 4)).compile({"x": tg.Feature("int64", (None,))})
+    >>> rows = prep({"x": [[7, 8], [9]]})
+    >>> rows["x"].shape, rows["x"].numpy().tolist(), rows["x_segment_ids"].numpy().tolist()
+    (TensorShape([1, 4]), [[7, 8, 9, 0]], [[1, 1, 2, 0]])
+    """
+
+    length: int | Mapping[str, int]
+    _: KW_ONLY
+    max_segments: int | None = None
+    pad_value: object = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for length in self.length.values() if isinstance(self.length, Mapping) else [self.length]:
+            whole_number("Pack: length", length, 1)
+        if self.max_segments is not None:
+            self._set("max_segments", whole_number("Pack: max_segments", self.max_segments, 1))
+
+    def forecast(self, forecast: Forecast) -> None:
+        for name in known_names(forecast.scope, self.keys):
+            forecast.as_list(name)
+
+    def plan(self, scope: Scope) -> None:
+        names = unpadded_names(scope, self.keys, "Pack")
+        padding.claim_grouping(scope, "Pack", names)
+        inputs, lengths = [scope.take_as_list(name) for name in names], []
+        for name, value, length in zip(
+            names, inputs, padding.by_key(self.length, names, "length"), strict=True
+        ):
+            if length is None:
+                raise SchemaError(
+                    f"The length dict lacks {quote(name)}. Give a length for each packed feature."
+                )
+            if ragged_depth(value.feature.shape) > 1:
+                raise SchemaError(
+                    f"{quote(name)} is {value.feature}, but only a feature's first axis may vary in a Pack. "
+                    "Fix the others with Slice or Reshape."
+                )
+            lengths.append(int(length))
+        shapes: list[Shape] = [
+            (length, *value.feature.shape[1:]) for value, length in zip(inputs, lengths, strict=True)
+        ]
+        rows = RowsOp(tuple(inputs), tuple(lengths), self.max_segments)
+        widths = padding.plan_widths(scope, rows, names, shapes, joint=True)
+        fills = padding.fills(scope, self.pad_value, names)
+        for name, value, shape, width, fill in zip(names, inputs, shapes, widths, fills, strict=True):
+            mask = padding.replace_by_padded(scope, name, shape)
+            scope.companions[name] = {MASK: mask} | {
+                suffix: scope.new(
+                    name + suffix, Feature(tf.int32, shape[:1]), late=True, padded=True, mask=mask
+                )
+                for suffix in (SEGMENT_IDS, POSITIONS)
+            }
+            outputs = [scope[name], *scope.companions[name].values()]
+            scope.emit(PackOp(value.feature.dtype, fill), [value, width], outputs)
+        scope.first_padding = scope.first_padding or "Pack"
+
+
+@dataclass(frozen=True)
+class RowsOp(Op):
+    """Asks for the records in rows, whose widths are known."""
+
+    values: tuple[Value, ...]
+    lengths: tuple[int, ...]
+    max_segments: int | None
+
+    traits = padding.OF_THE_BATCH
+
+    def lower(self, inputs: Columns, context: Context) -> Results:
+        return {position: Column.of_widths([self.lengths[position]]) for position in context.outputs}
+
+    @property
+    def packing(self) -> Packing:
+        return self
+
+    @property
+    def window(self) -> int:
+        """Smaller for wide rows, so that the records that wait stay few in bytes."""
+        elements = sum(
+            length * fixed_elements(value.feature.shape[1:])
+            for value, length in zip(self.values, self.lengths, strict=True)
+        )
+        return min(max(_WINDOW_ELEMENTS // max(elements, 1), _SMALLEST_WINDOW), _LARGEST_WINDOW)
+
+    def sizes(self, inputs: Columns) -> dict[int, tf.Tensor]:
+        sizes = {}
+        for position, column in inputs.items():
+            value, room = self.values[position], self.lengths[position]
+            lengths = column.as_list(value.feature.shape).lengths()
+            sizes[position] = checked(
+                lengths,
+                lengths <= room,
+                f"{quote(value.key)} has a record of length ",
+                largest(lengths),
+                f", longer than the row of {room}. Add a Truncate before the Pack.",
+            )
+        return sizes
+
+    def rows(self, inputs: Columns) -> tuple[tf.Tensor, tf.Tensor]:
+        sizes = tf.cast(tf.stack(list(self.sizes(inputs).values()), axis=1), tf.int32)
+        return plan_rows(sizes, [self.lengths[position] for position in inputs], self.max_segments)
+
+
+@dataclass(frozen=True)
+class PackOp(Op):
+    """From one feature's rows of records to its data, mask, segment ids and positions."""
+
+    dtype: tf.DType
+    fill: np.ndarray
+
+    @property
+    def traits(self) -> Traits:
+        return padding.layout_traits(self.dtype)
+
+    def lower(self, inputs: Columns, context: Context) -> Results:
+        packed, (length,) = inputs[0].solid(), inputs[1].solid().widths(context.inputs[1].feature.shape)
+        lay_out = densify.on_device if context.for_gpu and self.dtype != tf.string else densify.on_cpu
+        made = [*lay_out(Column(packed.values, (packed.bounds(),)), [length], self.fill, False)]
+        if context.outputs.keys() & {2, 3}:
+            made += self._segments(packed, length)
+        return {place: Column(padding.shaped(made[place], value)) for place, value in context.outputs.items()}
+
+    def _segments(self, packed: Column, length: Size) -> list[tf.Tensor]:
+        """The segment ids and the positions."""
+        rows, records = packed.splits
+        index, mask = densify.cell_indexes([packed.bounds()], [length], False)
+        after = tf.searchsorted(records[None], tf.reshape(index, [1, -1]), side="right", out_type=tf.int64)
+        after = tf.reshape(after, [-1, length])
+        found = after - rows[:-1, None], index - tf.gather(records, after - 1)
+        return [tf.cast(tf.where(mask, each, tf.zeros([], tf.int64)), tf.int32) for each in found]

@@ -1,0 +1,118 @@
+"""Truncate."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+
+import tensorflow as tf
+
+from tfgraph.columns.column import Column, lengths_of, splits_of
+from tfgraph.columns.deferred import AnyColumn, Deferred
+from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
+from tfgraph.compiler.scope import Scope
+from tfgraph.compiler.step import Forecast, register
+from tfgraph.errors import SchemaError, one_of, quote, whole_number
+from tfgraph.monitor.meters import FlagMeter
+from tfgraph.schema import Feature
+from tfgraph.steps.keys import KeyedStep, known_names, unpadded_names
+
+
+@register
+@dataclass(frozen=True, repr=False)
+class Truncate(KeyedStep):
+    """Cuts one axis of each record.
+
+    Args:
+        keys: A name, a list of names or a key selection.
+        max_length: The most items that stay.
+        truncation_side: `"right"` drops the end, and `"left"` the start.
+        axis: By default, the first variable one.
+        keep: Spares this many outermost items on the cut side, such as an end token.
+
+    >>> prep = tg.Pipeline(tg.Truncate("x", 3, keep=1)).compile({"x": tg.Feature("int64", (None,))})
+    >>> x = prep({"x": [[1, 2, 3, 4, 9], [5, 9]]})["x"]
+    >>> x.shape, x.to_list()
+    (TensorShape([2, None]), [[1, 2, 9], [5, 9]])
+    """
+
+    max_length: int
+    _: KW_ONLY
+    truncation_side: str = "right"
+    axis: int | None = None
+    keep: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        one_of("Truncate: truncation_side", self.truncation_side, ("right", "left"))
+        self._set("keep", whole_number("Truncate: keep", self.keep))
+        self._set("max_length", whole_number("Truncate: max_length", self.max_length))
+        if self.keep > self.max_length:
+            raise SchemaError(f"Truncate cannot keep {self.keep} items in {self.max_length}. Lower keep.")
+        if self.axis is not None:
+            self._set("axis", whole_number("Truncate: axis", self.axis, None))
+
+    def forecast(self, forecast: Forecast) -> None:
+        for name in known_names(forecast.scope, self.keys):
+            forecast.as_list(name)
+
+    def plan(self, scope: Scope) -> None:
+        for name in unpadded_names(scope, self.keys, "Truncate"):
+            before = scope.take_as_list(name)
+            shape = list(before.feature.shape)
+            first_variable = shape.index(None) if None in shape else 0
+            axis = first_variable if self.axis is None else self.axis
+            if not -len(shape) <= axis < len(shape):
+                raise SchemaError(
+                    f"{quote(name)} is {before.feature}, which has no axis {axis}. Choose one of its "
+                    f"{len(shape)} axes, or Decode or Reshape it first."
+                )
+            size = shape[axis]
+            shape[axis] = None if size is None else min(size, self.max_length)
+            flag = scope.new(name, Feature(tf.bool), late=before.late, hidden=True)
+            scope[name] = scope.derive(
+                before, key=name, feature=replace(before.feature, shape=tuple(shape)), truncated=flag
+            )
+            op = TruncateOp(axis % len(shape), self.max_length, self.truncation_side == "left", self.keep)
+            inputs = [before, before.truncated] if before.truncated else [before]
+            scope.emit(op, inputs, [scope[name], flag], reads=(frozenset({0}), frozenset(range(len(inputs)))))
+            scope.observe(FlagMeter(f"{name}/truncated_fraction"), flag, subject=scope[name])
+
+
+@dataclass(frozen=True)
+class TruncateOp(Op):
+    """Makes the cut value, and whether this or an earlier step has cut it."""
+
+    axis: int
+    length: int
+    left: bool
+    keep: int
+
+    traits = ROW_WISE
+
+    def lower(self, inputs: Columns, context: Context) -> Results:
+        column, was_cut = self._cut(inputs[0])
+        return [column, Column(was_cut | inputs[1].solid().values if 1 in inputs else was_cut)]
+
+    def _cut(self, column: AnyColumn) -> tuple[AnyColumn, tf.Tensor]:
+        if not (self.axis or self.left or self.keep):
+            if isinstance(column, Deferred):
+                limit = self.length if column.limit is None else min(column.limit, self.length)
+                return replace(column, limit=limit), column.lengths() > self.length
+            if len(column.splits) == 1:
+                return Deferred(column, self.length), column.lengths() > self.length
+        column = column.solid()
+        head = self.keep if self.left else self.length - self.keep
+        if self.axis >= len(column.splits):
+            return self._cut_dense(column, head)
+        lengths = column.lengths(self.axis)
+        heads = tf.minimum(lengths, head)
+        tails = tf.maximum(heads, lengths - (self.length - head))
+        result = column.keep_ranges(self.axis, tf.stack([heads * 0, tails], 1), tf.stack([heads, lengths], 1))
+        cuts = splits_of(tf.cast(lengths > self.length, tf.int64))
+        return result, lengths_of(tf.gather(cuts, column.bounds(self.axis))) > 0
+
+    def _cut_dense(self, column: Column, head: int) -> tuple[Column, tf.Tensor]:
+        axis = self.axis - len(column.splits) + 1
+        size = column.values.shape[axis]
+        if size <= self.length:
+            return column, tf.zeros([column.rows], tf.bool)
+        kept = tf.constant([*range(head), *range(size - self.length + head, size)], tf.int64)
+        return replace(column, values=tf.gather(column.values, kept, axis=axis)), column.has_values()

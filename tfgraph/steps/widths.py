@@ -1,0 +1,187 @@
+"""Computes and checks the widths of a Pad, before any memory is set aside for them."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from tfgraph import private_tf
+from tfgraph.columns.checks import checked, largest
+from tfgraph.columns.column import Column
+from tfgraph.columns.deferred import AnyColumn, Deferred
+from tfgraph.compiler.op import Bucketing, Columns, Context, Op, Results
+from tfgraph.errors import SchemaError, quote
+from tfgraph.schema import Shape, list_shape
+from tfgraph.steps.padding import OF_THE_BATCH
+from tfgraph.steps.strategies import ALWAYS_WIDE_ENOUGH, INDEPENDENT, Buckets, FixedLength, PaddingStrategy
+from tfgraph.tensors import Size
+
+
+@dataclass(frozen=True)
+class _Rule:
+    """How the features get their width on their n-th variable axis."""
+
+    strategy: PaddingStrategy
+    compute: Callable[[list[tf.Tensor]], list[Size]]
+    known: tuple[int | None, ...]
+
+    @classmethod
+    def of(cls, strategy: PaddingStrategy, features: int) -> "_Rule":
+        """Traces `padding_size` to learn which widths are known before any data."""
+        built_in = type(strategy) in (*INDEPENDENT, Buckets)
+        compute = strategy.padding_size if built_in else private_tf.with_autograph(strategy.padding_size)
+        known: list[int | None] = []
+
+        def sizes(longest: tf.Tensor) -> list[tf.Tensor]:
+            found: list[Size] | tf.Tensor = compute(tf.unstack(longest))
+            if not isinstance(found, list) and tf.is_tensor(found) and found.shape.rank == 1:
+                found = tf.unstack(found)
+            if not isinstance(found, list | tuple) or len(found) != features:
+                raise SchemaError(
+                    f"{type(strategy).__name__}.padding_size must return a list with one length for each of "
+                    f"the {features} features, not {found!r}."
+                )
+            known[:] = [_known_size(strategy, size) for size in found]
+            return [] if built_in else [tf.cast(size, tf.int32) for size in found]
+
+        try:
+            spec = tf.TensorSpec([features], tf.int32)
+            traced = tf.function(sizes, autograph=False).get_concrete_function(spec)
+        except SchemaError:
+            raise
+        except Exception as error:
+            raise SchemaError(f"Tracing {type(strategy).__name__}.padding_size failed: {error}") from error
+        return cls(strategy, compute if built_in else lambda longest: traced(tf.stack(longest)), tuple(known))
+
+    def surely_fits(self, column: AnyColumn, width: Size) -> bool:
+        kind = type(self.strategy)
+        if kind in ALWAYS_WIDE_ENOUGH or (kind is FixedLength and not isinstance(width, int)):
+            return True
+        most = (
+            self.strategy.boundaries[-1] if isinstance(self.strategy, Buckets) and kind is Buckets else width
+        )
+        limit = column.limit if isinstance(column, Deferred) else None
+        return limit is not None and isinstance(most, int) and limit <= most
+
+
+def _known_size(strategy: PaddingStrategy, size: tf.Tensor) -> int | None:
+    if tf.is_tensor(size):
+        whole, known = size.dtype.is_integer and size.shape.rank in (0, None), tf.get_static_value(size)
+    else:
+        whole, known = isinstance(size, int | np.integer), size
+    if not whole or (known is not None and not 0 <= known < 2**31):
+        raise SchemaError(
+            f"{type(strategy).__name__} gives the width {size!r}. Each must be an integer scalar from 0 to 2**31."
+        )
+    return None if known is None else int(known)
+
+
+@dataclass(frozen=True)
+class _ByLongest:
+    """Puts a record in the bucket of its longest feature."""
+
+    edges: tuple[int, ...]
+    shapes: tuple[Shape, ...]
+
+    def buckets(self, inputs: Columns) -> tf.Tensor:
+        lengths = [
+            column.as_list(self.shapes[position]).record_lengths(list_shape(self.shapes[position]))
+            for position, column in inputs.items()
+        ]
+        too_small = tf.reduce_max(lengths, 0)[:, None] > tf.constant(self.edges[:-1], tf.int64)
+        return tf.reduce_sum(tf.cast(too_small, tf.int32), 1)
+
+
+@dataclass(frozen=True)
+class WidthsOp(Op):
+    rules: tuple[_Rule, ...]
+    shapes: tuple[Shape, ...]  # Of the inputs.
+
+    traits = OF_THE_BATCH
+
+    @classmethod
+    def of(cls, strategies: Sequence[PaddingStrategy], shapes: Sequence[Shape]) -> "WidthsOp":
+        return cls(tuple(_Rule.of(strategy, len(shapes)) for strategy in strategies), tuple(shapes))
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether one feature's lengths may decide another's width."""
+        return any(type(rule.strategy) not in INDEPENDENT for rule in self.rules)
+
+    @property
+    def bucketing(self) -> Bucketing | None:
+        first = self.rules[0].strategy
+        return _ByLongest(tuple(first.boundaries), self.shapes) if isinstance(first, Buckets) else None
+
+    def padded_shape(self, position: int) -> Shape:
+        known = (rule.known[position] for rule in self.rules)
+        return tuple(next(known) if size is None else size for size in list_shape(self.shapes[position]))
+
+    def lower(self, inputs: Columns, context: Context) -> Results:
+        lists = {position: column.as_list(self.shapes[position]) for position, column in inputs.items()}
+        sizes: dict[int, list[Size]] = {position: list(self.padded_shape(position)) for position in lists}
+        variable = {
+            position: [axis for axis, size in enumerate(list_shape(self.shapes[position])) if size is None]
+            for position in lists
+        }
+        for nth, rule in enumerate(self.rules):
+            axes = {position: found[nth] for position, found in variable.items() if nth < len(found)}
+            longest = {position: largest(lists[position].lengths(axis)) for position, axis in axes.items()}
+            if any(rule.known[position] is None for position in axes):
+                given = [tf.cast(longest.get(position, 0), tf.int32) for position in range(len(self.shapes))]
+                computed = rule.compute(given)
+            for position, axis in axes.items():
+                width = rule.known[position]
+                if width is None:
+                    width = tf.cast(computed[position], tf.int64)
+                if not rule.surely_fits(lists[position], width):
+                    width = _fitting(width, longest[position], context.inputs[position].key, axis)
+                sizes[position][axis] = width
+        _check_elements(sizes, context)
+        return {
+            position: Column.of_widths(sizes[position][: len(value.feature.shape)])
+            for position, value in context.outputs.items()
+        }
+
+
+def _fitting(width: Size, longest: tf.Tensor, key: str, axis: int) -> Size:
+    bound = tf.convert_to_tensor(width, tf.int64)
+    where = f" on axis {axis}" if axis else ""
+    result = checked(
+        bound,
+        longest <= bound,
+        f"{quote(key)} has a record of length ",
+        longest,
+        f"{where}, longer than the padded width ",
+        bound,
+        ". Add a Truncate before the Pad, or pad to a larger width.",
+    )
+    return width if isinstance(width, int) else result
+
+
+def _check_elements(sizes: Mapping[int, list[Size]], context: Context) -> None:
+    """Makes one dynamic width of each feature wait for its check. Static shapes share a single check."""
+    rows, most_rows, limit = context.rows, context.most_rows, context.limits.batch_elements
+    end = f" elements, {context.limits.exceeded('batch_elements')} Otherwise, add a Truncate or use smaller batches."
+    static = []
+    for position, found in sizes.items():
+        known = math.prod(size for size in found if isinstance(size, int))
+        start = f"A padded batch of {quote(context.inputs[position].key)} would hold "
+        dynamic = [axis for axis, size in enumerate(found) if not isinstance(size, int)]
+        if not dynamic:
+            static.append((known, start))
+            continue
+        # In floats, since the product of forged sizes can overflow.
+        elements = known * tf.reduce_prod(
+            tf.cast(tf.stack([rows, *(found[axis] for axis in dynamic)]), tf.float64)
+        )
+        found[dynamic[0]] = checked(
+            found[dynamic[0]], elements <= limit, start, tf.cast(elements, tf.int64), end
+        )
+    known, start = max(static, default=(0, ""))
+    if known and most_rows is None:
+        checked(rows, rows <= limit // known, f"{start}too many rows of {known}{end}")
+    elif most_rows is not None and known * most_rows > limit:
+        raise SchemaError(f"{start}{known * most_rows}{end}")
