@@ -1,58 +1,93 @@
 """Every way of running a pipeline gives what the reference gives."""
 
-import tempfile
-
-import numpy as np
+import pytest
 import tensorflow as tf
-from hypothesis import given, settings
 
 import tfgraph as tg
-from tests.reference import cases
-from tests.support import both_forms, plain, write
+from tests.reference.answers import check, check_histograms, check_served, request
+from tests.reference.draws import covering, draw
+from tests.reference.steps import REFERENCES
+from tests.reference.stored import ENCODINGS
+from tests.support import write
+
+CALLS = [(name, seed) for name in [*REFERENCES, None] for seed in range(7)]
+# These take seconds each, so there are only enough to reach every step.
+DATASETS = covering(["Pad Buckets", "Rename merging", *REFERENCES], "dataset")
+EXPORTS = covering(["Pad Buckets", "Rename merging", *REFERENCES], "export", servable=True)
 
 
-@settings(max_examples=150)
-@given(cases())
-def test_calls_and_both_forms_of_densifying(case):
-    prep = tg.Pipeline(*case.steps).compile(case.schema)
-    assert both_forms(prep, case.serialized()) == case.expected(case.kept)
-    parsed = tg.Pipeline().compile(case.schema)(case.serialized())
-    assert plain(prep(parsed)) == case.expected(case.kept)
+def subclasses(base):
+    exported = {name: getattr(tg, name) for name in tg.__all__}
+    return {name for name, each in exported.items() if isinstance(each, type) and issubclass(each, base)}
 
 
-@settings(max_examples=8)
-@given(cases())
-def test_datasets(case):
-    prep = tg.Pipeline(*case.steps).compile(case.schema)
-    expected = [case.expected(case.kept[start : start + 2]) for start in range(0, len(case.kept), 2)]
-    with tempfile.TemporaryDirectory() as folder:
-        source = tg.read(write(f"{folder}/data", case.serialized()), schema=case.schema)
-        assert list(map(plain, prep.dataset(source, batch_size=2))) == expected
-        deferred = prep.dataset(source, batch_size=2, device="defer", cache=f"{folder}/cache")
-        assert list(map(plain, deferred.map(prep.device))) == expected
+def registered_steps():
+    return subclasses(tg.Select.__mro__[1])
 
 
-@settings(max_examples=15)
-@given(cases())
-def test_graph_functions_and_exports(case):
-    prep, records = tg.Pipeline(*case.steps).compile(case.schema), tf.constant(case.serialized())
-    expected = case.expected(case.kept)
-    assert [plain(each) for each in prep.graph_function(records)] == [
-        expected[key] for key in sorted(expected)
-    ]
-    with tempfile.TemporaryDirectory() as folder:
-        prep.export(f"{folder}/model")
-        model = tf.saved_model.load(f"{folder}/model")
-    served = model.signatures["serving_default"](examples=records)
-    keep = served.pop("keep", np.ones(len(records), bool))
-    assert {key: each.numpy()[keep].tolist() for key, each in served.items()} == expected
-    assert not served["x_mask"].numpy()[~np.asarray(keep)].any()
+def test_every_step_has_a_reference():
+    assert set(REFERENCES) == registered_steps()
 
-    # A mask cannot show a list that is empty and last, so the records' own values are compared.
-    padded = tg.Pipeline(tg.Pad("x", lengths=True)).compile(case.schema)(records)
-    tensors = model.signatures["serve_tensors"]
-    answer = tensors(**{key: padded[key] for key in tensors.structured_input_signature[1]})
-    if case.schema["x"].shape.count(None) == 1:
-        assert {key: plain(answer[key]) for key in served} == plain(served)
-    elif not any(getattr(step, "axis", 1) == 0 for step in case.steps):
-        assert plain(answer["x"][answer["x_mask"]]) == plain(served["x"][served["x_mask"]])
+
+def test_the_draws_exercise_every_step_in_every_way():
+    for draws in (CALLS, DATASETS, EXPORTS):
+        cases = [draw(*each, servable=draws is EXPORTS) for each in draws]
+        assert {form.split()[0] for case in cases for form in case.exercised} == set(REFERENCES)
+        assert {type(step).__name__ for case in cases for step in case.steps} == set(REFERENCES)
+
+
+def test_the_draws_exercise_the_forms_of_each_step():
+    wanted = {
+        *(f"Pad {name}" for name in subclasses(tg.PaddingStrategy) - {"PaddingStrategy"}),
+        *(f"Decode {name}" for name in ENCODINGS),
+        *(f"{name} padded" for name in ("Map", "Call", "Cast", "Rename", "Histogram")),
+        *(f"{name} plain" for name in ("Map", "Call", "Cast", "Rename", "Filter", "Pack")),
+        *("Select by key", "Select by value", "Filter inverted", "Rename merging", "Pack limited"),
+        *("Slice clamped", "Slice strict", "Truncate left", "Truncate right"),
+        *("Histogram values", "Histogram lengths", "Reshape fixed", "Reshape variable"),
+    }
+    assert wanted - {form for each in CALLS for form in draw(*each).exercised} == set()
+
+
+def compiled_case(name, seed, **options):
+    case = draw(name, seed, **options)
+    # Pytest shows this when the test fails.
+    print(case.schema, *case.steps, {key: each.values for key, each in case.stored.items()}, sep="\n")
+    return case, tg.Pipeline(*case.steps).compile(case.schema)
+
+
+@pytest.mark.parametrize(("name", "seed"), CALLS)
+def test_calls_and_both_halves(name, seed, tmp_path):
+    case, prep = compiled_case(name, seed)
+    check(case, [prep(case.serialized)])
+    check(case, [prep.device(prep.host(case.serialized))])
+    check(case, [prep(tg.Pipeline().compile(case.schema)(case.serialized))])
+    if case.histograms:
+        with tg.Monitor(tmp_path) as monitor:
+            check(case, [prep.monitored(monitor)(case.serialized)])
+        check_histograms(case, monitor.histograms())
+
+
+@pytest.mark.parametrize(("name", "seed"), DATASETS)
+def test_datasets(name, seed, tmp_path):
+    case, prep = compiled_case(name, seed)
+    source = tg.read(write(tmp_path / "data", case.serialized), schema=case.schema)
+    with tg.Monitor(tmp_path / "logs") as monitor:
+        check(case, list(prep.dataset(source, batch_size=2, monitor=monitor)), 2)
+    check_histograms(case, monitor.histograms())
+    deferred = prep.dataset(source, batch_size=2, device="defer", cache=tmp_path / "cache")
+    check(case, list(deferred.map(prep.device)), 2)
+
+
+@pytest.mark.parametrize(("name", "seed"), EXPORTS)
+def test_graph_functions_and_exports(name, seed, tmp_path):
+    case, prep = compiled_case(name, seed, servable=True)
+    records = tf.constant(case.serialized)
+    results = tf.nest.flatten(prep.graph_function(records))
+    check(case, [dict(zip(sorted(prep.output_spec), results, strict=True))])
+
+    prep.export(tmp_path / "model")
+    model = tf.saved_model.load(tmp_path / "model")
+    check_served(case, model.signatures["serving_default"](examples=records))
+    serve, tensors = model.signatures["serve_tensors"], request(case)
+    check_served(case, serve(**{key: tensors[key] for key in serve.structured_input_signature[1]}))
