@@ -83,6 +83,14 @@ def classifier(path):
     }
 
 
+EXPORTS = tokens, frames, classifier
+
+
+def pad_function():
+    steps = tg.Truncate("ids", 2), tg.Pad("ids", tg.FixedLength(2))
+    return tg.Pipeline(*steps).compile({"ids": IDS}).graph_function
+
+
 def stored(tensor):
     array = np.asarray(tensor.numpy())
     values = (
@@ -101,7 +109,7 @@ def write_calls(path, calls):
     path.with_suffix(".json").write_text(json.dumps(recorded, sort_keys=True) + "\n")
 
 
-for make in (tokens, frames, classifier):
+def add_export(make):
     if not (path := HERE / make.__name__).exists():
         calls, requests = {}, make(path)
         model = tf.saved_model.load(path)
@@ -111,22 +119,29 @@ for make in (tokens, frames, classifier):
             calls[name] = request, model.signatures[name](**request)
         write_calls(path, calls)
 
-if not (path := HERE / "pad.pbtxt").exists():
-    function = (
-        tg.Pipeline(tg.Truncate("ids", 2), tg.Pad("ids", tg.FixedLength(2)))
-        .compile({"ids": IDS})
-        .graph_function
-    )
-    function.save(path)
-    function.save(path.with_suffix(".pb"))
-    examples = tf.constant([record(ids=[1, 2, 3]), record(ids=[4])])
-    write_calls(
-        path,
-        {"call": ({"examples": examples}, dict(zip(["ids", "ids_mask"], function(examples), strict=True)))},
-    )
 
-if not (path := HERE / "profile-v1.json").exists():
-    with tf.io.TFRecordWriter("ram://fixture") as writer:
-        for length in (1, 2, 2, 7):
-            writer.write(record({"steps": [[1, 2], [3]]}, ids=list(range(length)), name=[b"n%d" % length]))
-    tg.profile("ram://fixture").save(path)
+def add_function():
+    if not (path := HERE / "pad.pbtxt").exists():
+        function = pad_function()
+        function.save(path)
+        function.save(path.with_suffix(".pb"))
+        examples = tf.constant([record(ids=[1, 2, 3]), record(ids=[4])])
+        answer = dict(zip(["ids", "ids_mask"], function(examples), strict=True))
+        write_calls(path, {"call": ({"examples": examples}, answer)})
+
+
+def add_profile():
+    if not (path := HERE / "profile-v1.json").exists():
+        with tf.io.TFRecordWriter("ram://fixture") as writer:
+            for length in (1, 2, 2, 7):
+                writer.write(
+                    record({"steps": [[1, 2], [3]]}, ids=list(range(length)), name=[b"n%d" % length])
+                )
+        tg.profile("ram://fixture").save(path)
+
+
+if __name__ == "__main__":
+    for make in EXPORTS:
+        add_export(make)
+    add_function()
+    add_profile()

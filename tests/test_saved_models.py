@@ -1,4 +1,4 @@
-"""The fixtures in saved_models/ are loaded as stored."""
+"""The fixtures in saved_models/ are loaded as stored, and what tfgraph makes today can take their place."""
 
 import base64
 import json
@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tfgraph as tg
+from saved_models.make import EXPORTS, pad_function
 from tests.support import ROOT, plain
 
 FIXTURES = ROOT / "saved_models"
@@ -34,6 +35,35 @@ def test_exports(name):
     assert sorted(recorded(name)) == sorted(model.signatures)
     for signature, (request, answer) in recorded(name).items():
         assert plain(model.signatures[signature](**request)) == plain(answer)
+
+
+def interface(signature):
+    sides = signature.structured_input_signature[1], signature.structured_outputs
+    return [{key: (each.dtype, each.shape.as_list()) for key, each in side.items()} for side in sides]
+
+
+@pytest.mark.parametrize("make", EXPORTS)
+def test_a_fresh_export_serves_the_old_clients(make, tmp_path):
+    make(tmp_path / "model")
+    old, fresh = tf.saved_model.load(FIXTURES / make.__name__), tf.saved_model.load(tmp_path / "model")
+    calls = recorded(make.__name__)
+    assert sorted(old.signatures) == ["serve_tensors", "serving_default"]
+    for name in old.signatures:
+        request, answer = calls[name]
+        assert interface(fresh.signatures[name]) == interface(old.signatures[name])
+        assert plain(fresh.signatures[name](**request)) == plain(answer)
+
+
+def test_a_fresh_function_serves_the_old_callers():
+    def arguments(function):
+        signature = function.function_def.signature
+        return [
+            [(arg.name, arg.type) for arg in side] for side in (signature.input_arg, signature.output_arg)
+        ]
+
+    fresh, (request, answer) = pad_function(), recorded("pad")["call"]
+    assert arguments(fresh) == arguments(tg.GraphFunction.load(FIXTURES / "pad.pb"))
+    assert list(map(plain, fresh(request["examples"]))) == list(plain(answer).values())
 
 
 @pytest.mark.parametrize("name", ["pad.pb", "pad.pbtxt"])
