@@ -9,6 +9,22 @@ from tests.support import GraphError, both_forms, compiled, needs_shared, shared
 
 pytestmark = needs_shared
 
+# What the message says for each of the cases' errors, so that no other error can pass for it.
+MESSAGES = {
+    "fixed_length_too_short": "longer than",
+    "padding_shape": "pad_value of `f.` has the shape",
+    "lengths_count": "sizes for . features",
+    "negative_increment": "extra.*at least 0",
+    "rank_mismatch": "has rank",
+    "negative_bound": "negative bound",
+    "start_after_stop": "after its stop",
+    "stop_out_of_range": "out of range",
+    "bad_syntax": "Cannot read",
+    "length_mismatch": "the same number of each",
+    "no_buckets": "0 limits and 0 buckets",
+    "limits_not_increasing": "increasing limits",
+}
+
 
 def cases(name):
     return pytest.mark.parametrize(
@@ -41,7 +57,8 @@ def pad_batch(case):
 @cases("padding")
 def test_padding(case):
     if "error" in case:
-        with pytest.raises(GraphError if case["error"] == "fixed_length_too_short" else tg.SchemaError):
+        kind = GraphError if case["error"] == "fixed_length_too_short" else tg.SchemaError
+        with pytest.raises(kind, match=MESSAGES[case["error"]]):
             pad_batch(case)
     else:
         assert pad_batch(case) == case["expected"]["batches"]
@@ -94,7 +111,10 @@ def slice_case(case, variable):
 @cases("slice")
 def test_slice(case, variable):
     if "error" in case:
-        with pytest.raises((tg.SchemaError, GraphError)):
+        # A variable size is checked only in the graph, so a case's negative bound is found before it.
+        negative = variable and min((case["params"].get("hint") or {}).get("start") or [0]) < 0
+        message = MESSAGES["negative_bound" if negative else case["error"]]
+        with pytest.raises((tg.SchemaError, GraphError), match=message):
             slice_case(case, variable)
     else:
         found, expected = slice_case(case, variable), case["expected"]
@@ -106,11 +126,12 @@ def test_slice(case, variable):
 @cases("histogram")
 def test_histogram(case):
     if case["op"] == "decode" and "error" in case:
-        with pytest.raises(tg.DataError):
+        with pytest.raises(tg.DataError, match=MESSAGES[case["error"]]):
             tg.HistogramBuilder.from_proto(tf.compat.v1.HistogramProto(**case["input"]["histo"]))
         return
     values = np.array(case["input"]["values"], object).astype(float).astype(case["input"]["dtype"])
     builder, expected = tg.HistogramBuilder(case["params"]["limits"]).add(values), case["expected"]
+    assert expected and expected.keys() <= {"histo", "percentiles", "mean", "stddev"}
     for name, wanted in expected.get("histo", {}).items():
         found = getattr(builder.build(), name)
         assert (list(found) if name.startswith("bucket") else found) == (

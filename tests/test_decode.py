@@ -33,7 +33,8 @@ def test_arrays(encoding, dtype):
         rows(*map(ENCODERS[encoding], arrays)),
         tg.Decode("x", encoding, dtype=dtype, shape=(None, 2)),
     )
-    assert plain(compiled(decode, x=BYTES)(records))["x"] == [each.tolist() for each in arrays]
+    decoded = compiled(decode, x=BYTES)(records)["x"]
+    assert (decoded.dtype, plain(decoded)) == (dtype, [each.tolist() for each in arrays])
     padded = both_forms(compiled(decode, tg.Truncate("x", 2), tg.Pad(), x=BYTES), records)
     assert padded["x"] == [arrays[0][:2].tolist(), [[0, 0]] * 2, [[1, 1], [0, 0]]]
 
@@ -68,9 +69,11 @@ def test_images_slice_and_pad():
 @pytest.mark.parametrize("kind", ["PNG", "WEBP", "BMP", "GIF"])
 def test_image_kinds_and_channels(kind, channels):
     file, with_alpha = io.BytesIO(), kind in ("PNG", "WEBP")
-    Image.new("RGBA" if with_alpha else "RGB", (3, 2), (90, 90, 90, 128)).save(file, kind, lossless=True)
+    # Only a colour shows the order of the channels, and only a grey has one right answer in one channel.
+    colour = (90, 90, 90) if channels == 1 else (30, 90, 200)
+    Image.new("RGBA" if with_alpha else "RGB", (3, 2), (*colour, 128)).save(file, kind, lossless=True)
     image = compiled(tg.Decode("x", "image", shape=(2, 3, channels)), x=BYTES)(rows(file.getvalue()))["x"]
-    assert plain(image[0, 0, 0]) == [90, 90, 90, 128 if with_alpha else 255][:channels]
+    assert plain(image[0, 0, 0]) == [*colour, 128 if with_alpha else 255][:channels]
 
 
 FLOATS = {"dtype": "float32", "shape": (None, 2)}

@@ -75,6 +75,8 @@ def test_odd_keys(export):
     assert {"c_d", "Up", "a_b_c14cddc0"} <= set(served.inputs)
     answer = served(**{name: np.array([number]) for number, name in enumerate(served.inputs)})
     assert sorted(answer) == sorted(keys) and sorted(answer.values()) == sorted(values.values())
+    for name, key in {"c_d": "c/d", "Up": "Up", "a_b_c14cddc0": "a/b"}.items():
+        assert answer[key] == [served.inputs.index(name)]
 
 
 def compiled_with(schema):
@@ -155,7 +157,8 @@ def functional(wrap):
 )
 def test_models_need_no_label(export, make):
     served = export(compiled(*CUT_AND_PAD, x=INTS, label=INT), model=make())
-    assert served(rows([1, 2, 3, 4])) == {"output": [12.0]}
+    # With its dropout on, the Keras model could give only a multiple of 4.
+    assert served(rows([1, 2, 4, 8])) == {"output": [14.0]}
     assert served.inputs == ["x", "x_length"]
 
 

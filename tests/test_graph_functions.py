@@ -54,14 +54,17 @@ def test_tensorflow_s_own_functions_round_trip(tmp_path, suffix):
 
 
 def test_editing_every_field():
-    builder = doubler().build().to_builder()
+    original = doubler().build()
+    builder = original.to_builder()
     builder.remove_node("add")
     builder.add_output("y", builder.add_node("Mul", ["x", builder.add_input("factor", "int64")], name="add"))
     builder.set_attr("_noinline", True)
     builder.set_arg_attr("factor", "_user_specified_name", "k")
     builder.set_node_attr("add", "_note", 3)
     edited = builder.build()
-    assert (edited(3, 5), doubler().build()(3)) == (15, 6)
+    assert (edited(3, 5), original(3)) == (15, 6)
+    assert original.function_def == doubler().build().function_def
+    assert [node.attr["_note"].i for node in edited.function_def.node_def] == [3]
     assert (
         edited.function_def.attr["_noinline"].b
         and edited.function_def.arg_attr[1].attr["_user_specified_name"].s == b"k"
@@ -70,7 +73,9 @@ def test_editing_every_field():
     builder.remove_input("x")
     builder.add_output("twice", builder.add_node(builder.add_function(doubler().build()), ["factor"]))
     builder.add_control_output("run", "add")
+    assert (builder.build()(4), dict(builder.function_def.control_ret)) == ((16, 8), {"run": "add"})
     builder.remove_control_output("run")
+    assert not builder.function_def.control_ret
     builder.remove_output("y")
     assert builder.build()(4) == 8 and list(builder.function_def.arg_attr) == [0]
 

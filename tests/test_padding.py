@@ -22,6 +22,7 @@ def test_only_empty_records(strategy, width):
     prep = compiled(tg.Pad("x", strategy, pad_value=7))
     assert both_forms(prep, rows([], []))["x"] == [[7] * width] * 2
     assert both_forms(prep, tf.constant([], tf.string))["x"] == []
+    assert prep(tf.constant([], tf.string))["x"].shape == (0, width)
 
 
 class Doubled(tg.PaddingStrategy):
@@ -55,7 +56,8 @@ def test_pad_never_truncates(strategy):
 @pytest.mark.parametrize(("side", "kept"), [("right", [1, 2, 3]), ("left", [3, 4, 5])])
 def test_truncation_sides(side, kept, padding_side):
     prep = compiled(tg.Truncate("x", 3, truncation_side=side), tg.Pad("x", padding_side=padding_side))
-    assert both_forms(prep, rows([1, 2, 3, 4, 5]))["x"] == [kept]
+    short = [0, 0, 6] if padding_side == "left" else [6, 0, 0]
+    assert both_forms(prep, rows([1, 2, 3, 4, 5], [6]))["x"] == [kept, short]
 
 
 def test_truncation_spares_the_end_token():

@@ -37,23 +37,20 @@ def test_facts(name):
         values = real_values(batches, key)
         assert len(values) == fact["value_count"]["total"]
         if fact["kind"] == "bytes":
-            assert sum(map(len, values)) == fact["byte_length"]["total"] or key.endswith(".gz")
+            assert sum(map(len, values)) == fact.get("gunzipped", fact)["byte_length"]["total"]
         else:
             assert np.nansum(values, dtype=np.float64) == pytest.approx(fact["sum"])
 
 
 @pytest.mark.parametrize(
-    "name",
-    [name for name, facts in FACTS.items() if any("decoded" in each for each in facts["features"].values())],
+    ("name", "key"),
+    [(name, key) for name in FACTS for key, fact in FACTS[name]["features"].items() if "decoded" in fact],
 )
-def test_the_suggested_decode_gives_the_facts(name):
+def test_the_suggested_decode_gives_the_facts(name, key):
     source = tg.read(SHARED / "data" / name)
-    for key, hint in hints(source).items():
-        if decoded := FACTS[name]["features"].get(key, {}).get("decoded"):
-            prep = tg.Pipeline(tg.Select(key), eval(hint.step), tg.Pad()).compile(source.schema)
-            assert real_values(prep.dataset(source, batch_size=16), key).sum(
-                dtype=np.float64
-            ) == pytest.approx(decoded["sum"], rel=1e-5)
+    prep = tg.Pipeline(tg.Select(key), eval(hints(source)[key].step), tg.Pad()).compile(source.schema)
+    found = real_values(prep.dataset(source, batch_size=16), key).sum(dtype=np.float64)
+    assert found == pytest.approx(FACTS[name]["features"][key]["decoded"]["sum"], rel=1e-5)
 
 
 def test_images_of_mixed_sizes():

@@ -77,7 +77,8 @@ def test_optional_features_merge():
 )
 def test_a_cast_never_changes_a_value(source, target, good, bad):
     prep = compiled(tg.Cast("x", target), x=tg.Feature(source))
-    assert plain(prep({"x": np.array([good], source)})) == {"x": [good]}
+    result = prep({"x": np.array([good], source)})["x"]
+    assert (result.dtype, plain(result)) == (target, [good])
     with pytest.raises(GraphError, match=f"`x` holds .*{target} cannot hold"):
         prep({"x": np.array([bad], source)})
 
