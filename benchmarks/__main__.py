@@ -7,7 +7,7 @@ import tempfile
 from contextlib import nullcontext
 from pathlib import Path
 
-from benchmarks import grouping, padding, reading, scaling, serving
+from benchmarks import grouping, memory, padding, reading, scaling, serving
 from benchmarks.measure import Bench
 
 SECTIONS = {
@@ -15,7 +15,7 @@ SECTIONS = {
     for section in (
         *(padding.text, padding.small, padding.wide, padding.frames, padding.shuffled, padding.grain),
         *(padding.monitor, padding.checks, padding.gpu, grouping.pack, grouping.buckets),
-        *(reading.tar, reading.profile, serving.serving, scaling.scaling),
+        *(reading.tar, reading.profile, serving.serving, scaling.scaling, memory.memory, memory.start),
     )
 }
 

@@ -1,12 +1,30 @@
 """Alternates the contestants and takes medians, since one machine's speed drifts by the second."""
 
+import json
+import re
 import statistics
+import subprocess
+import sys
 import time
 from dataclasses import dataclass, field
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
+
+
+def in_new_process(module, *arguments):
+    """What the module prints, as JSON."""
+    done = subprocess.run(
+        [sys.executable, "-m", module, *map(str, arguments)], capture_output=True, check=True
+    )
+    return json.loads(done.stdout)
+
+
+def peak_megabytes():
+    # getrusage would give the parent's peak, which a child inherits.
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
 
 
 def rows_of(batch):

@@ -1,23 +1,14 @@
 """How time and memory grow. Each figure that depends on a cold start comes from a new process."""
 
 import json
-import re
 import statistics
-import subprocess
 import sys
 import time
-from pathlib import Path
 
 import tfgraph as tg
 from benchmarks.grouping import sentences
+from benchmarks.measure import in_new_process, peak_megabytes
 from benchmarks.workloads import TEXT
-
-
-def _in_new_process(*arguments):
-    done = subprocess.run(
-        [sys.executable, "-m", "benchmarks.scaling", *arguments], capture_output=True, check=True
-    )
-    return json.loads(done.stdout)
 
 
 def _child(job, *files):
@@ -31,9 +22,7 @@ def _child(job, *files):
         for _ in prep.dataset(source, batch_size=256, shuffle=0 if job == "first" else 8192):
             if job == "first":
                 break
-    # getrusage would give the parent's peak, which a child inherits.
-    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-    print(json.dumps([time.perf_counter() - start, peak]))
+    print(json.dumps([time.perf_counter() - start, peak_megabytes()]))
 
 
 def _compile_seconds(features):
@@ -49,7 +38,9 @@ def scaling(bench):
     files = TEXT.files(bench.folder)
     print("\nscaling")
     for job in ("dataset", "profile"):
-        (short, small), (long, large) = (_in_new_process(job, *files * times) for times in (1, 10))
+        (short, small), (long, large) = (
+            in_new_process("benchmarks.scaling", job, *files * times) for times in (1, 10)
+        )
         bench.report("scaling", f"{job}: time at 10x the records", long / short, at_most=11)
         bench.report("scaling", f"{job}: peak memory at 10x the records", large / small, at_most=1.2)
     _compile_seconds(10)
@@ -57,7 +48,7 @@ def scaling(bench):
     bench.report(
         "scaling", "compile time: 1,000 / 100 features", _compile_seconds(1000) / hundred, at_most=12
     )
-    starts = [_in_new_process("first", *sentences(bench)[0].files)[0] for _ in range(3)]
+    starts = [in_new_process("benchmarks.scaling", "first", *sentences(bench)[0].files)[0] for _ in range(3)]
     bench.report("scaling", "seconds from read to the first batch", statistics.median(starts), at_most=2)
 
 

@@ -13,7 +13,7 @@ SHARDS = 4
 BANDS = 80
 
 
-def _example(features):
+def example_of(features):
     example = tf.train.Example()
     for key, values in features.items():
         feature = example.features.feature[key]
@@ -110,7 +110,7 @@ def _write(name, records, folder):
         for path in paths:
             with tf.io.TFRecordWriter(f"{path}.tmp") as writer:
                 for _ in range(records // SHARDS):
-                    writer.write(_example(make(rng)))
+                    writer.write(example_of(make(rng)))
             Path(f"{path}.tmp").rename(path)
     return [str(path) for path in paths]
 

@@ -1,10 +1,12 @@
 """Makes a fixture that is not here yet, and records a request and its answers. It never replaces one.
 
-python saved_models/make.py
+python -m saved_models.make
 """
 
 import base64
 import json
+import shutil
+import tempfile
 from pathlib import Path
 
 import keras
@@ -12,6 +14,8 @@ import numpy as np
 import tensorflow as tf
 
 import tfgraph as tg
+from saved_models import streams
+from tfgraph.dataset.cache_file import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 IDS = tg.Feature("int64", (None,))
@@ -140,8 +144,24 @@ def add_profile():
         tg.profile("ram://fixture").save(path)
 
 
+def add_orders():
+    if not (path := HERE / "order-v1.json").exists():
+        with tempfile.TemporaryDirectory() as folder:
+            orders = {name: streams.order(name, folder) for name in streams.ORDERS}
+        path.write_text(json.dumps(orders, sort_keys=True) + "\n")
+
+
+def add_cache():
+    if not (path := HERE / f"cache-v{FORMAT_VERSION}.tfgraph-cache").exists():
+        with tempfile.TemporaryDirectory() as folder:
+            streams.small(folder, cache=Path(folder, "cache"))
+            shutil.copy(next(Path(folder, "cache").iterdir()), path)
+
+
 if __name__ == "__main__":
     for make in EXPORTS:
         add_export(make)
     add_function()
     add_profile()
+    add_orders()
+    add_cache()

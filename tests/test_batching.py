@@ -82,9 +82,11 @@ def test_resuming_at_every_step(source, kind, tmp_path):
         "shuffle": 10,
         "seed": 5,
         "epochs": 2,
+        "repeatable": True,
         "num_shards": 2 if kind == "bucketed" else 1,
     }
     whole = list(map(plain, prep.dataset(source, **options)))
+    assert len(whole) >= 4
     running, restored = (iter(prep.dataset(source, **options)) for _ in range(2))
     for step in range(len(whole) + 1):
         assert list(map(plain, prep.dataset(source, **options, start_batch=step))) == whole[step:]
@@ -118,7 +120,8 @@ def test_a_checkpoint_resumes_in_a_new_process(tmp_path):
     iterator = script["batches"](tmp_path)
     next(iterator), next(iterator)
     tf.train.Checkpoint(batches=iterator).write(tmp_path / "state")
-    assert run_python("-c", RESUME, tmp_path).stdout.strip() == str([plain(batch["x"]) for batch in iterator])
+    rest = [plain(batch["x"]) for batch in iterator]
+    assert len(rest) > 2 and run_python("-c", RESUME, tmp_path).stdout.strip() == str(rest)
 
 
 def test_one_file_keeps_its_order_and_drops_only_the_remainder(tmp_path):
@@ -209,13 +212,13 @@ def test_features_are_packed_together():
 @pytest.mark.parametrize("padded_first", [False, True])
 def test_seeded_maps(padded_first):
     noise = tg.Map(
-        lambda batch, seed: {"y": tf.random.stateless_uniform(tf.shape(batch["x"]), seed)},
+        lambda batch, seed: {"y": tf.random.stateless_uniform(tf.shape(batch["n"]), seed)},
         seeded=True,
         training_only=True,
     )
     prep, records = (
-        compiled(*[tg.Pad()] * padded_first, noise, x=INT),
-        tf.data.Dataset.from_tensor_slices(rows(0, 0)),
+        compiled(*[tg.Pad()] * padded_first, noise, x=INTS, n=INT),
+        tf.data.Dataset.from_tensor_slices([example(x=[1], n=0)] * 2),
     )
     options = {"batch_size": 1, "seed": 1, "epochs": 2}
     first = column(prep.dataset(records, **options), "y")
@@ -253,6 +256,7 @@ def test_features_label_and_weight():
         ({"batch_size": 1, "label": "z"}, "no output"),
         ({"batch_size": 1, "cache": "folder"}, "needs a Source"),
         ({"batch_size": 1, "device": "GPU:9"}, "no device `GPU:9`"),
+        ({"batch_size": 1, "service": "host:1", "repeatable": True}, "no fixed order"),
         ({"batch_size": 1, "service": "nonsense"}, "grpc://host:port"),
     ],
 )

@@ -112,7 +112,8 @@ def test_convert(cli):
         "shard", [(f"{n}.{suffix}", b"1") for n in range(3) for suffix in ("cls", "left.png", "right.png")]
     )
     assert "3 records to 2 shards" in cli("convert shard out --num-shards 2 --select *.png")
-    assert "cls" not in cli("inspect out")
+    shown = cli("inspect out")
+    assert "left.png" in shown and "cls" not in shown
     assert "--overwrite" in cli("convert shard out", 2)
     assert "Did you mean `cls`" in cli("convert shard out --overwrite --select clss", 2)
 

@@ -62,6 +62,7 @@ def test_every_cut_and_flip(kind, tmp_path):
 @pytest.mark.parametrize("kind", ["", "GZIP", "ZLIB", "tar", "tgz"])
 def test_damage_is_an_error_by_default(kind, tmp_path):
     variants, prep = damaged(kind, intact(kind, tmp_path)), compiled(**SCHEMA)
+    errors = 0
     for number, data in enumerate(variants[:: len(variants) // 4]):
         path = tmp_path / f"damaged-{number}"
         path.write_bytes(data)
@@ -71,6 +72,8 @@ def test_damage_is_an_error_by_default(kind, tmp_path):
             assert batch["x"].numpy().tolist() == VALUES
         except tg.DataError as error:
             assert path.name in str(error)
+            errors += 1
+    assert errors >= 2
 
 
 @pytest.mark.parametrize("options", [{}, {"shuffle": 4}, {"num_shards": 2}])

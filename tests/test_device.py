@@ -28,7 +28,7 @@ PIPELINES = {
         tg.Pad(),
         tg.Call(doubler().build(), inputs=["x"], outputs=["y"]),
         tg.Map(
-            lambda batch, seed: {"z": tf.random.stateless_uniform(tf.shape(batch["y"]), seed) < 2},
+            lambda batch, seed: {"z": tf.random.stateless_uniform(tf.shape(batch["y"]), seed) < 0.5},
             seeded=True,
         ),
     ],
@@ -65,10 +65,12 @@ def test_auto_warns_and_a_named_device_refuses(monkeypatch):
 def test_the_copy_stage_with_the_cpu_in_the_gpu_s_place(name, tmp_path, monkeypatch):
     """Only the op that keeps a map on the GPU has no CPU kernel."""
     prep, source = compiled(*PIPELINES[name], **SCHEMA), tg.read(write(tmp_path / "a", RECORDS))
-    expected = list(map(plain, prep.dataset(source, batch_size=2)))
+    expected = list(map(plain, prep.dataset(source, batch_size=2, seed=1)))
     monkeypatch.setattr(device, "choose_gpu", lambda *_: "/device:CPU:0")
-    monkeypatch.setattr(private_tf, "map_on_gpu", lambda dataset, fn: dataset.map(fn))
-    assert list(map(plain, prep.dataset(source, batch_size=2, device="auto"))) == expected
+    calls = []
+    monkeypatch.setattr(private_tf, "map_on_gpu", lambda dataset, fn: calls.append(fn) or dataset.map(fn))
+    assert list(map(plain, prep.dataset(source, batch_size=2, seed=1, device="auto"))) == expected
+    assert len(calls) == 1
 
 
 @pytest.mark.gpu
@@ -83,7 +85,9 @@ def test_equal_results_on_the_gpu(name, tmp_path):
     )
     assert list(map(plain, batches)) == list(map(plain, prep.dataset(source, **options)))
     (batch,) = tf.data.Dataset.from_tensors(RECORDS).apply(prep.on("GPU:0"))
-    assert "GPU:0" in batch["x"].backing_device and plain(batch) == plain(prep(RECORDS))
+    # Outside `dataset`, each call draws a fresh `z`.
+    assert "GPU:0" in batch["x"].backing_device
+    assert plain(batch) | {"z": None} == plain(prep(RECORDS)) | {"z": None}
 
 
 @pytest.mark.gpu

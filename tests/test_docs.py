@@ -30,14 +30,21 @@ def test_the_reference_is_complete():
     api, commands = ((ROOT / f"docs/{name}.md").read_text() for name in ("api", "commands"))
     assert [name for name in tg.__all__ if not re.search(rf"`{name}\b", api)] == []
     for name, parser in make_parser()._subparsers._group_actions[0].choices.items():
-        assert [flag for flag in [name, *parser._option_string_actions] if flag not in commands] == []
+        assert [
+            flag
+            for flag in [name, *parser._option_string_actions]
+            if not re.search(rf"`(tfgraph )?{flag}[` ]", commands)
+        ] == []
 
 
 def test_links():
+    links = 0
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
         for target in re.findall(r"\]\((?!http)([^)#]+)", prose):
             assert (page.parent / target).exists(), (page, target)
+            links += 1
+    assert links > 20
 
 
 @pytest.mark.parametrize(

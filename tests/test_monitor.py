@@ -150,7 +150,7 @@ def test_without_a_monitor_a_histogram_adds_no_op():
             for node in compiled(*steps, tg.Select("x"), x=INTS, n=INT).graph_function.function_def.node_def
         )
 
-    assert ops(tg.Histogram(["x", "n"])) == ops()
+    assert ops(tg.Histogram(["x", "n"])) == ops() != ops(tg.Truncate("x", 1))
 
 
 def test_an_unwritable_folder_fails_at_the_start(tmp_path):

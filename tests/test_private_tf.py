@@ -39,6 +39,11 @@ def test_the_one_thread_map_steps_aside_for_control_flow():
         assert list(mapped.as_numpy_iterator()) == [0, 2, 4, 6]
 
 
+def test_the_map_on_its_caller_s_thread():
+    mapped = private_tf.map_inline(tf.data.Dataset.range(3), lambda n: n * 2)
+    assert list(mapped.as_numpy_iterator()) == [0, 2, 4] and not mapped._use_inter_op_parallelism
+
+
 def test_the_record_iterator(tmp_path):
     assert list(private_tf.record_iterator(write(tmp_path / "a", [b"x", b""], "GZIP"), "GZIP")) == [b"x", b""]
 

@@ -93,6 +93,10 @@ def test_saved_profiles(tmp_path):
     found = tg.profile(people(tmp_path / "a", 0, 50))
     found.save(tmp_path / "p")
     assert tg.compare(found, tmp_path / "p").changes == []
+    loaded = tg.Profile.load(tmp_path / "p")
+    assert {
+        key: (each.lengths, each.hashes, each.values.build()) for key, each in loaded.features.items()
+    } == {key: (each.lengths, each.hashes, each.values.build()) for key, each in found.features.items()}
     text = (tmp_path / "p").read_text()
     for broken, message in (
         (text[:-40], "not a whole"),

@@ -9,6 +9,7 @@ from tests.reference.draws import covering, draw
 from tests.reference.steps import REFERENCES
 from tests.reference.stored import ENCODINGS
 from tests.support import write
+from tfgraph.compiler.step import STEPS
 
 CALLS = [(name, seed) for name in [*REFERENCES, None] for seed in range(7)]
 # These take seconds each, so there are only enough to reach every step.
@@ -16,17 +17,8 @@ DATASETS = covering(["Pad Buckets", "Rename merging", *REFERENCES], "dataset")
 EXPORTS = covering(["Pad Buckets", "Rename merging", *REFERENCES], "export", servable=True)
 
 
-def subclasses(base):
-    exported = {name: getattr(tg, name) for name in tg.__all__}
-    return {name for name, each in exported.items() if isinstance(each, type) and issubclass(each, base)}
-
-
-def registered_steps():
-    return subclasses(tg.Select.__mro__[1])
-
-
 def test_every_step_has_a_reference():
-    assert set(REFERENCES) == registered_steps()
+    assert set(REFERENCES) == set(STEPS)
 
 
 def test_the_draws_exercise_every_step_in_every_way():
@@ -38,7 +30,11 @@ def test_the_draws_exercise_every_step_in_every_way():
 
 def test_the_draws_exercise_the_forms_of_each_step():
     wanted = {
-        *(f"Pad {name}" for name in subclasses(tg.PaddingStrategy) - {"PaddingStrategy"}),
+        *(
+            f"Pad {each.__name__}"
+            for each in tg.PaddingStrategy.__subclasses__()
+            if each.__name__ in tg.__all__
+        ),
         *(f"Decode {name}" for name in ENCODINGS),
         *(f"{name} padded" for name in ("Map", "Call", "Cast", "Rename", "Histogram")),
         *(f"{name} plain" for name in ("Map", "Call", "Cast", "Rename", "Filter", "Pack")),

@@ -2,12 +2,14 @@
 
 import base64
 import json
+import shutil
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tfgraph as tg
+from saved_models import streams
 from saved_models.make import EXPORTS, pad_function
 from tests.support import ROOT, plain
 
@@ -82,3 +84,26 @@ def test_a_profile():
         6,
     )
     assert found.features["steps"].step_lengths == {1: 4, 2: 4}
+
+
+@pytest.mark.parametrize("name", streams.ORDERS)
+def test_the_order_is_kept(name, tmp_path):
+    assert streams.order(name, tmp_path) == json.loads((FIXTURES / "order-v1.json").read_text())[name]
+
+
+@pytest.mark.parametrize(("version", "rebuilt"), [(1, True), (2, False)])
+def test_a_stored_cache_is_read_or_rebuilt(version, rebuilt, tmp_path, caplog):
+    source = tg.read(streams.write(tmp_path / "small", range(6)))
+    prep = tg.Pipeline(tg.Truncate("x", 2), tg.Pad()).compile(streams.SCHEMA)
+    prep.dataset(source, batch_size=2, cache=tmp_path / "cache")
+    # Its name depends on where the data lies, so it takes the place of a fresh one.
+    shutil.copy(FIXTURES / f"cache-v{version}.tfgraph-cache", next((tmp_path / "cache").iterdir()))
+    found = list(map(plain, prep.dataset(source, batch_size=2, cache=tmp_path / "cache")))
+    assert found == list(map(plain, prep.dataset(source, batch_size=2)))
+    assert ("being rebuilt" in caplog.text) == rebuilt
+
+
+def test_an_older_checkpoint_of_an_iterator_is_refused(tmp_path):
+    checkpoint = tf.train.Checkpoint(batches=iter(streams.small(tmp_path, epochs=None)))
+    with pytest.raises(tf.errors.NotFoundError, match="Iterator::"):
+        checkpoint.read(str(FIXTURES / "iterator-0.1"))

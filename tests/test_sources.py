@@ -94,7 +94,7 @@ def test_joined_gzip_members(tmp_path):
 
 def test_a_length_that_looks_like_gzip(tmp_path):
     record = next(each for size in range(35_500, 35_700) if len(each := example(x=bytes(size))) == 0x8B1F)
-    assert len(read_all(tg.read(write(tmp_path / "a", [record])))["x"]) == 1
+    assert rows(*read_all(tg.read(write(tmp_path / "a", [record])))["x"]) == [record]
 
 
 @pytest.mark.parametrize(

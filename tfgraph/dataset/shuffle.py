@@ -13,7 +13,8 @@ from tfgraph import seeds
 from tfgraph.columns.column import positions_of, size_of
 from tfgraph.graph.traced import plain
 from tfgraph.seeds import Use
-from tfgraph.sources.blocks import BlockSize, join_reads, split, with_holes
+from tfgraph.sources.blocks import BlockSize, cuts, join_reads, record_sizes, with_holes
+from tfgraph.stream import Stream
 from tfgraph.tensors import Seed
 
 _LARGEST_GROUP = 32
@@ -22,6 +23,9 @@ _GROUPS_IN_A_WINDOW = 512
 _GROUPS_IN_A_TURN = 128
 # The id of the places that fill up a file's last groups.
 _HOLE = tf.int64.min
+
+# Records, their ids and, once it is drawn, the order in which to take them.
+_Window = tuple[tf.Tensor, ...]
 
 
 @dataclass(frozen=True)
@@ -43,22 +47,29 @@ class Shuffle:
             return join_reads(_buffered(turns.unbatch(), self.buffer, seed).batch(size.read_rows), size)
 
         def grouped(records: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            # A group's records lie far apart in the turn, so that neighbours seldom travel together.
             holes = -size_of(ids) % group
-            places = tf.transpose(tf.reshape(tf.range(size_of(ids) + holes), [group, -1]))
-            return tuple(tf.gather(with_holes(each, holes, _HOLE), places) for each in (records, ids))
+            return tuple(
+                tf.reshape(with_holes(each, holes, _HOLE), [-1, group, *each.shape[1:]])
+                for each in (records, ids)
+            )
 
-        def flat(*window: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            return tuple(tf.reshape(each, [-1, *each.shape[2:]]) for each in window)
-
-        def order(number: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
+        def ordered(element: tuple[tf.Tensor, _Window]) -> _Window:
+            number, window = element
+            records, ids = (tf.reshape(each, [-1, *each.shape[2:]]) for each in window)
             real = positions_of(tf.not_equal(ids, _HOLE))
             own = seeds.derive(seeds.of_clock() if seed is None else seed, Use.WINDOWS, number)
-            return tf.gather(real, seeds.permutation(own, size_of(real)))
+            return records, ids, tf.gather(real, seeds.permutation(own, size_of(real)))
+
+        def bounds(window: _Window) -> tuple[tf.Tensor, tf.Tensor]:
+            return cuts(tf.gather(record_sizes(window[0]), window[2]), size, size.rows)
+
+        def block(piece: tuple[_Window, tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+            (records, ids, order), start, stop = piece
+            return tf.gather(records, order[start:stop]), tf.gather(ids, order[start:stop])
 
         groups = -(-self.buffer // group)
         windows = _buffered(turns.map(plain(grouped)).unbatch(), groups, seed).batch(groups)
-        return split(windows.map(plain(flat)), size, size.rows, order)
+        return Stream.of(windows).numbered().map(ordered).pieces(bounds).finish(block)
 
 
 def _buffered(elements: tf.data.Dataset, buffer: int, seed: Seed | None) -> tf.data.Dataset:

@@ -13,6 +13,8 @@ from tfgraph.sources.source import Source
 _GROUP_ROWS = 128
 # Small batches are padded together, up to this size, and then handed out one by one.
 _STACK_BYTES = 2**20
+# That doubles the ops to trace for each output, which with many outputs delays the first batch by seconds.
+_MOST_STACKED_OUTPUTS = 128
 
 
 def batch_rows(program: Program, options: Options) -> list[int]:
@@ -74,7 +76,11 @@ class Tuning:
         static = all(not port.is_ragged and port.spec.shape[1:].is_fully_defined() for port in ports)
         by_row = all(task.traits.per_row for task in self.on_batches.tasks + program.device.tasks)
         static_widths = all(None not in value.feature.shape for value in program.delivered_widths)
-        if not (ports and static and by_row and static_widths) or self.counts_each_batch or program.bucketing:
+        if (
+            not (0 < len(ports) <= _MOST_STACKED_OUTPUTS and static and by_row and static_widths)
+            or self.counts_each_batch
+            or program.bucketing
+        ):
             return 1
         row_bytes = sum(math.prod(port.spec.shape[1:]) * port.spec.dtype.size for port in ports)
         return min(_STACK_BYTES // max(row_bytes * size, 1), max(self.block_rows // size, 1))

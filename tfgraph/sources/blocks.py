@@ -3,7 +3,6 @@
 Until they are parsed, records travel as a pair: strings with a row for each record, and their int64 ids.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,18 +10,17 @@ import tensorflow as tf
 
 from tfgraph import private_tf
 from tfgraph.columns.batch import Batch
-from tfgraph.columns.column import positions_of, size_of
+from tfgraph.columns.column import positions_of, size_of, splits_of
 from tfgraph.columns.deferred import byte_lengths
 from tfgraph.graph.traced import plain
 from tfgraph.monitor.meters import Tallies
-from tfgraph.stream import Stream
-from tfgraph.tensors import Seed
+from tfgraph.tensors import Nest, Seed
 
 # A block costs about a millisecond of dispatch, whatever its size. No result depends on these.
 BLOCK_ROWS = 4096
 BLOCK_BYTES = 2**24
 # Sizes are checked after this many records at the latest.
-_LARGEST_READ = 64
+_LARGEST_READ = 32
 # From this size on, copying a record costs more than a call to handle it.
 _LARGE_RECORD_BYTES = 2**14
 
@@ -77,11 +75,6 @@ class BlockSize:
         return next(n for n in range(most, 0, -1) if not self.has_large_records or self.rows % n == 0)
 
 
-def _sizes(records: tf.Tensor) -> tf.Tensor:
-    sizes = byte_lengths(records)
-    return sizes if records.shape.rank == 1 else tf.reduce_sum(sizes, axis=1)
-
-
 def join_reads(reads: tf.data.Dataset, size: BlockSize) -> tf.data.Dataset:
     """Joins reads of up to `size.read_rows` records to blocks, which end early where records are large.
 
@@ -98,14 +91,15 @@ def join_reads(reads: tf.data.Dataset, size: BlockSize) -> tf.data.Dataset:
         shaped = [tf.reshape(with_holes(each, holes), [-1, rows, *each.shape[1:]]) for each in parts]
         return tf.pad(count[None], [[0, taken - 1]]), *shaped
 
-    def joined(counts: tf.Tensor, *parts: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    def joined(counts: tf.Tensor, *parts: tf.Tensor) -> Nest:
         flat = tuple(tf.reshape(each, [-1, *each.shape[2:]]) for each in parts)
 
         def without_holes() -> tuple[tf.Tensor, ...]:
             real = positions_of(tf.reshape(tf.sequence_mask(counts, rows), [-1]))
             return tuple(tf.gather(each, real) for each in flat)
 
-        return tf.compat.v1.cond(tf.reduce_min(counts) < rows, without_holes, lambda: flat, strict=True)
+        whole = tf.compat.v1.cond(tf.reduce_min(counts) < rows, without_holes, lambda: flat, strict=True)
+        return tf.nest.pack_sequence_as(reads.element_spec, whole)
 
     return private_tf.map_inline(reads, plain(spread)).unbatch().batch(slots).map(plain(joined))
 
@@ -116,35 +110,16 @@ def with_holes(tensor: tf.Tensor, holes: tf.Tensor, value: int = 0) -> tf.Tensor
     return tf.pad(tensor, margins, constant_values="" if tensor.dtype == tf.string else value)
 
 
-def split(
-    blocks: tf.data.Dataset,
-    size: BlockSize,
-    most_rows: int | None,
-    order: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] | None = None,
-) -> tf.data.Dataset:
-    """Cuts blocks to BLOCK_BYTES and `most_rows`, in whole units.
+def record_sizes(records: tf.Tensor) -> tf.Tensor:
+    sizes = byte_lengths(records)
+    return sizes if records.shape.rank == 1 else tf.reduce_sum(sizes, axis=1)
 
-    `order` takes a block's number and ids, and gives the rows to take from it.
-    """
 
-    def ordered(element: tuple[tf.Tensor, tuple[tf.Tensor, tf.Tensor]]) -> tuple[tf.Tensor, ...]:
-        number, (records, ids) = element
-        return (records, ids, order(number, ids)) if order else (records, ids)
-
-    def bounds(block: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, tf.Tensor]:
-        sizes = tf.gather(_sizes(block[0]), block[2]) if order else _sizes(block[0])
-        starts = tf.range(0, size_of(sizes), size.unit)
-        pieces = tf.gather(tf.cumsum(sizes, exclusive=True), starts) // BLOCK_BYTES
-        if most_rows:
-            pieces += starts // size.whole_units(most_rows)
-        starts = tf.gather(starts, positions_of(pieces > tf.concat([[-1], pieces], 0)[:-1]))
-        return starts, tf.concat([starts, size_of(sizes)[None]], 0)[1:]
-
-    def piece(element: tuple[tuple[tf.Tensor, ...], tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, ...]:
-        block, start, stop = element
-        if order:
-            return tuple(tf.gather(each, block[2][start:stop]) for each in block[:2])
-        return tuple(each[start:stop] for each in block)
-
-    stream = Stream.of(blocks)
-    return (stream.numbered().map(ordered) if order else stream).pieces(bounds).finish(piece)
+def cuts(sizes: tf.Tensor, size: BlockSize, most_rows: int | None) -> tuple[tf.Tensor, tf.Tensor]:
+    """The starts and stops of blocks within BLOCK_BYTES and `most_rows`, in whole units. There is at least one."""
+    starts = tf.range(0, tf.maximum(size_of(sizes), 1), size.unit)
+    pieces = tf.gather(splits_of(sizes), starts) // BLOCK_BYTES
+    if most_rows:
+        pieces += starts // size.whole_units(most_rows)
+    starts = tf.gather(starts, positions_of(pieces > tf.concat([[-1], pieces[:-1]], 0)))
+    return starts, tf.concat([starts[1:], size_of(sizes)[None]], 0)

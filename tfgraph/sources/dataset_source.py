@@ -45,7 +45,7 @@ class DatasetSource(Source):
             if records.element_spec.shape.rank is None:
                 found = found.map(plain(lambda block: tf.ensure_shape(block, [None])))
             if not order.turn:
-                found = join_reads(found, request.size).map(plain(lambda block: block))
+                found = join_reads(found, request.size)
             return found.scan(tf.zeros([], tf.int64), plain(number))
 
         parser = Parser(Examples(request.features, request.schema), request)

@@ -111,7 +111,7 @@ class FileBlocks:
             records = records.take(tf.gather(tf.constant(safe, tf.int64), file))
         found = records.batch(self._turn or size.read_rows).ignore_errors()
         if not self._turn:
-            found = blocks.join_reads(found, size).map(plain(lambda records: records))
+            found = blocks.join_reads(found, size)
         if size.has_large_records:
             # Reading is then the slowest stage, and must not wait for the small functions that follow it.
             found = found.prefetch(1)

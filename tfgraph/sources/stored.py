@@ -6,7 +6,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfgraph import seeds
-from tfgraph.sources.blocks import Block, Epoch, join_reads, split
+from tfgraph.sources.blocks import Block, Epoch, cuts, join_reads, record_sizes
 from tfgraph.sources.formats import Format
 from tfgraph.sources.source import Request
 from tfgraph.stream import Stream, either, loosened
@@ -33,9 +33,7 @@ def stored_blocks(request: Request, read: Callable[[Seed | None], tf.data.Datase
         elif size.has_large_records:
             # tf.data moves single records without a copy. Ending blocks where batches end saves two copies.
             blocks = join_reads(blocks.unbatch().batch(size.read_rows), size)
-        if request.group_rows:
-            return blocks.unbatch().batch(request.group_rows)
-        return split(blocks, size, request.most_rows)
+        return blocks.unbatch().batch(request.group_rows) if request.group_rows else blocks
 
     def numbered(seed: Seed | None, epoch: Callable[[], Epoch]) -> Stream:
         blocks = Stream.of(arranged(read(seed), seed)).numbered()
@@ -48,8 +46,17 @@ def stored_blocks(request: Request, read: Callable[[Seed | None], tf.data.Datase
 
     if request.service:
         # The dispatcher deals out the elements of the first dataset, which must be the files.
-        return numbered(None, lambda: Epoch(tf.zeros([], tf.int64), seeds.of_clock()))
-    return order.epochs().flat_map(blocks_of)
+        stream = numbered(None, lambda: Epoch(tf.zeros([], tf.int64), seeds.of_clock()))
+    else:
+        stream = order.epochs().flat_map(blocks_of)
+    if request.group_rows:
+        return stream
+    return stream.pieces(lambda each: cuts(record_sizes(each.records), size, request.most_rows)).map(_piece)
+
+
+def _piece(element: tuple[Stored, tf.Tensor, tf.Tensor]) -> Stored:
+    stored, start, stop = element
+    return stored._replace(records=stored.records[start:stop], ids=stored.ids[start:stop])
 
 
 class Parser:

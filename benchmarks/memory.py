@@ -1,0 +1,97 @@
+"""Peak memory where the first records mislead, and start-up with many features, each in a new process."""
+
+import gzip
+import io
+import json
+import statistics
+import sys
+import tarfile
+import time
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+import tfgraph as tg
+from benchmarks.measure import in_new_process, peak_megabytes
+from benchmarks.workloads import example_of
+
+MIB = 2**20
+FEATURES = 1000
+
+
+def write_growing(path):
+    """10,000 tiny records, then 1,500 of 1 MiB."""
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for size, count in ((1, 10_000), (MIB, 1500)):
+            record = example_of({"x": bytes(size)})
+            for _ in range(count):
+                writer.write(record)
+
+
+def write_swelling(path):
+    """A tar of a few megabytes, whose 3,000 members each unpack to 1 MiB."""
+    data = gzip.compress(bytes(MIB))
+    with tarfile.open(path, "w", format=tarfile.USTAR_FORMAT) as archive:
+        for sample in range(3000):
+            member = tarfile.TarInfo(f"{sample}.x.gz")
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+
+
+def _batches(who, path, batch):
+    if who == "tfgraph":
+        source = tg.read(path)
+        return tg.Pipeline().compile(source.schema).dataset(source, batch_size=batch)
+    first = tf.train.Example.FromString(next(iter(tf.data.TFRecordDataset(path))).numpy()).features.feature
+    spec = {
+        key: tf.io.FixedLenFeature([], tf.string if each.HasField("bytes_list") else tf.int64)
+        for key, each in first.items()
+    }
+    records = tf.data.TFRecordDataset(path).batch(batch)
+    return records.map(lambda block: tf.io.parse_example(block, spec), tf.data.AUTOTUNE).prefetch(
+        tf.data.AUTOTUNE
+    )
+
+
+def _child(who, path, batch):
+    start, first, records = time.perf_counter(), None, 0
+    for each in _batches(who, path, int(batch)):
+        first = first or time.perf_counter() - start
+        records += next(iter(each.values())).shape[0]
+    print(json.dumps({"first": first, "records": records, "peak": peak_megabytes()}))
+
+
+def measured(who, path, batch):
+    return in_new_process("benchmarks.memory", who, path, batch)
+
+
+def memory(bench):
+    growing, swelling = Path(bench.folder, "growing.tfrecord"), Path(bench.folder, "swelling.tar")
+    write_growing(growing)
+    write_swelling(swelling)
+    stock = measured("tf.data", growing, 8)
+    print(f"\nmemory: plain tf.data peaks at {stock['peak']:.0f} MB")
+    for what, path, records in (
+        ("tiny records, then large", growing, 11_500),
+        ("gzip members", swelling, 3000),
+    ):
+        ours = measured("tfgraph", path, 8)
+        assert ours["records"] == records
+        bench.report("memory", f"{what}: MB above tf.data", ours["peak"] - stock["peak"], at_most=400)
+    growing.unlink()
+
+
+def start(bench):
+    path = Path(bench.folder, "scalars.tfrecord")
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for number in range(20):
+            writer.write(example_of({f"f{index}": np.array([number]) for index in range(FEATURES)}))
+    seconds = [[measured(who, path, 4)["first"] for who in ("tfgraph", "tf.data")] for _ in range(3)]
+    ours, stock = map(statistics.median, zip(*seconds, strict=True))
+    print(f"\nstart: tfgraph {ours:.2f} s, parse_example {stock:.2f} s")
+    bench.report("start", "1,000 features to the first batch / parse_example", ours / stock, at_most=3)
+
+
+if __name__ == "__main__":
+    _child(*sys.argv[1:])

@@ -1,0 +1,49 @@
+"""Small datasets whose order, cache file and iterator checkpoint are kept as fixtures."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import tensorflow as tf
+
+import tfgraph as tg
+
+SCHEMA = {"x": tg.Feature("int64", (None,))}
+
+
+def write(path, numbers):
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for n in numbers:
+            feature = {"x": {"int64_list": {"value": [n] * (1 + n * 7 % 9)}}}
+            writer.write(tf.train.Example(features={"feature": feature}).SerializeToString())
+    return path
+
+
+def noise(batch, seed):
+    return {"x": batch["x"] + 10_000 * tf.random.stateless_uniform([], seed, 1, 1000, tf.int64)}
+
+
+ORDERS = {
+    "buffer": ([tg.Pad()], {"shuffle": 100}),
+    "windows": ([tg.Pad()], {"shuffle": 2048}),
+    "shard": ([tg.Pad()], {"shuffle": 1024, "num_shards": 4, "shard_index": 1}),
+    "cache": ([tg.Pad()], {"shuffle": 100, "cache": "cache"}),
+    "buckets": ([tg.Map(noise, seeded=True), tg.Pad("x", tg.Buckets([3, 9]))], {}),
+    "pack": ([tg.Pack("x", 16), tg.Map(noise, seeded=True)], {}),
+}
+
+
+def order(name, folder):
+    """The start of two epochs' rows, and a hash of all their batches."""
+    steps, options = ORDERS[name]
+    options = options | ({"cache": Path(folder, "cache")} if "cache" in options else {})
+    source = tg.read([write(Path(folder, f"part{n}"), range(n * 700, n * 700 + 700)) for n in range(5)])
+    dataset = tg.Pipeline(*steps).compile(SCHEMA).dataset(source, batch_size=50, seed=7, epochs=2, **options)
+    batches = [batch["x"].numpy().tolist() for batch in dataset]
+    digest = hashlib.sha256(json.dumps(batches).encode()).hexdigest()
+    return {"start": [row[0] for row in batches[0][:8]], "sha256": digest}
+
+
+def small(folder, **options):
+    source = tg.read(write(Path(folder, "small"), range(6)))
+    return tg.Pipeline(tg.Truncate("x", 2), tg.Pad()).compile(SCHEMA).dataset(source, batch_size=2, **options)

@@ -1,0 +1,103 @@
+"""A step is one file: the one in docs/architecture.md works everywhere, and nothing asks what an op is."""
+
+import ast
+import re
+from dataclasses import dataclass, replace
+
+import pytest
+import tensorflow as tf
+
+import tfgraph as tg
+from tests.support import INT, ROOT, both_forms, column, compiled, plain, read_all, rows, write
+from tfgraph.columns.column import Column
+from tfgraph.compiler import step as registry
+from tfgraph.compiler.op import ROW_WISE, Op
+from tfgraph.compiler.step import STEPS, Step
+
+
+def descendants(cls):
+    return {each for child in cls.__subclasses__() for each in (child, *descendants(child))}
+
+
+def test_every_public_step_is_registered_and_has_a_file():
+    public = {name: kind for name in tg.__all__ if (kind := getattr(tg, name)) in descendants(Step)}
+    assert public == STEPS
+    assert len({kind.__module__ for kind in public.values()}) == len(public)
+
+
+def test_nothing_asks_for_the_kind_of_an_op_or_a_step():
+    kinds = {each.__name__ for each in descendants(Op)} | set(STEPS)
+    asked = {
+        getattr(name, "id", None) or getattr(name, "attr", None)
+        for path in (ROOT / "tfgraph").rglob("*.py")
+        for call in ast.walk(ast.parse(path.read_text()))
+        if isinstance(call, ast.Call) and getattr(call.func, "id", "") == "isinstance"
+        for name in ast.walk(call.args[1])
+    }
+    assert "Deferred" in asked and not asked & kinds
+
+
+def test_an_op_must_declare_its_traits():
+    class Careless(Op):
+        def lower(self, inputs, context):
+            return [inputs[0]]
+
+    with pytest.raises(TypeError, match="traits"):
+        Careless()
+
+
+def test_the_step_that_the_docs_add(tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "STEPS", {})
+    (code,) = re.findall(
+        r'```python\n("""Clip.*?)```', (ROOT / "docs/architecture.md").read_text(), re.DOTALL
+    )
+    module = {"__name__": __name__}
+    exec(code, module)
+    steps, records = (module["Clip"]("x", 2, 5), tg.Pad()), rows([1, 3, 9], [7])
+    prep, expected = compiled(*steps), {"x": [[2, 3, 5], [5, 0, 0]], "x_mask": [[1, 1, 1], [1, 0, 0]]}
+    source = tg.read(write(tmp_path / "a", records))
+    assert both_forms(prep, records) == read_all(source, *steps, cache=tmp_path / "cache") == expected
+    prep.export(tmp_path / "model")
+    served = tf.saved_model.load(tmp_path / "model")
+    assert plain(served.signatures["serving_default"](examples=tf.constant(records))) == expected
+    assert "1. Clip('x', 2, 5)  [host]" in prep.explain()
+    with pytest.raises(tg.SchemaError, match="Step 1, Clip.*holds strings"):
+        compiled(steps[0], x=tg.Feature("string"))
+
+
+class DrawOp(Op):
+    traits = replace(ROW_WISE, pure=False, random=True)
+
+    def lower(self, inputs, context):
+        return [Column(context.uniform(inputs[0]))]
+
+
+@dataclass(frozen=True, repr=False)
+class Draw(Step):
+    into: str
+
+    def plan(self, scope):
+        scope[self.into] = scope.new(self.into, tg.Feature("float64"))
+        scope.emit(DrawOp(), [scope.record_id], [scope[self.into]])
+
+
+def test_a_random_op_draws_from_the_seed_the_epoch_the_record_and_the_step(tmp_path):
+    source = tg.read(
+        [write(tmp_path / "a", rows(*range(150))), write(tmp_path / "b", rows(*range(150, 200)))]
+    )
+    prep = compiled(Draw("a"), Draw("b"), x=INT)
+
+    def draws(dataset):
+        return {x: (a, b) for batch in map(plain, dataset) for a, b, x in zip(*batch.values(), strict=True)}
+
+    dataset = prep.dataset(source, batch_size=7, seed=1)
+    first, second = draws(dataset), draws(dataset)
+    options = {"batch_size": 16, "seed": 1, "shuffle": 30, "num_shards": 2, "cache": tmp_path / "cache"}
+    assert (
+        draws(prep.dataset(source, **options)) | draws(prep.dataset(source, **options, shard_index=1))
+        == first
+    )
+    numbers = [number for epoch in (first, second) for pair in epoch.values() for number in pair]
+    numbers += column(prep.dataset(source, batch_size=7, seed=2), "a")
+    assert len(set(numbers)) == 1000
+    assert min(numbers) >= 0 and max(numbers) < 1 and sum(numbers) / 1000 == pytest.approx(0.5, abs=0.04)

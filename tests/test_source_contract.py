@@ -1,0 +1,107 @@
+"""What every kind of source promises. A new kind adds one entry to KINDS."""
+
+from functools import partial
+
+import pytest
+import tensorflow as tf
+
+import tfgraph as tg
+from tests.support import GraphError, column, compiled, rows, write, write_tar
+from tfgraph.sources import blocks
+from tfgraph.sources.source import Source
+
+COUNT = 11
+# Three files of unequal size, of which one is empty.
+PARTS = (slice(0, 8), slice(8, 8), slice(8, None))
+
+
+def tfrecord(path, values, compression=""):
+    return write(path, rows(*values), compression)
+
+
+def tar(path, values, mode="w"):
+    return write_tar(path, [(f"{n}.x", value) for n, value in enumerate(values)], mode)
+
+
+def files(*writers, **options):
+    """`options` are for `dataset`."""
+
+    def make(folder, values, on_error):
+        paths = [writers[n % len(writers)](folder / f"part{n}", values[part]) for n, part in enumerate(PARTS)]
+        return tg.read(paths, on_error=on_error), {key: folder / name for key, name in options.items()}
+
+    return make
+
+
+KINDS = {
+    "tfrecord": files(tfrecord),
+    "gzip and zlib": files(*(partial(tfrecord, compression=each) for each in ("GZIP", "GZIP", "ZLIB"))),
+    "tar": files(tar, *[partial(tar, mode="w:gz")] * 2),
+    "tar and tfrecord": files(tar, tfrecord, tfrecord),
+    "cache": files(tfrecord, cache="cache"),
+    "dataset": lambda folder, values, on_error: (tf.data.Dataset.from_tensor_slices(rows(*values)), {}),
+}
+# A user's own dataset has no files to name, and no `on_error`.
+WITH_FILES = [kind for kind in KINDS if kind != "dataset"]
+
+
+@pytest.fixture
+def opened(request, tmp_path, monkeypatch):
+    """Gives the source, and a function for its datasets. `bad` is the number of a record that is no number."""
+    # Small blocks, so that these few records cross every kind of boundary.
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 4)
+    prep = compiled(tg.Decode("x", "number"), x=tg.Feature("string"))
+
+    def open_source(kind, bad=None, on_error="raise"):
+        values = [b"oops" if n == bad else b"%d" % n for n in range(COUNT)]
+        source, options = KINDS[kind](tmp_path, values, on_error)
+        return source, partial(prep.dataset, source, **options)
+
+    return open_source
+
+
+def test_every_class_of_source_is_covered(opened):
+    covered = {type(opened(kind)[0]).__name__ for kind in WITH_FILES} | {"DatasetSource"}
+    assert covered == {each.__name__ for each in Source.__subclasses__()}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_record_comes_once_and_in_order(opened, kind):
+    assert column(opened(kind)[1](batch_size=3, epochs=2), "x") == list(range(COUNT)) * 2
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_shards_are_disjoint_and_complete_in_each_shuffled_epoch(opened, kind):
+    dataset = partial(opened(kind)[1], batch_size=2, shuffle=1024, seed=1, num_shards=2)
+    shards = [dataset(shard_index=index) for index in range(2)]
+    first, second = ([column(shard, "x") for shard in shards] for _ in range(2))
+    assert all(first) and first != second
+    assert sorted(first[0] + first[1]) == sorted(second[0] + second[1]) == list(range(COUNT))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_resuming_at_every_batch(opened, kind):
+    dataset = partial(opened(kind)[1], batch_size=6, shuffle=4, seed=2, epochs=2, repeatable=True)
+    whole = [batch["x"].numpy().tolist() for batch in dataset()]
+    assert list(map(len, whole)) == [6, 5, 6, 5]
+    for start in range(1, len(whole) + 1):
+        assert [batch["x"].numpy().tolist() for batch in dataset(start_batch=start)] == whole[start:]
+
+
+@pytest.mark.parametrize("kind", WITH_FILES)
+def test_an_error_names_the_record(opened, kind):
+    with pytest.raises((GraphError, tg.DataError), match="part2`, record 1: `x` holds .*oops"):
+        list(opened(kind, bad=9)[1](batch_size=3, shuffle=4))
+
+
+@pytest.mark.parametrize("kind", WITH_FILES)
+def test_skipping_drops_only_the_bad_record(opened, kind):
+    source, dataset = opened(kind, bad=5, on_error="skip")
+    assert column(dataset(batch_size=3, epochs=2), "x") == [n for n in range(COUNT) if n != 5] * 2
+    assert source.skipped == 1
+
+
+def test_an_error_of_a_user_s_dataset_passes_through():
+    records = tf.data.Dataset.range(3).map(lambda n: tf.gather(rows([1], [2]), n))
+    with pytest.raises(GraphError, match=r"2 is not in \[0, 2\)"):
+        list(compiled().dataset(records, batch_size=1))
