@@ -13,6 +13,7 @@ import pytest
 import tensorflow as tf
 
 import tfgraph as tg
+from tfgraph.dataset import device
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -99,6 +100,22 @@ def read_all(source, *steps, **options):
     prep = tg.Pipeline(*steps).compile(source.schema)
     batches = [plain(batch) for batch in prep.dataset(source, **{"batch_size": 64} | options)]
     return {key: [row for batch in batches for row in batch[key]] for key in prep.output_spec}
+
+
+def pretend_gpu(monkeypatch, runs):
+    """Sends datasets down the GPU's path, on the CPU. Gives the list of the maps that are made there.
+
+    The op that keeps a map on the GPU has no CPU kernel. So it fails unless `runs`, which swaps in the stock map.
+    """
+    maps = []
+    monkeypatch.setattr(device, "place", lambda name, _: device.Placement(name and "CPU:0"))
+    if runs:
+        monkeypatch.setattr(
+            tf.raw_ops,
+            "ExperimentalMapDataset",
+            lambda **given: maps.append(given) or tf.raw_ops.MapDataset(**given),
+        )
+    return maps
 
 
 def run_python(*arguments, prefix=(), timeout=300, check=True, **options):

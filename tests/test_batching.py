@@ -1,5 +1,6 @@
 """One contract for every way of batching: each record arrives once an epoch, whole, and a resumed run agrees."""
 
+import copy
 from collections import Counter
 
 import numpy as np
@@ -226,6 +227,29 @@ def test_seeded_maps(padded_first):
     assert column(prep.dataset(records, **options, device="defer").map(prep.device), "y") == first
     assert column(prep.dataset(records, **options, start_batch=3), "y") == first[3:]
     assert "y" not in prep.dataset(records, batch_size=1, training=False).element_spec
+
+
+def test_for_evaluation():
+    steps = tg.Map(lambda batch: {"x": batch["x"] + 1}, training_only=True), tg.Pad()
+    prep, records = compiled(*steps), tf.data.Dataset.from_tensor_slices(rows([1]))
+    fair = prep.for_evaluation()
+    assert (plain(prep(rows([1]))["x"]), plain(fair(rows([1]))["x"])) == ([[2]], [[1]])
+    assert column(fair.dataset(records, batch_size=1), "x") == [[1]]
+    assert column(
+        prep.dataset(records, batch_size=1, training=False, device="defer").map(fair.device), "x"
+    ) == [[1]]
+    assert plain(fair.graph_function(rows([1]))[0]) == [[1]] and "[left out in evaluation]" in fair.explain()
+    assert plain(copy.deepcopy(fair).for_evaluation()(rows([1]))["x"]) == [[1]]
+
+
+def test_inputs_are_bare_tensors():
+    prep, records = compiled(x=INT, y=INT), tf.data.Dataset.from_tensor_slices([example(x=1, y=2)])
+
+    def first(**names):
+        return tf.nest.map_structure(int, next(iter(prep.dataset(records, batch_size=1, **names).unbatch())))
+
+    assert (first(inputs="x"), first(inputs="x", label="y"), first(features="x")) == (1, (1, 2), {"x": 1})
+    assert first(inputs=["y", "x"]) == ((2, 1),)
 
 
 def test_features_label_and_weight():

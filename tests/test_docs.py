@@ -26,6 +26,39 @@ def test_python_in_the_docs(page, demo_folder, monkeypatch):
     exec(compile("\n".join(blocks), "page.py", "exec"), {})
 
 
+def training_programs():
+    return re.findall(r"```python\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.DOTALL)
+
+
+def test_the_keras_recipes_and_a_loss_that_is_the_same_at_two_widths(demo_folder, monkeypatch):
+    monkeypatch.chdir(demo_folder)
+    code, page = "\n".join(training_programs()[:-1]), {}
+    (demo_folder / "training.py").write_text(code)
+    exec(compile(code, "training.py", "exec"), page)
+    model = page["token_model"](100)
+    narrow, wide = (page["token_batches"](page["source"], width).take(4) for width in (16, 64))
+    assert model.evaluate(narrow, verbose=0) == pytest.approx(model.evaluate(wide, verbose=0), rel=1e-5)
+    # The weight alone is not enough.
+    model.compile(loss=page["keras"].losses.SparseCategoricalCrossentropy(from_logits=True))
+    losses = [model.evaluate(each, verbose=0, return_dict=True)["loss"] for each in (narrow, wide)]
+    assert losses[0] == pytest.approx(4 * losses[1], rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("module", "name"), [("numpy", "array"), ("jax.numpy", "asarray"), ("torch", "tensor")]
+)
+def test_the_loop_for_other_frameworks(module, name, demo_folder, monkeypatch):
+    monkeypatch.chdir(demo_folder)
+    # Other tests have started TensorFlow's devices already.
+    monkeypatch.setattr("tensorflow.config.set_visible_devices", lambda *_: None)
+    batches, to_array = [], getattr(pytest.importorskip(module), name)
+    exec(training_programs()[-1], {"step": batches.append, "to_array": to_array})
+    assert {tuple(each["tokens"].shape) for each in batches} == {(64, 32)}
+    assert (
+        sum(int(each["row_mask"].sum()) for each in batches) == tg.profile("demo/docstrings.tfrecord").records
+    )
+
+
 def test_the_reference_is_complete():
     api, commands = ((ROOT / f"docs/{name}.md").read_text() for name in ("api", "commands"))
     assert [name for name in tg.__all__ if not re.search(rf"`{name}\b", api)] == []

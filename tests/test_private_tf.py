@@ -28,6 +28,12 @@ def test_the_map_that_stays_on_the_gpu():
     assert "ExperimentalMapDataset" in {op.type for op in traced.graph.get_operations()}
 
 
+def test_int32_results_leave_the_gpu_s_function_directly():
+    function, spec = private_tf.trace_for_gpu(lambda n: tf.cast(n, tf.int32), tf.TensorSpec([None], tf.int64))
+    assert list(function.function_def.ret.values()) == ["Cast:y:0"] and spec.dtype == tf.int32
+    assert function.function_def.attr["experimental_ints_on_device"].b
+
+
 def test_the_one_thread_map_steps_aside_for_control_flow():
     numbers = tf.data.Dataset.range(4)
     for fn, expected in (

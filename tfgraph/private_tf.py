@@ -12,9 +12,9 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto as TensorProto
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel as SavedModel
 from tensorflow.python.autograph.core import ag_ctx
 from tensorflow.python.autograph.impl import api as autograph
-from tensorflow.python.data.experimental.ops import prefetching_ops
-from tensorflow.python.data.ops import map_op
-from tensorflow.python.framework import kernels, op_def_registry
+from tensorflow.python.data.ops import dataset_ops, map_op, structured_function
+from tensorflow.python.eager.polymorphic_function import concrete_function
+from tensorflow.python.framework import function_def_to_graph, kernels, op_def_registry
 from tensorflow.python.lib.io._pywrap_record_io import RecordIterator
 
 ArgDef: TypeAlias = OpDef.ArgDef
@@ -22,6 +22,9 @@ Trackable = tf.__internal__.tracking.Trackable
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+
+
+_Traced: TypeAlias = concrete_function.ConcreteFunction
 
 
 def op_def(name: str) -> OpDef | None:
@@ -33,9 +36,50 @@ def kernel_defs(op: str) -> list[KernelDef]:
     return list(kernels.get_registered_kernels_for_op(op).kernel)
 
 
+SameDataset: TypeAlias = dataset_ops.UnaryUnchangedStructureDataset
+
+
+def trace_for_gpu(fn: Callable[..., object], spec: object) -> tuple[_Traced, object]:
+    """`fn` as `map_on_gpu` runs it on elements of `spec`, and the spec of its results.
+
+    Tracing ends each result with an Identity, whose int32 kernel would take it to the host and back.
+    """
+    attributes = {"experimental_ints_on_device": True}
+    traced = structured_function.StructuredFunctionWrapper(
+        fn, "map_on_gpu()", input_structure=spec, add_to_graph=False, defun_kwargs=dict(attributes)
+    )
+    graph = traced.function.graph
+    graph.outputs[:] = [each.op.inputs[0] if each.dtype == tf.int32 else each for each in graph.outputs]
+    function = _Traced.from_func_graph(graph, traced.function.function_type, attributes)
+    return function, traced.output_structure
+
+
+class _MapOnGpu(dataset_ops.UnaryDataset):
+    def __init__(self, dataset: tf.data.Dataset, fn: Callable[..., object]) -> None:
+        self._function, self._spec = trace_for_gpu(fn, dataset.element_spec)
+        self._function.add_to_graph(tf.compat.v1.get_default_graph())
+        variant = tf.raw_ops.ExperimentalMapDataset(
+            input_dataset=dataset._variant_tensor,
+            other_arguments=self._function.captured_inputs,
+            f=self._function,
+            **self._flat_structure,
+        )
+        super().__init__(dataset, variant)
+
+    @property
+    def element_spec(self) -> object:
+        return self._spec
+
+
 def map_on_gpu(dataset: tf.data.Dataset, fn: Callable[..., object]) -> tf.data.Dataset:
     """The one map that stays on the GPU: `Dataset.map` moves to the CPU without a word."""
-    return dataset.apply(prefetching_ops.map_on_gpu(fn))
+    return _MapOnGpu(dataset, fn)
+
+
+def graph_of(graph: tf.Graph, name: str) -> tf.Graph:
+    """The body, with shapes, of a function that `graph` calls."""
+    with graph.as_default():
+        return function_def_to_graph.function_def_to_graph(graph._functions[name].cached_definition)
 
 
 def map_one_thread_each(dataset: tf.data.Dataset, fn: Callable[..., object], calls: int) -> tf.data.Dataset:

@@ -165,12 +165,16 @@ def _add_batching(sub: argparse.ArgumentParser) -> None:
         ("--seed", int, None, "makes the order repeat"),
         ("--epochs", _positive, 1, "passes over the data (default 1)"),
         ("--batches", _positive, None, "stop after this many batches"),
+        ("--rows-multiple-of", _positive, 1, "round down the rows that --tokens-per-batch gives"),
         ("--start-batch", _count, 0, "resume at this batch"),
         ("--num-shards", _positive, 1, "how many shards the data is cut into"),
         ("--shard-index", _count, 0, "the shard to read, from 0"),
     ):
         group.add_argument(flag, type=kind, default=default, metavar="N", help=text)
     group.add_argument("--drop-remainder", action="store_true", help="leave out batches that are not full")
+    group.add_argument(
+        "--remainder", choices=("carry", "pad"), help="instead, carry their records over or fill them up"
+    )
     group.add_argument("--device", default="auto", help="where to pad: auto (the default), CPU, GPU:0, ...")
     group.add_argument(
         "--cache", type=_path, metavar="DIR", help="fill and use a cache of parsed records there"

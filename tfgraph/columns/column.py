@@ -29,6 +29,15 @@ def even_splits(lists: Size, size: Size) -> tf.Tensor:
     return tf.range(lists + 1, dtype=tf.int64) * size
 
 
+def with_zeros(tensor: tf.Tensor, rows: Size, value: int = 0) -> tf.Tensor:
+    """With `rows` more rows, of empty strings or of `value`. No rows cost no copy."""
+    margins = tf.convert_to_tensor([[0, rows], *[[0, 0]] * (tensor.shape.rank - 1)], tf.int64)
+    filler = "" if tensor.dtype == tf.string else tf.cast(tf.constant(value, tf.int64), tensor.dtype)
+    longer = tf.raw_ops.PadV2(input=tensor, paddings=margins, constant_values=filler)
+    longer.set_shape([None, *tensor.shape[1:]])
+    return longer
+
+
 def positions_of(flags: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.where(flags), [-1])
 
@@ -82,8 +91,11 @@ class Column:
         return cls(empty)
 
     def widths(self, known: Shape) -> list[Size]:
-        """What `of_widths` was given. Those that are `known` before any data come as ints."""
-        sizes = tf.shape(self.values, out_type=tf.int64) if None in known else ()
+        """What `of_widths` was given. Those that are `known` before any data come as ints.
+
+        The others are int32, the one type that a GPU's kernels leave on the host.
+        """
+        sizes = tf.shape(self.values) if None in known else ()
         return [sizes[axis] if width is None else width for axis, width in enumerate(known, 1)]
 
     @property
@@ -171,6 +183,14 @@ class Column:
         """Puts the rows where `chosen` is true, and absent rows between them."""
         places = tf.where(chosen, tf.cumsum(tf.cast(chosen, tf.int64), exclusive=True), self.rows)
         return self.followed_by(self._absent_row(shape)).take(places)
+
+    def with_empty_rows(self, count: tf.Tensor, shape: Shape) -> "Column":
+        """With `count` absent rows at the end. A count of 0 copies no values."""
+        present, splits = None if self.present is None else with_zeros(self.present, count), []
+        for each, size in zip(self.splits, shape, strict=False):
+            splits.append(tf.concat([each, each[-1] + even_splits(count, size or 0)[1:]], 0))
+            count *= size or 0
+        return Column(with_zeros(self.values, count), tuple(splits), present)
 
     def _absent_row(self, shape: Shape) -> "Column":
         lists = [1]

@@ -95,6 +95,9 @@ class Deferred:
         assert isinstance(other, Deferred)
         return replace(self, base=self.base.followed_by(other.base))
 
+    def with_empty_rows(self, count: tf.Tensor, shape: Shape) -> "Deferred":
+        return replace(self, base=self.base.with_empty_rows(count, (None,)))
+
     def emptied(self) -> "Deferred":
         return replace(self, base=self.base.emptied())
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import tensorflow as tf
 
-from tfgraph.columns.column import Column, size_of
+from tfgraph.columns.column import Column
 from tfgraph.columns.deferred import AnyColumn, Deferred, from_bytes, item_bytes
 from tfgraph.tensors import Size
 
@@ -43,12 +43,14 @@ def on_cpu(
     if len(widths) > 1:
         lengths = _to_tensor(Column(lengths, column.splits[:-1]), widths[:-1], np.zeros((), np.int64))
     # An overlong record must fail its assert, and not the mask's gather, which may run first.
-    return _to_tensor(column, widths, fill), _mask(tf.minimum(lengths, widths[-1]), widths[-1])
+    return _to_tensor(column, widths, fill), _mask(
+        tf.minimum(lengths, tf.cast(widths[-1], tf.int64)), widths[-1]
+    )
 
 
 def _to_tensor(column: Column, widths: Sequence[Size], fill: np.ndarray) -> tf.Tensor:
     return tf.raw_ops.RaggedTensorToTensor(
-        shape=tf.convert_to_tensor([-1, *widths, *column.item_shape], tf.int64),
+        shape=tf.convert_to_tensor([-1, *widths, *column.item_shape], tf.int32),
         values=column.values,
         default_value=tf.constant(fill, column.values.dtype),
         row_partition_tensors=list(column.splits),
@@ -61,8 +63,10 @@ def _decode_padded(column: Deferred, width: Size) -> tf.Tensor:
     strings = column.base.values
     # The op refuses a length of 0.
     room = (width or 1) if isinstance(width, int) else tf.maximum(width, 1)
-    data = from_bytes(strings, column.raw.dtype, tf.cast(room * item_bytes(column.raw), tf.int32))
-    data = tf.reshape(data, [size_of(strings), room, *column.raw.shape])
+    data = from_bytes(
+        strings, column.raw.dtype, tf.cast(tf.cast(room, tf.int64) * item_bytes(column.raw), tf.int32)
+    )
+    data = tf.reshape(data, [tf.size(strings), room, *column.raw.shape])
     return tf.cast(data if room is width else data[:, :width], column.wide or column.raw.dtype)
 
 
@@ -85,7 +89,10 @@ def cell_indexes(
             # The repeated end makes an empty list for the cells that are padding already.
             starts, stops = tf.gather(each, index), tf.gather(tf.concat([each[1:], each[-1:]], 0), index)
         starts, stops = starts[..., None], stops[..., None]
-        index = tf.range(width, dtype=tf.int64) + (stops - width if left else starts)
+        places = (
+            tf.range(width, dtype=tf.int64) if isinstance(width, int) else tf.cast(tf.range(width), tf.int64)
+        )
+        index = places + (stops - tf.cast(width, tf.int64) if left else starts)
         mask = index >= starts if left else index < stops
         index = tf.where(mask, index, each[-1])
     return index, mask
@@ -95,11 +102,14 @@ def on_device(
     column: Column, widths: Sequence[Size], fill: np.ndarray, left: bool
 ) -> tuple[tf.Tensor, tf.Tensor]:
     index, mask = cell_indexes(column.splits, widths, left)
-    dtype = column.values.dtype
-    spare = tf.constant(np.broadcast_to(fill, [1, *column.item_shape]), dtype)
+    # The fill stands first in the table, since values that belong to no row may follow the last.
+    index, dtype = tf.where(mask, index + 1, tf.zeros([], tf.int64)), column.values.dtype
+    spare = np.broadcast_to(fill, [1, *column.item_shape])
     if dtype == tf.uint64:
-        table = tf.concat([tf.bitcast(column.values, tf.int64), tf.bitcast(spare, tf.int64)], 0)
+        table = tf.concat(
+            [tf.bitcast(tf.constant(spare, dtype), tf.int64), tf.bitcast(column.values, tf.int64)], 0
+        )
         return tf.bitcast(tf.gather(table, index), dtype), mask
     carrier = _CARRIERS.get(dtype, dtype)
-    table = tf.concat([tf.cast(column.values, carrier), tf.cast(spare, carrier)], 0)
+    table = tf.concat([tf.constant(spare.astype(carrier.as_numpy_dtype)), tf.cast(column.values, carrier)], 0)
     return tf.cast(tf.gather(table, index), dtype), mask

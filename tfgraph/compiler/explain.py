@@ -6,7 +6,8 @@ from tfgraph.compiler.stages import Task
 from tfgraph.errors import printable
 
 
-def explain(program: Program) -> str:
+def explain(program: Program, device: str) -> str:
+    """`device` is the name of what runs the device half."""
     plan = program.plan
     lines = ["Parsed:"]
     for key, value in program.parsed.items():
@@ -20,7 +21,9 @@ def explain(program: Program) -> str:
             by_step.setdefault(task.node.step, []).append(task)
     for index, step in enumerate(plan.steps):
         tasks = by_step.get(index, [])
-        lines.append(f"  {index + 1}. {step}  [{_place(tasks) if tasks else _why_idle(program, index)}]")
+        lines.append(
+            f"  {index + 1}. {step}  [{_place(tasks, device) if tasks else _why_idle(program, index)}]"
+        )
         made = (value for task in tasks for value in task.outputs.values() if not value.hidden)
         lines += [f"       {value.key}: {value.feature}" for value in made]
     lines.append("Outputs:")
@@ -30,14 +33,16 @@ def explain(program: Program) -> str:
     return "\n".join(map(printable, lines))
 
 
-def _place(tasks: list[Task]) -> str:
-    places = {"device" if task.node.place is Place.DEVICE else "host" for task in tasks}
+def _place(tasks: list[Task], device: str) -> str:
+    places = {f"device half, on {device}" if task.node.place is Place.DEVICE else "host" for task in tasks}
     remarks = {task.op.remark for task in tasks} - {""}
     return ", ".join([" and ".join(sorted(places, reverse=True)), *sorted(remarks)])
 
 
 def _why_idle(program: Program, step: int) -> str:
+    if step in program.plan.left_out:
+        return "left out in evaluation"
     if observed := [each for each in program.plan.observations if each.step == step and each.subject is None]:
         late = any(value.late for each in observed for value in each.values)
-        return f"{'device half' if late else 'host'}, only with a monitor"
+        return f"host, only with a monitor{', from a second run of the device half' if late else ''}"
     return "not needed" if any(node.step == step for node in program.plan.nodes) else "compile time"

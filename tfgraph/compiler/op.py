@@ -108,6 +108,11 @@ class Op(ABC):
         return None
 
     @property
+    def takes_slack(self) -> bool:
+        """For an op on a list and its widths: the list may end in values and empty lists of no row."""
+        return False
+
+    @property
     def bucketing(self) -> Bucketing | None:
         return None
 

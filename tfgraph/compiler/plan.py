@@ -1,11 +1,12 @@
 """A plan: each value is made once, by one node, so names and selections are gone before lowering."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from tfgraph.compiler.op import Op
-from tfgraph.compiler.values import Port, Value
+from tfgraph.compiler.values import REAL_ROWS, ROW_MASK, Port, Value
+from tfgraph.errors import SchemaError, quote
 from tfgraph.limits import Limits
 from tfgraph.monitor.meters import Meter
 from tfgraph.schema import Schema
@@ -49,6 +50,7 @@ class Observation:
 @dataclass(frozen=True)
 class Plan:
     steps: tuple[str, ...]  # As the user wrote them.
+    left_out: frozenset[int]  # The positions of those that evaluation leaves out.
     schema: Schema
     limits: Limits
     parsed: Mapping[str, Value]
@@ -57,3 +59,10 @@ class Plan:
     observations: tuple[Observation, ...]
     outputs: Mapping[str, Port]
     tracked: tuple[object, ...]  # The tables, variables and layers that an export must hold.
+
+    def with_row_mask(self) -> "Plan":
+        if ROW_MASK in self.outputs:
+            raise SchemaError(
+                f'remainder="pad" adds the output {quote(ROW_MASK)}, which is taken. Rename the other.'
+            )
+        return replace(self, outputs=dict(sorted({**self.outputs, ROW_MASK: Port(REAL_ROWS)}.items())))

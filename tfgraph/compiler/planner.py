@@ -49,6 +49,7 @@ def _plan(
             raise SchemaError(f"{_describe(written, scope.step)}{without}: {error}") from error.__cause__
     plan = Plan(
         steps=written,
+        left_out=frozenset(n for n, step in enumerate(steps) if not (training or step.for_evaluation())),
         schema=schema,
         limits=limits,
         parsed=parsed,

@@ -1,19 +1,23 @@
 """The part of a plan that some outputs need, found by one backward pass and cut into stages."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
 
 import tensorflow as tf
 
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column, even_splits, size_of
+from tfgraph.columns.deferred import AnyColumn
 from tfgraph.compiler.plan import Node, Observation, Place, Plan
 from tfgraph.compiler.stages import Stage, Task, last_filter, tally
-from tfgraph.compiler.values import Port, Value
+from tfgraph.compiler.values import REAL_ROWS, Port, Value, column_spec
 from tfgraph.errors import SchemaError, quote_all
 from tfgraph.monitor.meters import Meter, Tallies
 from tfgraph.schema import Feature
 from tfgraph.seeds import Seeds
-from tfgraph.tensors import AnyTensor
+from tfgraph.tensors import AnyTensor, ConcreteFunction
+
+_Result = TypeVar("_Result")
 
 
 def _needed(nodes: Sequence[Node], live: set[Value], serving: bool) -> list[Task]:
@@ -89,7 +93,8 @@ class Program:
         late = _at(Place.DEVICE, _needed(plan.nodes, set(watched), serving)) if watched else ()
         self._watch = self._stage(late if any(value.late for value in watched) else (), watched)
         self.seal = self._stage(_at(Place.BATCH, tasks), (*self.device.needs, *self._watch.needs))
-        self.records = self._stage(_at(Place.RECORDS, tasks), self.seal.needs, early)
+        of_records = [value for value in self.seal.needs if value is not REAL_ROWS]
+        self.records = self._stage(_at(Place.RECORDS, tasks), of_records, early)
 
     def _stage(
         self,
@@ -152,6 +157,20 @@ class Program:
         by_id = {self.parsed[key].id: column for key, column in columns.items()}
         return Batch(size_of(record_ids), by_id | {self.plan.record_id.id: Column(record_ids)})
 
+    def trace(self, run: Callable[[Batch], _Result]) -> tuple[ConcreteFunction, _Result]:
+        """Traces `run` on the batch that `start` would give, without a source. Gives its result too."""
+        given = (
+            {key: column_spec(each) for key, each in self.features.items()},
+            tf.TensorSpec([None], tf.int64),
+        )
+        results = []
+
+        def flat(*tensors: tf.Tensor) -> list[tf.Tensor]:
+            results.append(run(self.start(*tf.nest.pack_sequence_as(given, tensors))))
+            return tf.nest.flatten(results[0])
+
+        return tf.function(flat, autograph=False).get_concrete_function(*tf.nest.flatten(given)), results[0]
+
     def split_at_impure(self, stage: Stage) -> tuple[Stage, Stage]:
         """Cuts a first part of `records` where a cache must stop. A monitor does not move that cut."""
         watching = Program(self.plan, self.outputs, monitored=True) if self.plan.observations else self
@@ -179,11 +198,20 @@ class Program:
         order, rows = packing.rows(self.packing.columns(batch))
         return self.in_rows(batch.take(order), rows)
 
+    def with_empty_rows(self, batch: Batch, count: tf.Tensor) -> Batch:
+        """For a batch that is ready for `seal`. It gains the value that tells the real rows."""
+        columns: dict[int, AnyColumn] = {REAL_ROWS.id: Column(tf.range(batch.rows + count) < batch.rows)}
+        for value in self.records.results:
+            # An empty packed row has no records, so the axes after that one do not matter.
+            shape = (None,) * 2 + value.feature.shape if self.packing else value.feature.shape
+            columns[value.id] = batch.columns[value.id].with_empty_rows(count, shape)
+        return Batch(batch.rows + count, columns)
+
     def finish(self, sealed: Batch, seeds: Seeds | None, *, for_gpu: bool = False) -> dict[str, AnyTensor]:
         """Runs `device`, and gives the outputs by name."""
         columns = self.device(sealed, seeds, for_gpu=for_gpu).batch.columns
         return {name: port.tensor(columns[port.value.id]) for name, port in self.outputs.items()}
 
-    def tally_sealed(self, sealed: Batch, seeds: Seeds | None) -> Tallies:
+    def tally_sealed(self, sealed: Batch, seeds: Seeds | None, real_rows: tf.Tensor) -> Tallies:
         """What the device half makes is counted from a second run, on the host, of just what is observed."""
-        return tally(self.batch_observations, self._watch(sealed, seeds).batch)
+        return tally(self.batch_observations, self._watch(sealed, seeds).batch, tf.stack([0, real_rows]))

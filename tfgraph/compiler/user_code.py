@@ -7,6 +7,7 @@ import tensorflow as tf
 from tfgraph import private_tf
 from tfgraph.errors import SchemaError, quote, suggest
 from tfgraph.graph import defs
+from tfgraph.graph.kernels import disguised, undisguised
 from tfgraph.graph.traced import uses_resources
 from tfgraph.tensors import AnySpec, AnyTensor, ConcreteFunction, Seed
 
@@ -61,9 +62,14 @@ class UserCode:
         results = frozenset(wanted)
         names, concrete = self._trace(results)
         made = concrete(
-            [batch[name] for name in names], rows, tf.zeros([2], tf.int64) if seed is None else seed
+            [disguised(batch[name]) for name in names],
+            rows,
+            tf.zeros([2], tf.int64) if seed is None else seed,
         )
-        return dict(zip(sorted(results), made, strict=True))
+        return {
+            name: undisguised(each, self.results[name].dtype)
+            for name, each in zip(sorted(results), made, strict=True)
+        }
 
     def _run(self, batch: Mapping[str, AnyTensor], seed: Seed) -> dict[str, AnyTensor]:
         returned = self._fn(_Batch(batch), *([seed] if self.seeded else []))
@@ -87,11 +93,16 @@ class UserCode:
                 batch.update(
                     {name: _stand_in(self._specs[name], rows) for name in sorted(self._touched - {*names})}
                 )
-                batch.update(zip(names, tensors, strict=True))
+                batch.update(
+                    {
+                        name: undisguised(each, self._specs[name].dtype)
+                        for name, each in zip(names, tensors, strict=True)
+                    }
+                )
                 returned = self._run(batch, seed)
-                return [returned[name] for name in sorted(wanted)]
+                return [disguised(returned[name]) for name in sorted(wanted)]
 
-            signature = [self._specs[name] for name in names], tf.TensorSpec([], tf.int64), SEED
+            signature = [disguised(self._specs[name]) for name in names], tf.TensorSpec([], tf.int64), SEED
             with tf.init_scope():
                 self._traces[wanted] = (
                     names,

@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tfgraph.columns.column import Column
 from tfgraph.columns.deferred import AnyColumn
 from tfgraph.schema import Feature, ragged_depth
 from tfgraph.tensors import AnySpec, AnyTensor
 
 MASK, LENGTH, SEGMENT_IDS, POSITIONS = SUFFIXES = ("_mask", "_length", "_segment_ids", "_positions")
+
+ROW_MASK = "row_mask"
 
 PRESENCE_SPEC = tf.TensorSpec([None], tf.bool)
 
@@ -43,6 +46,20 @@ def spec_of(feature: Feature, padded: bool = False) -> AnySpec:
     if depth:
         return tf.RaggedTensorSpec([None, *feature.shape], feature.dtype, depth, tf.int64)
     return tf.TensorSpec([None, *feature.shape], feature.dtype)
+
+
+# Which rows of a batch are records, where `dataset` fills it up with empty ones. No step makes it.
+REAL_ROWS = Value(10**9, ROW_MASK, Feature(tf.bool), late=True)
+
+
+def column_spec(feature: Feature) -> Column:
+    """A Column of specs, for tracing what takes a source's columns."""
+    depth = ragged_depth(feature.shape)
+    return Column(
+        tf.TensorSpec([None, *feature.shape[depth:]], feature.dtype),
+        (tf.TensorSpec([None], tf.int64),) * depth,
+        PRESENCE_SPEC if feature.optional else None,
+    )
 
 
 class Port(NamedTuple):

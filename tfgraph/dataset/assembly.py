@@ -14,6 +14,7 @@ from tfgraph.dataset.cache import Cache
 from tfgraph.dataset.delivery import Delivery
 from tfgraph.dataset.options import Options
 from tfgraph.dataset.order import Order
+from tfgraph.dataset.remainder import Remainder
 from tfgraph.dataset.tuning import Tuning
 from tfgraph.graph.traced import plain
 from tfgraph.monitor.counting import Counter
@@ -32,6 +33,7 @@ class Assembly:
         self.delivery, self.program, self.source, self.options = delivery, delivery.program, source, options
         self.tuning = Tuning(self.program, source, options)
         self.order = Order(options, self.program.is_random)
+        self.remainder = Remainder(options, "packed row" if self.program.packing else "record")
         self.counter = None
         if options.monitor is not None:
             self.counter = Counter(options.monitor, self.program.meters, options.start_batch)
@@ -39,23 +41,25 @@ class Assembly:
     def build(self, progress: Callable[[int], None] | None = None) -> tf.data.Dataset:
         """`progress` is told of the records that go into a cache."""
         options, delivery, rows = self.options, self.delivery, self.tuning.known_rows
-        if options.device not in (None, "defer", "auto"):
-            device.find(options.device)
+        gpu = None if options.device == "defer" else device.choose_gpu(options.device, delivery)
         chunks = self._batches(
             self._source_blocks() if options.cache is None else self._cached_blocks(progress)
         )
-        if options.start_batch or options.epochs is None or self.program.is_random:
-            chunks = self.order.passes.resume(chunks)
+        if options.start_batch or options.epochs is None or self.program.is_random or self.remainder.carries:
+            chunks = self.order.passes.resume(chunks, self.remainder)
         if self.counter:
             chunks = self._counted(chunks, self.counter)
-        compact = cache(lambda: self._finish(chunks, delivery.compact))
         if options.device == "defer":
-            return compact()
-        if gpu := device.choose_gpu(options.device, delivery, lambda: compact().element_spec):
-            return device.finish_on_gpu(compact(), delivery, gpu, rows)
+            return self._finish(chunks, partial(delivery.compact, slack=True))
         if (stack := self.tuning.stack()) > 1:
-            return self._finish_stacked(chunks, stack)
-        return self._finish(chunks, partial(delivery.on_host, rows=rows))
+            on_host = self._finish_stacked(chunks, stack)
+        else:
+            on_host = self._finish(chunks, partial(delivery.on_host, rows=rows))
+        if gpu is None:
+            return on_host
+        return device.GpuDataset(
+            on_host, self._finish(chunks, delivery.compact), gpu, partial(delivery.on_device, rows=rows)
+        )
 
     def _on_block(self, stage: Stage, batch: Batch, seed: Seed, number: tf.Tensor) -> tuple[Batch, Tallies]:
         """Runs `stage`, and leaves the batch in the form that is cheapest to regroup."""
@@ -98,12 +102,12 @@ class Assembly:
         return reader.blocks(self.order, self.options.shuffle, group, rows, partial(self._on_block, rest))
 
     def _batches(self, blocks: Stream) -> Stream:
-        sizes, drop = self.tuning.sizes, self.options.drop_remainder
+        sizes = self.tuning.sizes
         if self.program.bucketing:
-            return batching.by_bucket(blocks, self.program.bucketing, sizes, drop)
+            return batching.by_bucket(blocks, self.program.bucketing, sizes, self.remainder)
         if self.program.packing:
             blocks = batching.packed(blocks, self.program)
-        return batching.by_count(blocks, sizes[0], drop)
+        return batching.by_count(blocks, sizes[0], self.remainder)
 
     def _counted(self, chunks: Stream, counter: Counter) -> Stream:
         """Counts what filters may have dropped and, where a chunk shows it, what its batches hold."""
@@ -129,7 +133,15 @@ class Assembly:
         if self.program.is_random:
             seeds = self.order.seeds_for(chunk.block.epoch.seed, Use.BATCH, chunk.first + index)
         batch = self.tuning.on_batches(chunk.block.batch.between(start, stop).unbundled(), seeds).batch
+        if self.options.remainder == "pad":
+            batch = self.program.with_empty_rows(batch, -batch.rows % self._full_rows(batch))
         return self.program.seal(batch, seeds, most_rows=max(self.tuning.sizes)).batch, seeds
+
+    def _full_rows(self, batch: Batch) -> Size:
+        if self.tuning.known_rows or not self.program.bucketing:
+            return self.tuning.sizes[0]
+        bucket = batching.buckets_of(self.program.bucketing, batch)[0]
+        return tf.gather(tf.constant(self.tuning.sizes, tf.int64), bucket)
 
     def _finish(self, chunks: Stream, deliver: Callable[[Batch, Seeds | None], Nest]) -> tf.data.Dataset:
         pieces = chunks.pieces(
@@ -141,7 +153,7 @@ class Assembly:
 
         def tallied(piece: _Piece) -> tuple[Nest, Tallies]:
             sealed = self._sealed(*piece)
-            return deliver(*sealed), self.program.tally_sealed(*sealed)
+            return deliver(*sealed), self.program.tally_sealed(*sealed, piece[2] - piece[1])
 
         count = plain(lambda outputs, tallies: counter.count(outputs, {}, tallies, 1))
         return self._tuned(pieces.finish(tallied, parallel=ahead).map(count).prefetch(2))
@@ -160,7 +172,7 @@ class Assembly:
             chunk, start, stop = piece
             rows = self.tuning.known_rows or tf.minimum(stop - start, size)
             stacked = cache(
-                lambda *item: tf.convert_to_tensor([(stop - start) // rows, rows, *item], tf.int64)
+                lambda *item: tf.convert_to_tensor([-((start - stop) // rows), rows, *item], tf.int64)
             )
             outputs = self.delivery.on_host(*self._sealed(chunk, start, stop, 0))
             return tf.nest.map_structure(lambda each: tf.reshape(each, stacked(*each.shape[1:])), outputs)

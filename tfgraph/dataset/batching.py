@@ -4,7 +4,7 @@ Each grouping is a scan whose state is the records that still wait. It gives wha
 records came one by one, so the size of a block never shows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -13,6 +13,7 @@ from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import positions_of, size_of, splits_of
 from tfgraph.compiler.program import Program
 from tfgraph.compiler.stages import Task
+from tfgraph.dataset.remainder import Remainder
 from tfgraph.sources.blocks import Block
 from tfgraph.stream import Stream, either, loosened
 
@@ -23,6 +24,7 @@ class Chunk(NamedTuple):
     block: Block
     bounds: tf.Tensor
     first: tf.Tensor = ()  # The number of its first batch in the epoch, once they are numbered.
+    left: Batch | tuple[()] = ()  # The records that wait after it, if they are carried over epochs.
 
 
 def _pool(waiting: Batch, block: Block) -> Batch:
@@ -30,25 +32,56 @@ def _pool(waiting: Batch, block: Block) -> Batch:
     return either(waiting.rows > 0, lambda: waiting.followed_by(block.batch), lambda: block.batch)
 
 
-def by_count(blocks: Stream, size: int, drop_remainder: bool) -> Stream:
-    def step(waiting: Batch, block: Block) -> tuple[Batch, Chunk]:
-        pool = _pool(waiting, block)
-        whole = pool.rows // size * size
-        end = whole if drop_remainder else tf.where(block.last, pool.rows, whole)
+# The records that wait, which groups have had a batch in this epoch, and whether any block has come.
+_State = tuple[Batch, tf.Tensor, tf.Tensor]
+
+
+class _Cut(NamedTuple):
+    """A pool of records, divided. The last two have an entry for each bucket, or a single one."""
+
+    leaving: Batch
+    bounds: tf.Tensor
+    staying: Batch
+    has_batch: tf.Tensor
+    staying_rows: tf.Tensor
+
+
+def _grouped(
+    blocks: Stream, cut: Callable[[Batch, tf.Tensor], _Cut], groups: int, remainder: Remainder | None
+) -> Stream:
+    """`cut` takes the records so far, and whether they must all leave. By default, they do when an epoch ends."""
+    drops, carries = (remainder.drops, remainder.carries) if remainder else (False, False)
+
+    def step(state: _State, block: Block) -> tuple[_State, Chunk]:
+        waiting, had_batch, started = state
+        if remainder and remainder.outlasts_pass:
+            waiting = either(started, lambda: state[0], lambda: remainder.inherited(state[0]))
+        made = cut(_pool(waiting, block), block.last & (not (drops or carries)))
+        staying, had_batch = made.staying, had_batch | made.has_batch
+        if remainder and drops:
+            starved = tf.reduce_sum(made.staying_rows * tf.cast(block.last & ~had_batch, tf.int64))
+            with tf.control_dependencies([remainder.warn_if_starved(starved)]):
+                staying = staying.between(0, staying.rows * tf.cast(~block.last, tf.int64))
+        chunk = Chunk(block._replace(batch=made.leaving), made.bounds, left=staying if carries else ())
+        return (staying, had_batch & ~block.last, tf.constant(True)), chunk
+
+    return blocks.scan((blocks.spec.batch.emptied(), tf.zeros([groups], tf.bool), tf.constant(False)), step)
+
+
+def by_count(blocks: Stream, size: int, remainder: Remainder | None = None) -> Stream:
+    def cut(pool: Batch, flush: tf.Tensor) -> _Cut:
+        end = tf.where(flush, pool.rows, pool.rows // size * size)
         bounds = tf.minimum(tf.range(0, end + size, size), end)
-        staying = pool.between(tf.where(block.last, pool.rows, end), pool.rows)
-        return staying, Chunk(block._replace(batch=pool), bounds)
+        return _Cut(pool, bounds, pool.between(end, pool.rows), end > 0, pool.rows - end)
 
-    return blocks.scan(blocks.spec.batch.emptied(), step)
+    return _grouped(blocks, cut, 1, remainder)
 
 
-def by_bucket(blocks: Stream, task: Task, sizes: Sequence[int], drop_remainder: bool) -> Stream:
+def by_bucket(blocks: Stream, task: Task, sizes: Sequence[int], remainder: Remainder) -> Stream:
     """A batch comes when its last record does. `sizes` has the rows for each bucket."""
 
-    def step(waiting: Batch, block: Block) -> tuple[Batch, Chunk]:
-        assert task.op.bucketing is not None
-        pool = _pool(waiting, block)
-        buckets = task.op.bucketing.buckets(task.columns(pool.unbundled()))
+    def cut(pool: Batch, flush: tf.Tensor) -> _Cut:
+        buckets = buckets_of(task, pool.unbundled())
         order = tf.argsort(buckets, stable=True)
         buckets = tf.gather(buckets, order)
         counts = tf.math.unsorted_segment_sum(tf.ones_like(buckets), buckets, len(sizes))
@@ -57,17 +90,21 @@ def by_bucket(blocks: Stream, task: Task, sizes: Sequence[int], drop_remainder: 
         )
         # For each record, how many of its bucket must have come to fill its batch.
         needed = ((tf.range(tf.size(order)) - start) // size + 1) * size
-        ready = needed <= count if drop_remainder else (needed <= count) | block.last
+        ready = (needed <= count) | flush
         closer = tf.gather(order, start + tf.minimum(needed, count) - 1)
         leaving, closer = (tf.gather(each, positions_of(ready)) for each in (order, closer))
         by_closer = tf.argsort(closer, stable=True)
         bounds = splits_of(tf.unique_with_counts(tf.gather(closer, by_closer), tf.int64).count)
-        staying = tf.gather(order, positions_of(~ready & ~block.last))
-        return pool.take(staying), Chunk(
-            block._replace(batch=pool.take(tf.gather(leaving, by_closer))), bounds
-        )
+        staying = pool.take(tf.gather(order, positions_of(~ready)))
+        leaving = pool.take(tf.gather(leaving, by_closer))
+        return _Cut(leaving, bounds, staying, counts >= sizes, tf.cast(counts % sizes, tf.int64))
 
-    return blocks.scan(blocks.spec.batch.emptied(), step)
+    return _grouped(blocks, cut, len(sizes), remainder)
+
+
+def buckets_of(task: Task, batch: Batch) -> tf.Tensor:
+    assert task.op.bucketing is not None
+    return task.op.bucketing.buckets(task.columns(batch))
 
 
 def packed(blocks: Stream, program: Program) -> Stream:
@@ -100,4 +137,4 @@ def packed(blocks: Stream, program: Program) -> Stream:
         bounds = tf.pad(chunk.bounds, [[0, tf.maximum(2 - tf.size(chunk.bounds), 0)]])
         return bounds[:-1], bounds[1:]
 
-    return by_count(blocks, packing.window, False).pieces(windows).scan(blocks.spec.batch.emptied(), step)
+    return by_count(blocks, packing.window).pieces(windows).scan(blocks.spec.batch.emptied(), step)

@@ -13,7 +13,7 @@ from tfgraph.compiler.compact import Compact, compact, expand
 from tfgraph.compiler.plan import Plan
 from tfgraph.compiler.program import Program
 from tfgraph.errors import SchemaError, quote, suggest
-from tfgraph.seeds import Seeds
+from tfgraph.seeds import Seeds, fixed
 from tfgraph.tensors import AnyTensor, Nest
 
 Names = str | Iterable[str] | None
@@ -30,10 +30,22 @@ class Roles:
     features: tuple[str, ...]
     label: str | tuple[str, ...] | None = None
     weight: str | tuple[str, ...] | None = None
+    # The features come without their names: one as a bare tensor, and several as a tuple.
+    bare: bool = False
 
     @classmethod
-    def of(cls, plan: Plan, features: Names = None, label: Names = None, weight: Names = None) -> "Roles":
-        given = {"features": features, "label": label, "weight": weight}
+    def of(
+        cls,
+        plan: Plan,
+        features: Names = None,
+        label: Names = None,
+        weight: Names = None,
+        inputs: Names = None,
+    ) -> "Roles":
+        if features is not None and inputs is not None:
+            raise SchemaError("features= gives a dict, and inputs= bare tensors. Give only one.")
+        first, features = ("features", features) if inputs is None else ("inputs", inputs)
+        given = {first: features, "label": label, "weight": weight}
         listed = {option: _listed(names) for option, names in given.items()}
         for option, names in listed.items():
             for name in names:
@@ -44,14 +56,12 @@ class Roles:
         if weight is not None and label is None:
             raise SchemaError("weight= needs label=, since Keras reads (features, label, weight).")
         taken = {*listed["label"], *listed["weight"]}
-        kept = (
-            [name for name in plan.outputs if name not in taken] if features is None else listed["features"]
-        )
+        kept = [name for name in plan.outputs if name not in taken] if features is None else listed[first]
         targets = (
             names if names is None or isinstance(names, str) else tuple(listed[option])
             for option, names in list(given.items())[1:]
         )
-        return cls(tuple(kept), *targets)
+        return cls(tuple(kept), next(targets), next(targets), bare=inputs is not None)
 
     @property
     def names(self) -> set[str]:
@@ -63,6 +73,11 @@ class Roles:
             for names in (self.features, self.label, self.weight)
             if names is not None
         ]
+        if self.bare:
+            tensors = tuple(outputs[name] for name in self.features)
+            # Keras would take a tuple on its own for (features, label).
+            parts[0] = tensors[0] if len(tensors) == 1 else tensors
+            return parts[0] if len(parts) == len(tensors) == 1 else tuple(parts)
         return parts[0] if len(parts) == 1 else tuple(parts)
 
 
@@ -85,8 +100,19 @@ class Delivery:
         """`rows` is the batch size, if it is known to hold."""
         return _with_rows(self.roles.arrange(self.program.finish(sealed, seeds)), rows)
 
-    def compact(self, sealed: Batch, seeds: Seeds | None) -> dict[str, Compact]:
-        return {self.name: compact(self.program.device, sealed, seeds)}
+    def compact(self, sealed: Batch, seeds: Seeds | None, slack: bool = False) -> dict[str, Compact]:
+        return {self.name: compact(self.program.device, sealed, seeds, slack)}
+
+    def compact_spec(self) -> Nest:
+        def host_half(batch: Batch) -> dict[str, Compact]:
+            program, seeds = self.program, fixed()
+            batch = program.packed(program.records(batch, seeds).batch, apart=True)
+            batch = program.with_empty_rows(batch, tf.zeros([], tf.int64))
+            return self.compact(program.seal(batch, seeds).batch, seeds)
+
+        return tf.nest.map_structure(
+            lambda each: tf.TensorSpec(each.shape, each.dtype), self.program.trace(host_half)[1]
+        )
 
     def on_device(self, sent: Mapping[str, Compact], rows: int | None = None) -> Nest:
         outputs = self.program.finish(*expand(self.program.device, sent[self.name]), for_gpu=True)

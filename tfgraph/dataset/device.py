@@ -2,49 +2,77 @@
 
 import warnings
 from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from tfgraph import private_tf
 from tfgraph.dataset.delivery import Delivery
 from tfgraph.errors import SchemaError, quote, quote_all
-from tfgraph.graph.kernels import ops_without_gpu_kernel
+from tfgraph.graph.kernels import ops_without_gpu_kernel, transfers
 from tfgraph.graph.traced import plain
-from tfgraph.tensors import Nest
+from tfgraph.tensors import ConcreteFunction, Nest
 
 PREFETCH = 4
 
 
-def gpu_obstacle(delivery: Delivery, compact_spec: Nest) -> str | None:
-    """Why the device half cannot run on a GPU, if it cannot."""
-    outputs = delivery.program.outputs
-    if ragged := [name for name, port in outputs.items() if port.is_ragged]:
-        return f"{quote_all(ragged)} stays ragged. Pad it, or leave it out"
-    half = tf.function(lambda sent: delivery.on_device(sent), autograph=False).get_concrete_function(
-        compact_spec
-    )
+class Placement(NamedTuple):
+    gpu: str | None  # None is the CPU.
+    remark: str = ""  # Why not on a GPU, or what is slow there.
+
+    @property
+    def warning(self) -> str:
+        return f"On {self.gpu}, {self.remark}." if self.gpu else f"Padding on the CPU, because {self.remark}."
+
+
+def device_half(delivery: Delivery) -> ConcreteFunction:
+    """As it would run on a GPU."""
+    return private_tf.trace_for_gpu(plain(delivery.on_device), delivery.compact_spec())[0]
+
+
+def on_a_gpu(delivery: Delivery, gpu: str) -> Placement:
+    """By the kernel registry, which answers without a GPU too."""
+    if ragged := [name for name, port in delivery.program.outputs.items() if port.is_ragged]:
+        return Placement(None, f"{quote_all(ragged)} stays ragged. Pad it, or leave it out")
+    half = device_half(delivery)
     if missing := ops_without_gpu_kernel(half):
-        return f"{', '.join(missing)} has no GPU kernel. Put that step before the first Pad or Pack"
-    return None
+        return Placement(
+            None, f"{', '.join(missing)} has no GPU kernel. Put that step before the first Pad or Pack"
+        )
+    large = [each for each in transfers(half.graph) if each.to_host and each.grows_with_the_batch]
+    if slow := sorted({f"{each.op}({each.tensor.dtype.name})" for each in large}):
+        return Placement(
+            gpu,
+            f"{', '.join(slow)} works in host memory, so each batch is copied back for it. Compute in int64 or "
+            "a float type, and cast last",
+        )
+    return Placement(gpu)
 
 
-def choose_gpu(device: object, delivery: Delivery, compact_spec: Callable[[], Nest]) -> str | None:
-    """The GPU that `device` names, or None for the CPU."""
+def place(device: object, delivery: Delivery) -> Placement:
+    """Where the device half runs for this `device=`."""
     if device is None:
-        return None
+        return Placement(None)
     if device == "auto" and not tf.config.list_logical_devices("GPU"):
-        return None
+        return Placement(None)
     kind, index = ("GPU", 0) if device == "auto" else find(device)
     if kind == "CPU":
-        return None
-    obstacle = gpu_obstacle(delivery, compact_spec())
-    if obstacle and device != "auto":
+        return Placement(None)
+    found = on_a_gpu(delivery, f"{kind}:{index}")
+    if found.gpu is None and device != "auto":
         raise SchemaError(
-            f'This pipeline cannot finish on {quote(device)}: {obstacle}, or use device="auto".'
+            f'This pipeline cannot finish on {quote(device)}: {found.remark}, or use device="auto".'
         )
-    if obstacle:
-        warnings.warn(f"Padding on the CPU, because {obstacle}.", stacklevel=4)
-    return None if obstacle else f"/device:{kind}:{index}"
+    return found
+
+
+def choose_gpu(device: object, delivery: Delivery) -> str | None:
+    """Like `place`, and warns of what a user would not expect."""
+    found = place(device, delivery)
+    if found.remark:
+        warnings.warn(found.warning, stacklevel=6)
+    return found.gpu
 
 
 def find(name: object) -> tuple[str, int]:
@@ -59,12 +87,44 @@ def find(name: object) -> tuple[str, int]:
     return kind, int(index)
 
 
-def finish_on_gpu(
-    compact: tf.data.Dataset, delivery: Delivery, gpu: str, rows: int | None = None
-) -> tf.data.Dataset:
-    copied = compact.prefetch(PREFETCH).apply(tf.data.experimental.copy_to_device(gpu))
-    with tf.device(gpu):
-        # The first prefetch lets the next copy overlap the padding.
-        return private_tf.map_on_gpu(
-            copied.prefetch(2), plain(lambda sent: delivery.on_device(sent, rows))
-        ).prefetch(2)
+class GpuDataset(private_tf.SameDataset):
+    """Gives batches on `gpu` when Python iterates over it, and is the dataset `on_host` for every other use.
+
+    No CPU op can follow the one that pads on a GPU, and TensorFlow adds such ops to distribute a dataset, to
+    loop over it in a graph and to map it. This way a script that runs without a GPU runs with one.
+    """
+
+    def __init__(
+        self, on_host: tf.data.Dataset, compact: tf.data.Dataset, gpu: str, finish: Callable[[Nest], Nest]
+    ) -> None:
+        super().__init__(on_host, tf.data.experimental.to_variant(on_host))
+        self._on_host, self._compact, self._gpu, self._finish = on_host, compact, gpu, finish
+
+    @cached_property
+    def _on_gpu(self) -> tf.data.Dataset:
+        name = f"/device:{self._gpu}"
+        copied = self._compact.prefetch(PREFETCH).apply(tf.data.experimental.copy_to_device(name))
+        with tf.device(name):
+            # The first prefetch lets the next copy overlap the padding.
+            return private_tf.map_on_gpu(copied.prefetch(2), plain(self._finish)).prefetch(2)
+
+    def __iter__(self) -> tf.data.Iterator:
+        return iter(self._on_gpu if tf.executing_eagerly() else self._on_host)
+
+    def as_numpy_iterator(self) -> tf.data.NumpyIterator:
+        return self._on_host.as_numpy_iterator()
+
+    def _before_the_copy(self, change: Callable[[tf.data.Dataset], tf.data.Dataset]) -> "GpuDataset":
+        return GpuDataset(change(self._on_host), change(self._compact), self._gpu, self._finish)
+
+    def take(self, count: int, name: str | None = None) -> "GpuDataset":
+        return self._before_the_copy(lambda each: each.take(count, name))
+
+    def skip(self, count: int, name: str | None = None) -> "GpuDataset":
+        return self._before_the_copy(lambda each: each.skip(count, name))
+
+    def repeat(self, count: int | None = None, name: str | None = None) -> "GpuDataset":
+        return self._before_the_copy(lambda each: each.repeat(count, name))
+
+    def prefetch(self, buffer_size: int, name: str | None = None) -> "GpuDataset":
+        return self._before_the_copy(lambda each: each.prefetch(buffer_size, name))

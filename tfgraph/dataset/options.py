@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tfgraph import storage
-from tfgraph.errors import SchemaError, whole_number
+from tfgraph.errors import SchemaError, one_of, whole_number
 from tfgraph.monitor.monitor import Monitor
 
 
@@ -16,6 +16,8 @@ class Options:
     epochs: int | None = 1
     repeatable: bool = False
     drop_remainder: bool = False
+    remainder: str | None = None
+    rows_multiple_of: int = 1
     device: object = None
     monitor: Monitor | None = None
     cache: storage.PathLike | None = None
@@ -34,10 +36,21 @@ class Options:
         object.__setattr__(self, "shuffle", self.shuffle or 0)
         least = {"batch_size": 1, "tokens_per_batch": 1, "seed": None, "epochs": 0}
         for name, bound in (
-            least | {"shuffle": 0, "start_batch": 0, "num_shards": 1, "shard_index": 0}
+            least | {"rows_multiple_of": 1, "shuffle": 0, "start_batch": 0, "num_shards": 1, "shard_index": 0}
         ).items():
             if name not in least or getattr(self, name) is not None:
                 object.__setattr__(self, name, whole_number(name, getattr(self, name), bound))
+        if self.remainder is not None:
+            one_of("remainder", self.remainder, ("carry", "pad"))
+            if self.drop_remainder:
+                raise SchemaError(
+                    f"remainder={self.remainder!r} keeps what drop_remainder drops. Give only one."
+                )
+        if self.batch_size is not None and self.batch_size % self.rows_multiple_of:
+            raise SchemaError(
+                f"batch_size is {self.batch_size}, which is no multiple of rows_multiple_of, "
+                f"{self.rows_multiple_of}. That rounds only what tokens_per_batch gives, so correct batch_size."
+            )
         if self.shard_index >= self.num_shards:
             raise SchemaError(
                 f"shard_index is {self.shard_index}, but must be below num_shards, {self.num_shards}."

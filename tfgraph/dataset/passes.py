@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tfgraph.columns.batch import Batch
 from tfgraph.columns.checks import checked
 from tfgraph.columns.column import size_of
 from tfgraph.dataset.batching import Chunk
 from tfgraph.dataset.options import Options
+from tfgraph.dataset.remainder import Remainder
 from tfgraph.graph.traced import plain
 from tfgraph.stream import Stream, call_if
 
@@ -17,11 +19,14 @@ _ENDLESS = 2**40
 
 
 class _Progress(NamedTuple):
-    """Counts batches, from the start of the iteration."""
+    """Counts from the start of the iteration."""
 
     to_skip: tf.Tensor  # -1 until the first chunk shows which pass this is.
-    seen: tf.Tensor
-    before_epoch: tf.Tensor
+    batches: tf.Tensor
+    epochs: tf.Tensor
+    # When the last epoch ended: the batches, and the records that were carried over.
+    earlier_batches: tf.Tensor
+    carried: tf.Tensor
     ended: tf.Tensor
 
 
@@ -65,48 +70,61 @@ class Passes:
 
         return tf.data.Dataset.range(1).map(plain(lambda _: self._begin())).flat_map(plain(numbers))
 
-    def resume(self, chunks: Stream) -> Stream:
+    def resume(self, chunks: Stream, remainder: Remainder) -> Stream:
         """Numbers the batches of each epoch, and passes over the first `start_batch` before they are padded."""
 
-        def step(before: _Progress, chunk: Chunk) -> tuple[_Progress, tuple[tf.Tensor, Chunk]]:
-            block, seen = chunk.block, before.seen
-            is_first = tf.cast(tf.equal(block.epoch.number, 0), tf.int64)
-            to_skip = tf.where(before.to_skip < 0, is_first * self._start_batch, before.to_skip)
-            after = seen + size_of(chunk.bounds) - 1
-            if self._endless:
-                after = checked(
-                    after,
-                    ~block.last | (after > before.before_epoch),
-                    "An epoch gave no batch, so epochs=None would never end. Check the files, the filters, "
-                    "drop_remainder and the shard.",
-                )
-            first = tf.clip_by_value(to_skip, seen, after)
+        def step(before: _Progress, chunk: Chunk) -> tuple[_Progress, Chunk | tuple[tf.Tensor, Chunk]]:
+            now, seen = self._advance(before, chunk, remainder), before.batches
+            first = tf.clip_by_value(now.to_skip, seen, now.batches)
             # Tallies of records that a resumed run has already seen must not count again.
-            block = block.tallied_if((after > to_skip) | (seen >= to_skip))
-            now = _Progress(to_skip, after, tf.where(block.last, after, before.before_epoch), before.ended)
-            if self._may_overrun:
-                now = self._end_with_pass(now, chunk)
-            return now, (
-                ~before.ended,
-                Chunk(block, chunk.bounds[first - seen :], first - before.before_epoch),
-            )
+            block = chunk.block.tallied_if((now.batches > now.to_skip) | (seen >= now.to_skip))
+            kept = Chunk(block, chunk.bounds[first - seen :], first - before.earlier_batches)
+            return now, (before.ended, kept) if self._may_overrun else kept
 
         zero = tf.zeros([], tf.int64)
-        numbered = chunks.scan(_Progress(zero - 1, zero, zero, tf.constant(False)), step)
+        numbered = chunks.scan(_Progress(zero - 1, zero, zero, zero, zero, tf.constant(False)), step)
         if self._may_overrun:
-            numbered = numbered.take_while(lambda each: each[0])
-        return numbered.map(lambda each: each[1])
+            return numbered.take_while(lambda each: ~each[0]).map(lambda each: each[1])
+        return numbered
 
-    def _end_with_pass(self, now: _Progress, chunk: Chunk) -> _Progress:
-        """The iteration ends with the pass in which the skip is spent, as a restored iterator would."""
-        number = chunk.block.epoch.number
-        in_use = self._begin(tf.where(now.ended, tf.zeros_like(number), number // self._length))
-        at_end = chunk.block.last & tf.equal(number + 1, (in_use + 1) * self._length) & ~now.ended
-        ends = at_end & ((now.seen >= now.to_skip) | tf.equal(now.seen, 0))
-        message = (
-            f"start_batch={self._start_batch} is the end of a pass, so this iteration is empty and the next "
-            "one starts the next pass. To resume a run of several epochs, give epochs= and repeatable=True."
+    def _advance(self, before: _Progress, chunk: Chunk, remainder: Remainder) -> _Progress:
+        last, number = chunk.block.last, chunk.block.epoch.number
+        to_skip = tf.where(
+            before.to_skip < 0, tf.cast(tf.equal(number, 0), tf.int64) * self._start_batch, before.to_skip
         )
-        is_empty = ends & tf.equal(now.seen, now.to_skip) & (now.seen > 0)
-        with tf.control_dependencies([call_if(is_empty, lambda: warnings.warn(message, stacklevel=1))]):
-            return now._replace(ended=now.ended | ends)
+        batches, epochs = before.batches + size_of(chunk.bounds) - 1, before.epochs + tf.cast(last, tf.int64)
+        carried = chunk.left.rows if isinstance(chunk.left, Batch) else before.carried
+        was_empty = last & tf.equal(batches, before.earlier_batches) & tf.equal(carried, before.carried)
+        ends, effects = before.ended, []
+        if self._endless:
+            message = (
+                "An epoch gave no batch, so epochs=None would never end. Check the files, the filters, "
+                "drop_remainder and the shard."
+            )
+            batches = checked(batches, ~was_empty, message)
+        else:
+            ends = last & tf.equal(epochs % max(self._length, 1), 0) & ~before.ended
+        if self._may_overrun:
+            # The iteration ends with the pass in which the skip is spent, as a restored iterator would.
+            ends &= (batches >= to_skip) | was_empty
+            effects.append(self._begin(number // self._length * tf.cast(~before.ended, tf.int64)))
+            effects.append(
+                call_if(ends & tf.equal(batches, to_skip) & (to_skip > 0), self._warn_of_empty_pass)
+            )
+        if isinstance(chunk.left, Batch) and not self._endless:
+            effects.append(remainder.leave(chunk.left, ends))
+        earlier = (
+            tf.where(last, new, old)
+            for new, old in ((batches, before.earlier_batches), (carried, before.carried))
+        )
+        with tf.control_dependencies(effects):
+            return _Progress(
+                to_skip, tf.identity(batches), epochs, next(earlier), next(earlier), before.ended | ends
+            )
+
+    def _warn_of_empty_pass(self) -> None:
+        warnings.warn(
+            f"start_batch={self._start_batch} is the end of a pass, so this iteration is empty and the next "
+            "one starts the next pass. To resume a run of several epochs, give epochs= and repeatable=True.",
+            stacklevel=1,
+        )

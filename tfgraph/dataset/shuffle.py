@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from tfgraph import seeds
-from tfgraph.columns.column import positions_of, size_of
+from tfgraph.columns.column import positions_of, size_of, with_zeros
 from tfgraph.graph.traced import plain
 from tfgraph.seeds import Use
-from tfgraph.sources.blocks import BlockSize, cuts, join_reads, record_sizes, with_holes
+from tfgraph.sources.blocks import BlockSize, cuts, join_reads, record_sizes
 from tfgraph.stream import Stream
 from tfgraph.tensors import Seed
 
@@ -49,7 +49,7 @@ class Shuffle:
         def grouped(records: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor, ...]:
             holes = -size_of(ids) % group
             return tuple(
-                tf.reshape(with_holes(each, holes, _HOLE), [-1, group, *each.shape[1:]])
+                tf.reshape(with_zeros(each, holes, _HOLE), [-1, group, *each.shape[1:]])
                 for each in (records, ids)
             )
 

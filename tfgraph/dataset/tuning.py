@@ -31,17 +31,20 @@ def batch_rows(program: Program, options: Options) -> list[int]:
                 "tokens_per_batch needs known widths: Buckets, Pack or FixedLength. Or give batch_size."
             )
         widths = [max(width or 1 for width in found)]
-    if options.tokens_per_batch < widths[-1]:
+    multiple = options.rows_multiple_of
+    if options.tokens_per_batch < widths[-1] * multiple:
+        rows = "one row" if multiple == 1 else f"rows_multiple_of={multiple} rows"
         raise SchemaError(
-            f"tokens_per_batch is {options.tokens_per_batch}, less than one row of {widths[-1]}. Raise it."
+            f"tokens_per_batch is {options.tokens_per_batch}, less than {rows} of {widths[-1]}. Raise it."
         )
-    return [options.tokens_per_batch // width for width in widths]
+    return [options.tokens_per_batch // width // multiple * multiple for width in widths]
 
 
 class Tuning:
     def __init__(self, program: Program, source: Source, options: Options) -> None:
         self._program, self.sizes = program, batch_rows(program, options)
-        self.known_rows = self.sizes[0] if options.drop_remainder and len(set(self.sizes)) == 1 else None
+        all_full = options.drop_remainder or options.remainder is not None
+        self.known_rows = self.sizes[0] if all_full and len(set(self.sizes)) == 1 else None
         regroups = bool(program.bucketing or program.packing)
         # The rows that a seeded Map sees at once, where it cannot see the final batches.
         self.group_rows = _GROUP_ROWS if regroups else self.sizes[0]

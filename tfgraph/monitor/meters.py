@@ -69,7 +69,7 @@ class PaddingMeter(FlagMeter):
         widths: Sequence[Size] = (
             columns[1].solid().widths(self.widths) if None in self.widths else self.widths
         )
-        cells = lengths_of(bounds) * math.prod(widths)
+        cells = lengths_of(bounds) * math.prod(tf.cast(width, tf.int64) for width in widths)
         return _fraction(cells - _sums(lists.item_counts(), bounds), cells)
 
 

@@ -81,4 +81,8 @@ def run(
     outputs = program.finish(batch, drawn)
     if single:
         outputs = {name: tensor[0] for name, tensor in outputs.items()}
-    return counter.count(outputs, tallies, program.tally_sealed(batch, drawn), 1) if counter else outputs
+    return (
+        counter.count(outputs, tallies, program.tally_sealed(batch, drawn, batch.rows), 1)
+        if counter
+        else outputs
+    )

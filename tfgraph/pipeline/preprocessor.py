@@ -39,19 +39,22 @@ class Preprocessor:
         steps: The pipeline's.
         schema: What each record holds.
         limits: Bounds on the sizes of images and padded batches.
+        training: `False` leaves out what only training needs.
     """
 
-    def __init__(self, steps: tuple[Step, ...], schema: Schema, limits: Limits) -> None:
-        self._steps, self._schema, self._limits = steps, schema, limits
+    def __init__(
+        self, steps: tuple[Step, ...], schema: Schema, limits: Limits, training: bool = True
+    ) -> None:
+        self._steps, self._schema, self._limits, self._training = steps, schema, limits, training
         self._plans: dict[bool, Plan] = {}
         # By the name of their compact batches.
         self._deliveries: dict[str, Delivery] = {}
-        self._whole = self._delivery(Roles.of(self._plan(training=True)), training=True)
+        self._whole = self._delivery(Roles.of(self._plan(training)), training)
 
     def __reduce__(self) -> tuple[object, ...]:
         """Traced functions cannot be copied, so a copy compiles the steps again."""
         uses = [(each.roles, each.training) for each in self._deliveries.values()]
-        return type(self), (self._steps, self._schema, self._limits), uses
+        return type(self), (self._steps, self._schema, self._limits, self._training), uses
 
     def __setstate__(self, uses: list[tuple[Roles, bool]]) -> None:
         for roles, training in uses:
@@ -62,13 +65,17 @@ class Preprocessor:
         return copy.copy(self)
 
     def _plan(self, training: bool) -> Plan:
-        training = training or all(step.for_evaluation() is step for step in self._steps)
+        training = (training and self._training) or all(step.for_evaluation() is step for step in self._steps)
         if training not in self._plans:
             self._plans[training] = make_plan(self._steps, self._schema, self._limits, training)
         return self._plans[training]
 
     def _delivery(self, roles: Roles, training: bool, monitored: bool = False) -> Delivery:
-        delivery = Delivery(Program(self._plan(training), roles.names, monitored=monitored), roles, training)
+        plan = self._plan(training)
+        plan = plan if roles.names <= plan.outputs.keys() else plan.with_row_mask()
+        delivery = Delivery(
+            Program(plan, roles.names, monitored=monitored), roles, training and self._training
+        )
         self._deliveries.setdefault(delivery.name, delivery)
         return delivery
 
@@ -89,7 +96,7 @@ class Preprocessor:
             x: A vector of serialized records, or a batch dict.
         """
         sealed = call.host_half(self._whole.program, x)
-        return self._whole.compact(sealed.batch, sealed.seeds)
+        return self._whole.compact(sealed.batch, sealed.seeds, slack=True)
 
     @plain
     def device(self, compact: Mapping[str, Compact]) -> Nest:
@@ -112,13 +119,23 @@ class Preprocessor:
             device: `"auto"`, or a name such as `"GPU:0"`.
         """
 
+        def exact(x: object) -> dict[str, Compact]:
+            return self._whole.compact(*call.host_half(self._whole.program, x)[:2])
+
         def transform(batches: tf.data.Dataset) -> tf.data.Dataset:
-            compact = batches.map(self.host, num_parallel_calls=tf.data.AUTOTUNE)
-            if gpu := devices.choose_gpu(device, self._whole, lambda: compact.element_spec):
-                return devices.finish_on_gpu(compact, self._whole, gpu)
-            return batches.map(self, num_parallel_calls=tf.data.AUTOTUNE).prefetch(devices.PREFETCH)
+            on_host = batches.map(self, num_parallel_calls=tf.data.AUTOTUNE).prefetch(devices.PREFETCH)
+            if gpu := devices.choose_gpu(device, self._whole):
+                compact = batches.map(plain(exact), num_parallel_calls=tf.data.AUTOTUNE)
+                return devices.GpuDataset(on_host, compact, gpu, self._whole.on_device)
+            return on_host
 
         return transform
+
+    def for_evaluation(self) -> "Preprocessor":
+        """The steps as `dataset(training=False)` and exports run them: without `training_only` maps."""
+        if self._plan(training=False) is self._plan(training=True):
+            return self
+        return type(self)(self._steps, self._schema, self._limits, training=False)
 
     def monitored(self, monitor: Monitor) -> Callable[[object], dict[str, AnyTensor]]:
         """A function like the preprocessor itself, which also counts.
@@ -141,8 +158,11 @@ class Preprocessor:
         epochs: int | None = 1,
         repeatable: bool = False,
         drop_remainder: bool = False,
+        remainder: str | None = None,
+        rows_multiple_of: int = 1,
         training: bool = True,
         features: Names = None,
+        inputs: Names = None,
         label: Names = None,
         weight: Names = None,
         device: str | None = None,
@@ -164,8 +184,12 @@ class Preprocessor:
             epochs: How many one iteration gives; `None` for ever.
             repeatable: Every iteration gives the same stream, instead of the next epochs.
             drop_remainder: Leaves out batches that are not full, and makes the batch size static.
+            remainder: Other ways to a static batch size. `"carry"` moves what fills no batch into the next
+                epoch. `"pad"` fills the batch with empty rows, and adds the bool output `row_mask`.
+            rows_multiple_of: Rounds down the rows that `tokens_per_batch` gives.
             training: `False` leaves out `training_only` maps.
             features: The outputs to keep, as a dict. By default, all but the label and the weight.
+            inputs: Instead: one output as a bare tensor, as a `Sequential` takes it, or a list as a tuple.
             label: Gives `(features, label)`. A name gives a tensor, and a list of names a dict.
             weight: Gives `(features, label, weight)`, likewise.
             device: Where to pad: `"auto"`, a name such as `"GPU:0"`, or `"defer"` to leave it to `device`.
@@ -184,6 +208,8 @@ class Preprocessor:
             epochs=epochs,
             repeatable=repeatable,
             drop_remainder=drop_remainder,
+            remainder=remainder,
+            rows_multiple_of=rows_multiple_of,
             device=device,
             monitor=monitor,
             cache=cache,
@@ -192,16 +218,15 @@ class Preprocessor:
             shard_index=shard_index,
             service=service,
         )
-        roles = Roles.of(self._plan(bool(training)), features, label, weight)
-        return self._dataset(source, options, roles, bool(training))
+        return self._dataset(source, options, bool(training), (features, label, weight, inputs))
 
     @plain
     def _dataset(
         self,
         source: Source | tf.data.Dataset,
         options: Options,
-        roles: Roles | None = None,
         training: bool = True,
+        names: tuple[Names, ...] = (),
         progress: Callable[[int], None] | None = None,
     ) -> tf.data.Dataset:
         if isinstance(source, tf.data.Dataset):
@@ -213,7 +238,9 @@ class Preprocessor:
         # A record whose histogram cannot be made is skipped. That must not depend on whether anyone looks.
         has_histograms = any(each.subject is None for each in self._plan(training).observations)
         monitored = options.monitor is not None or (source.faults.skipping and has_histograms)
-        delivery = self._delivery(roles or self._whole.roles, training, monitored)
+        plan = self._plan(training)
+        roles = Roles.of(plan.with_row_mask() if options.remainder == "pad" else plan, *names)
+        delivery = self._delivery(roles, training, monitored)
         return Assembly(delivery, source, options).build(progress)
 
     @property
@@ -221,9 +248,17 @@ class Preprocessor:
         """The type of each output, by name."""
         return {name: port.spec for name, port in self._whole.program.outputs.items()}
 
-    def explain(self) -> str:
-        """What is parsed and skipped, and each step with its place and shapes."""
-        return explain(self._whole.program)
+    def explain(self, *, device: str | None = None) -> str:
+        """What is parsed and skipped, and each step with its shapes and the place where it runs.
+
+        Args:
+            device: As for `dataset`. It decides where the device half runs on this machine.
+        """
+        if device == "defer":
+            return explain(self._whole.program, "the caller of prep.device")
+        placement = devices.place(device, self._whole)
+        text = explain(self._whole.program, placement.gpu or "the CPU")
+        return f"{text}\n{placement.warning}" if placement.remark else text
 
     @cached_property
     def graph_function(self) -> GraphFunction:

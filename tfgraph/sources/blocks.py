@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfgraph import private_tf
 from tfgraph.columns.batch import Batch
-from tfgraph.columns.column import positions_of, size_of, splits_of
+from tfgraph.columns.column import positions_of, size_of, splits_of, with_zeros
 from tfgraph.columns.deferred import byte_lengths
 from tfgraph.graph.traced import plain
 from tfgraph.monitor.meters import Tallies
@@ -88,7 +88,7 @@ def join_reads(reads: tf.data.Dataset, size: BlockSize) -> tf.data.Dataset:
         count = size_of(parts[0])
         taken = tf.minimum(tf.reduce_sum(byte_lengths(parts[0])) // slot_bytes + 1, slots)
         holes = taken * rows - count
-        shaped = [tf.reshape(with_holes(each, holes), [-1, rows, *each.shape[1:]]) for each in parts]
+        shaped = [tf.reshape(with_zeros(each, holes), [-1, rows, *each.shape[1:]]) for each in parts]
         return tf.pad(count[None], [[0, taken - 1]]), *shaped
 
     def joined(counts: tf.Tensor, *parts: tf.Tensor) -> Nest:
@@ -102,12 +102,6 @@ def join_reads(reads: tf.data.Dataset, size: BlockSize) -> tf.data.Dataset:
         return tf.nest.pack_sequence_as(reads.element_spec, whole)
 
     return private_tf.map_inline(reads, plain(spread)).unbatch().batch(slots).map(plain(joined))
-
-
-def with_holes(tensor: tf.Tensor, holes: tf.Tensor, value: int = 0) -> tf.Tensor:
-    """With `holes` more rows, of empty strings or of `value`. No holes cost no copy."""
-    margins = tf.convert_to_tensor([[0, holes], *[[0, 0]] * (tensor.shape.rank - 1)], tf.int64)
-    return tf.pad(tensor, margins, constant_values="" if tensor.dtype == tf.string else value)
 
 
 def record_sizes(records: tf.Tensor) -> tf.Tensor:

@@ -146,6 +146,8 @@ class PackOp(Op):
     dtype: tf.DType
     fill: np.ndarray
 
+    takes_slack = True
+
     @property
     def traits(self) -> Traits:
         return padding.layout_traits(self.dtype)

@@ -117,6 +117,8 @@ class PadOp(Op):
     left: bool
     snug: bool  # The first width is no more than the longest list.
 
+    takes_slack = True
+
     @property
     def traits(self) -> Traits:
         return padding.layout_traits(self.dtype)

@@ -9,7 +9,7 @@ from tfgraph.cli.commands.inspect import describe
 from tfgraph.cli.commands.run import drain
 from tfgraph.cli.docstrings import write_docstrings
 from tfgraph.dataset.options import Options
-from tfgraph.errors import DataError, quote
+from tfgraph.errors import DataError, printable, quote
 from tfgraph.monitor.monitor import Monitor
 from tfgraph.pipeline.pipeline import Pipeline
 from tfgraph.sources.opening import read
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
 
         display.heading("2. The pipeline, and what it compiles to")
         prep = loading.run_file(pipeline)["pipeline"].compile(source.schema)
-        display.say(f"{_PIPELINE}\n{prep.explain()}")
+        display.say(f"{_PIPELINE}\n{prep.explain(device='auto')}")
 
         display.heading("3. Ten shuffled epochs")
         drain(
@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> None:
         display.heading("5. The pipeline as a SavedModel")
         prep.export(export)
         display.say(
-            f"Wrote {export}"
+            f"Wrote {printable(export)}"
             if args.out
             else "Exported it to a temporary folder. To keep the files, pass --out DIR."
         )

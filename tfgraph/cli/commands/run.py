@@ -9,8 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph.cli import display, loading
-from tfgraph.compiler.values import MASK, SEGMENT_IDS
+from tfgraph.compiler.values import MASK, ROW_MASK, SEGMENT_IDS
 from tfgraph.dataset.options import Options
+from tfgraph.errors import printable
 from tfgraph.graph_errors import python_errors
 from tfgraph.monitor.monitor import Monitor
 from tfgraph.pipeline.preprocessor import Preprocessor
@@ -24,7 +25,7 @@ _SHOWN_VALUES = 8
 
 def run(args: argparse.Namespace) -> None:
     prep, source, _ = loading.compile_file(args)
-    display.say(prep.explain())
+    display.say(prep.explain(device=args.device))
     given = {field.name: getattr(args, field.name) for field in fields(Options) if hasattr(args, field.name)}
     given["batch_size"] = None if args.tokens_per_batch else args.batch_size or _BATCH_SIZE
     with Monitor(args.logdir, every=_LOG_EVERY) if args.logdir else nullcontext() as monitor:
@@ -51,7 +52,9 @@ def _first_row(tensor: AnyTensor) -> str:
     return " ".join(words) + (" ..." if values.size > _SHOWN_VALUES else "")
 
 
-def _rows(batch: dict[str, AnyTensor]) -> int:
+def _rows(batch: dict[str, AnyTensor], options: Options) -> int:
+    if options.remainder == "pad":
+        return int(np.count_nonzero(batch[ROW_MASK]))
     tensor = next(iter(batch.values()))
     return int(tensor.nrows() if isinstance(tensor, tf.RaggedTensor) else tensor.shape[0])
 
@@ -71,8 +74,8 @@ def drain(
     unit = "packed row" if packed else "record"
     with python_errors(), display.progress("Running", f"{unit}s") as advance:
         for batch in islice(dataset, most):
-            batches, rows = batches + 1, rows + _rows(batch)
-            advance(_rows(batch))
+            batches, rows = batches + 1, rows + (count := _rows(batch, options))
+            advance(count)
             for name in masks:
                 mask = np.asarray(batch[name])
                 real[name] += int(np.count_nonzero(mask))
@@ -89,7 +92,7 @@ def drain(
             ["Output", "Type", "Shape", "First row"],
             [(name, each.dtype.name, each.shape, _first_row(each)) for name, each in first.items()],
         )
-    where = "GPU" if any("GPU" in getattr(each, "device", "") for each in first.values()) else "CPU"
+    where = "GPU" if any("GPU" in getattr(each, "backing_device", "") for each in first.values()) else "CPU"
     rate = (
         f", {(rows - first_rows) / seconds:,.0f} {unit}s a second after the first batch"
         if batches > 1
@@ -100,4 +103,6 @@ def drain(
         "bold",
     )
     for name in masks:
-        display.say(f"{name.removesuffix(MASK)}: {real[name] / max(cells[name], 1):.1%} real tokens")
+        display.say(
+            f"{printable(name.removesuffix(MASK))}: {real[name] / max(cells[name], 1):.1%} real tokens"
+        )

@@ -1,0 +1,95 @@
+"""A script with device="auto" that works without a GPU works with one.
+
+Each use runs on a GPU where there is one. Elsewhere it runs down the GPU's path with the CPU in its place.
+"""
+
+import keras
+import pytest
+import tensorflow as tf
+
+import tfgraph as tg
+from tests.support import INT, INTS, compiled, example, plain, pretend_gpu, write
+
+RECORDS = [example(x=[n + 1] * (1 + n % 3), y=n % 2) for n in range(8)]
+PREP = compiled(tg.Pad("x", tg.FixedLength(3)), x=INTS, y=INT)
+TOTAL = sum((n + 1) * (1 + n % 3) for n in range(8))
+
+
+@pytest.fixture(params=["pretended", pytest.param("real", marks=pytest.mark.gpu)])
+def batches(request, tmp_path, monkeypatch):
+    """`on_gpu` says whether the use must reach the GPU. If not, a pretended one fails when it is reached."""
+
+    def make(on_gpu, **options):
+        make.maps = pretend_gpu(monkeypatch, runs=on_gpu) if request.param == "pretended" else None
+        source = tg.read(write(tmp_path / "a", RECORDS))
+        return PREP.dataset(source, batch_size=2, inputs="x", label="y", device="auto", **options)
+
+    return make
+
+
+def model():
+    made = keras.Sequential(
+        [keras.layers.Embedding(9, 2), keras.layers.Flatten(), keras.layers.Dense(1, "sigmoid")]
+    )
+    made.compile("sgd", "binary_crossentropy")
+    return made
+
+
+def test_iterating_from_python_reaches_the_gpu(batches):
+    dataset = batches(on_gpu=True)
+    found = [x for x, _ in dataset.repeat(2).skip(3).take(2).prefetch(1)]
+    assert list(map(plain, found)) == [[[7, 0, 0], [8, 8, 0]], [[1, 0, 0], [2, 2, 0]]]
+    assert (
+        len(batches.maps) == 1 if batches.maps is not None else all("GPU" in x.backing_device for x in found)
+    )
+
+
+def test_fit_reaches_the_gpu(batches):
+    trained = model()
+    trained.fit(batches(on_gpu=True), epochs=2, shuffle=False, verbose=0)
+    assert trained.optimizer.iterations == 8 and batches.maps != []
+
+
+def test_a_loop_inside_a_function(batches):
+    @tf.function
+    def total(dataset):
+        found = tf.zeros([], tf.int64)
+        for x, _ in dataset:
+            found += tf.reduce_sum(x)
+        return found + tf.reduce_sum(next(iter(dataset))[0])
+
+    dataset = batches(on_gpu=False)
+    assert total(dataset) == tf.function(lambda: total.python_function(dataset))() == TOTAL + 5
+
+
+def test_further_transformations_and_numpy(batches):
+    dataset = batches(on_gpu=False)
+    assert sum(map(int, dataset.take(4).map(lambda x, _: tf.reduce_sum(x)))) == TOTAL
+    assert sum(x.sum() for x, _ in dataset.as_numpy_iterator()) == TOTAL
+
+
+def test_fit_with_class_weights(batches):
+    trained = model()
+    trained.fit(batches(on_gpu=False), class_weight={0: 1.0, 1: 2.0}, shuffle=False, verbose=0)
+    assert trained.optimizer.iterations == 4
+
+
+def test_fit_under_a_mirrored_strategy(batches):
+    with tf.distribute.MirroredStrategy().scope():
+        trained = model()
+    trained.fit(batches(on_gpu=False, shuffle=8, seed=1), epochs=2, shuffle=False, verbose=0)
+    assert trained.optimizer.iterations.numpy() == 8
+
+
+def test_a_distributed_dataset_goes_on_with_the_next_epochs(batches):
+    dataset = tf.distribute.MirroredStrategy().experimental_distribute_dataset(
+        batches(on_gpu=False, shuffle=8, seed=1)
+    )
+    first, second = (str(list(dataset)) for _ in range(2))
+    assert first != second
+
+
+def test_prep_on_a_device(batches):
+    batches(on_gpu=False)
+    dataset = tf.data.Dataset.from_tensors(RECORDS).apply(PREP.on("auto"))
+    assert [int(each) for each in dataset.map(lambda batch: tf.reduce_sum(batch["x"]))] == [TOTAL]
