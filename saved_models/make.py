@@ -87,7 +87,34 @@ def classifier(path):
     }
 
 
-EXPORTS = tokens, frames, classifier
+def nested(path):
+    features = {
+        "words": tg.Feature("int64", (None, None)),
+        "age": tg.Feature("int64", optional=True),
+        "size": tg.Feature("int64", (2,), optional=True),
+    }
+    tg.Pipeline(tg.Pad("words", lengths=True)).compile(tg.Schema(features, ["words"])).export(path)
+    values = {"words": [[[1, 2], [3, 9]], [[4, 9], [9, 9]]], "age": [30, 9], "size": [[9, 9], [5, 6]]}
+    masks = {
+        "words_mask": [[[True, True], [True, False]], [[True, False], [False, False]]],
+        "age_mask": [True, False],
+        "size_mask": [False, True],
+    }
+    lengths = {
+        "words_length": [2, 1],
+        "words_length_1": [[2, 1], [1, 9]],
+        "age_length": [1, 0],
+        "size_length": [0, 2],
+    }
+    records = [record({"words": [[1, 2], [3]]}, age=[30]), record({"words": [[4]]}, size=[5, 6])]
+    return {
+        "serving_default": {"examples": records},
+        "serve_tensors": values | masks,
+        "serve_lengths": values | lengths,
+    }
+
+
+EXPORTS = tokens, frames, classifier, nested
 
 
 def pad_function():

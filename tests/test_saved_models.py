@@ -31,7 +31,7 @@ def recorded(name):
     }
 
 
-@pytest.mark.parametrize("name", ["tokens", "frames", "classifier"])
+@pytest.mark.parametrize("name", ["tokens", "frames", "classifier", "nested"])
 def test_exports(name):
     model = tf.saved_model.load(FIXTURES / name)
     assert sorted(recorded(name)) == sorted(model.signatures)
@@ -49,7 +49,7 @@ def test_a_fresh_export_serves_the_old_clients(make, tmp_path):
     make(tmp_path / "model")
     old, fresh = tf.saved_model.load(FIXTURES / make.__name__), tf.saved_model.load(tmp_path / "model")
     calls = recorded(make.__name__)
-    assert sorted(old.signatures) == ["serve_tensors", "serving_default"]
+    assert {"serve_tensors", "serving_default"} <= set(old.signatures)
     for name in old.signatures:
         request, answer = calls[name]
         assert interface(fresh.signatures[name]) == interface(old.signatures[name])

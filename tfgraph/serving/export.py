@@ -1,11 +1,6 @@
-"""Writes a SavedModel of stock ops, with a signature for serialized records and one for tensors."""
+"""Writes a SavedModel of stock ops, with a signature for serialized records and two for tensors."""
 
-import hashlib
-import keyword
-import os
-import re
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -17,35 +12,14 @@ from tfgraph.compiler.plan import Plan
 from tfgraph.compiler.program import Program
 from tfgraph.errors import DataError, SchemaError, quote, quote_all
 from tfgraph.graph.defs import python_ops
+from tfgraph.serving.inputs import Specs, length_specs, tensor_specs
 from tfgraph.serving.models import Model
-from tfgraph.serving.requests import from_request, request_specs
+from tfgraph.serving.requests import Input, from_request
 from tfgraph.sources.dicts import common_rows
 from tfgraph.sources.parse import check_parsable, parse
 from tfgraph.tensors import ConcreteFunction
 
 KEEP = "keep"
-
-
-def input_names(wanted: Iterable[str]) -> list[str]:
-    """A name stays unless TensorFlow rejects it, or would confuse it with another.
-
-    Then its other characters become `_`, and 8 hex digits of its SHA-256 follow.
-    """
-
-    def simplified(name: str) -> str:
-        return re.sub(r"[^a-z0-9_]", "_", name.lower())
-
-    names = list(wanted)
-    alike, result = Counter(map(simplified, names)), []
-    for name in names:
-        accepted = re.fullmatch(r"[A-Za-z][A-Za-z0-9_./-]*", name) and not name.endswith("/")
-        reserved = keyword.iskeyword(simplified(name)) or simplified(name) == "self"
-        if accepted and not reserved and (alike[simplified(name)] == 1 or name == simplified(name)):
-            result.append(name)
-        else:
-            stem = simplified(name) if simplified(name)[:1].isalpha() else f"input_{simplified(name)}"
-            result.append(f"{stem}_{hashlib.sha256(name.encode()).hexdigest()[:8]}")
-    return result
 
 
 def _answer(
@@ -70,33 +44,35 @@ def _answer(
     return outputs | extra
 
 
-def _signatures(program: Program, model: Model | None) -> dict[str, ConcreteFunction]:
-    features, schema = program.features, program.plan.schema
-    specs = request_specs(features)
-    wanted = [key + suffix for key, suffix in specs]
-    if clashing := [name for name, count in Counter(wanted).items() if count > 1]:
-        # A stored `x_length` beside a variable `x`.
-        wanted = [
-            f"{key}:{suffix}" if suffix and key + suffix in clashing else key + suffix
-            for key, suffix in specs
-        ]
-    named = [
-        tf.TensorSpec(spec.shape, spec.dtype, name)
-        for spec, name in zip(specs.values(), input_names(wanted), strict=True)
-    ]
+def _tensor_signatures(program: Program, model: Model | None) -> dict[str, ConcreteFunction]:
+    """The steps and the model are traced and stored once for both signatures, which keeps an export quick."""
+    tensors, lengths = tensor_specs(program.features), length_specs(program.features)
 
-    def serve_tensors(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
-        columns = from_request(features, dict(zip(specs, tensors, strict=True)))
+    def answer(columns: Mapping[str, Column]) -> dict[str, tf.Tensor]:
         return _answer(program, columns, common_rows(columns), model)
 
-    def serving_default(examples: tf.Tensor) -> dict[str, tf.Tensor]:
-        return _answer(program, parse(examples, features, schema), size_of(examples), model)
+    def signature(specs: Specs, steps: Callable[..., dict[str, tf.Tensor]]) -> ConcreteFunction:
+        def serve(*given: tf.Tensor) -> dict[str, tf.Tensor]:
+            request = {slot: Input(specs[slot].name, each) for slot, each in zip(specs, given, strict=True)}
+            return steps(from_request(program.features, request))
 
-    signatures = (
-        {"serve_tensors": tf.function(serve_tensors, autograph=False).get_concrete_function(*named)}
-        if named
-        else {}
-    )
+        return tf.function(serve, autograph=False).get_concrete_function(*specs.values())
+
+    if tensors == lengths:
+        # Plain lists and required fixed features are sent in the same way to both.
+        return dict.fromkeys(["serve_tensors", "serve_lengths"], signature(tensors, answer))
+    shared = tf.function(answer, autograph=False)
+    return {"serve_tensors": signature(tensors, shared), "serve_lengths": signature(lengths, shared)}
+
+
+def _signatures(program: Program, model: Model | None) -> dict[str, ConcreteFunction]:
+    features, schema = program.features, program.plan.schema
+
+    def serving_default(examples: tf.Tensor) -> dict[str, tf.Tensor]:
+        columns = parse(examples, features, schema)
+        return _answer(program, columns, size_of(examples), model)
+
+    signatures = _tensor_signatures(program, model) if features else {}
     try:
         check_parsable(features, schema)
     except SchemaError:
@@ -137,7 +113,7 @@ def _resources(roots: list[Any], signatures: Mapping[str, ConcreteFunction]) -> 
 
 
 def export(plan: Plan, path: storage.PathLike, model: object, inputs: str | Iterable[str] | None) -> None:
-    folder = os.fspath(path).rstrip("/")
+    folder = storage.resolve(path)
     joined = None if model is None else Model(model, inputs, plan)
     names = joined.inputs if joined else [inputs] if isinstance(inputs, str) else inputs
     names = None if names is None else list(names)
