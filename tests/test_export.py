@@ -10,7 +10,19 @@ import pytest
 import tensorflow as tf
 
 import tfgraph as tg
-from tests.support import INT, INTS, WITHOUT_TFGRAPH, GraphError, compiled, example, plain, rows, run_python
+from tests.support import (
+    INT,
+    INTS,
+    WITHOUT_TFGRAPH,
+    GraphError,
+    compiled,
+    example,
+    plain,
+    rows,
+    run_python,
+    write,
+)
+from tfgraph.cli.main import main
 
 CUT_AND_PAD = tg.Truncate("x", 3), tg.Pad("x", tg.FixedLength(3))
 
@@ -203,3 +215,63 @@ def test_a_failed_export_leaves_the_earlier_one(tmp_path, monkeypatch):
         compiled(tg.Pad()).export(tmp_path / "model")
     assert (tmp_path / "model/saved_model.pb").read_bytes() == before
     assert [each.name for each in tmp_path.iterdir()] == ["model"]
+
+
+@pytest.fixture(scope="module")
+def strict(tmp_path_factory):
+    features = {
+        "label": INT,
+        "box": tg.Feature("float32", (2,), optional=True),
+        "points": tg.Feature("int64", (None, 2)),
+        "frames": tg.Feature("int64", (2, 3)),
+    }
+    prep = tg.Pipeline(tg.Pad("points")).compile(tg.Schema(features, ["frames"]))
+    prep.export(folder := tmp_path_factory.mktemp("strict"))
+    return prep, tf.saved_model.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("change", "for_caller", "for_author"),
+    [
+        (
+            {"label": None},
+            "`label` is required: send it in every record, with 1 int64 value\\.",
+            "sample=None",
+        ),
+        ({"label": [1, 2]}, "`label` has 2 values.* with 1 int64 value\\.", "sample=None"),
+        ({"box": [1.0]}, "Send `box` with 2 float32 values, or leave it out", "sample=None"),
+        ({"points": [1, 2, 3]}, "Send `points` with a multiple of 2 int64 values", "sample=None"),
+        ({"frames": [[1, 2, 3], [4]]}, "`frames` has 1 .* Send 3 int64 values in each", "sample=None"),
+        ({"frames": None}, "`frames` has 0 steps.* is required.* with 2 steps", "Declare that axis"),
+    ],
+)
+def test_a_wrong_request_is_told_what_to_send(strict, change, for_caller, for_author):
+    prep, model = strict
+    given = {key: each for key, each in ({"label": 1, "frames": [[1, 2, 3]] * 2} | change).items() if each}
+    lists = {"frames": given.pop("frames")} if "frames" in given else {}
+    records = tf.constant([example(given, lists)])
+    with pytest.raises(GraphError, match=for_caller) as raised:
+        model.signatures["serving_default"](examples=records)
+    assert "Declare" not in raised.value.message
+    for call in (prep, prep.graph_function):
+        with pytest.raises(GraphError, match=for_author):
+            call(records)
+
+
+def test_a_mask_with_too_many_rows(export):
+    with pytest.raises(GraphError, match="`x_mask` has 2 rows, but `x` has 1"):
+        export(compiled(x=tg.Feature("float32", optional=True)))(x=[0.5], x_mask=[True, True])
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    compiled(n=INT).export("~/m/")
+    assert (tmp_path / "home/m/saved_model.pb").is_file() and not (tmp_path / "~").exists()
+
+
+def test_the_command_escapes_the_path_that_it_prints(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("pipeline.py").write_text("import tfgraph as tg\npipeline = tg.Pipeline()")
+    assert main(["export", "pipeline.py", write("data", rows(1)), "two\nlines"]) == 0
+    assert "Exported to two\\nlines\n" in capsys.readouterr().out

@@ -69,7 +69,7 @@ def _signatures(program: Program, model: Model | None) -> dict[str, ConcreteFunc
     features, schema = program.features, program.plan.schema
 
     def serving_default(examples: tf.Tensor) -> dict[str, tf.Tensor]:
-        columns = parse(examples, features, schema)
+        columns = parse(examples, features, schema, serving=True)
         return _answer(program, columns, size_of(examples), model)
 
     signatures = _tensor_signatures(program, model) if features else {}

@@ -5,10 +5,19 @@ from dataclasses import replace
 
 import tensorflow as tf
 
+from tfgraph.columns.checks import bad_size, checked
 from tfgraph.columns.column import Column
-from tfgraph.columns.shapes import conform, regrid
+from tfgraph.columns.shapes import conform, fold, regrid
 from tfgraph.errors import DataError, SchemaError, quote
-from tfgraph.schema import SCHEMA_FIX, STORED_DTYPES, Feature, Schema, stored_list_names
+from tfgraph.schema import (
+    SCHEMA_FIX,
+    STORED_DTYPES,
+    Feature,
+    Schema,
+    Shape,
+    fixed_elements,
+    stored_list_names,
+)
 
 # The parsers refuse to parse nothing.
 _NO_KEY = "\0no such feature"
@@ -29,12 +38,20 @@ def check_parsable(features: Mapping[str, Feature], schema: Schema) -> None:
 
 
 def parse(
-    records: tf.Tensor, features: Mapping[str, Feature], schema: Schema, worded: bool = True
+    records: tf.Tensor,
+    features: Mapping[str, Feature],
+    schema: Schema,
+    worded: bool = True,
+    *,
+    serving: bool = False,
 ) -> dict[str, Column]:
-    """Without `worded`, the parser checks fixed sizes itself: faster, but its errors explain little."""
+    """Without `worded`, the parser checks fixed sizes itself: faster, but its errors explain little.
+
+    With `serving`, errors say what to send, since whoever calls an export cannot change its schema.
+    """
     check_parsable(features, schema)
     try:
-        return _parse(records, dict(features), schema, worded)
+        return _parse(records, dict(features), schema, worded, serving)
     except UnicodeDecodeError:
         # Run eagerly, the parser quotes a bad record in a message that Python cannot decode.
         raise DataError(
@@ -43,20 +60,20 @@ def parse(
 
 
 def _parse(
-    records: tf.Tensor, features: dict[str, Feature], schema: Schema, worded: bool
+    records: tf.Tensor, features: dict[str, Feature], schema: Schema, worded: bool, serving: bool
 ) -> dict[str, Column]:
     lists = {key: features.pop(key) for key in schema.sequence_keys if key in features}
     if lists:
         names = {name: lists[key].dtype for key in lists for name in stored_list_names(key, schema)}
         flat, steps = _parse_sequences(records, features, names)
         columns = {
-            key: _from_steps([steps[name] for name in stored_list_names(key, schema)], feature, key)
+            key: _from_steps([steps[name] for name in stored_list_names(key, schema)], feature, key, serving)
             for key, feature in lists.items()
         }
     else:
         dense = {key: each for key, each in features.items() if not worded and _is_fixed(each)}
         flat, columns = _parse_examples(records, {k: v for k, v in features.items() if k not in dense}, dense)
-    return columns | {key: from_flat(column, features[key], key) for key, column in flat.items()}
+    return columns | {key: from_flat(column, features[key], key, serving) for key, column in flat.items()}
 
 
 def _is_fixed(feature: Feature) -> bool:
@@ -120,16 +137,32 @@ def _parse_sequences(
     return flat, steps
 
 
-def from_flat(flat: Column, feature: Feature, key: str) -> Column:
+def _amount(dtype: tf.DType, shape: Shape) -> str:
+    """How many values fill `shape`, in words."""
+    count = fixed_elements(shape)
+    if None in shape:
+        return f"a multiple of {count} {dtype.name} values"
+    return f"{count} {dtype.name} value{'' if count == 1 else 's'}"
+
+
+def _request_fix(key: str, amount: str, required: bool) -> str:
+    if required:
+        return f"{quote(key)} is required: send it in every record, with {amount}."
+    return f"Send {quote(key)} with {amount}, or leave it out."
+
+
+def from_flat(flat: Column, feature: Feature, key: str, serving: bool = False) -> Column:
     """From each record's stored list of values."""
     if feature.optional:
         flat = replace(flat, present=flat.lengths() > 0)
         if feature.shape == (None,):
             return flat
-    return flat.where_present(lambda column: regrid(column, feature.shape, key, SCHEMA_FIX), feature.shape)
+    required = not feature.optional and None not in feature.shape
+    fix = _request_fix(key, _amount(feature.dtype, feature.shape), required) if serving else SCHEMA_FIX
+    return flat.where_present(lambda column: regrid(column, feature.shape, key, fix), feature.shape)
 
 
-def _from_steps(candidates: list[Column], feature: Feature, key: str) -> Column:
+def _from_steps(candidates: list[Column], feature: Feature, key: str, serving: bool) -> Column:
     """`<key>_steps` may be stored under that name or under `<key>`; each record uses the one that it has."""
     steps = candidates[0]
     for other in candidates[1:]:
@@ -139,7 +172,23 @@ def _from_steps(candidates: list[Column], feature: Feature, key: str) -> Column:
         steps = replace(steps, present=steps.lengths() > 0)
 
     def shaped(column: Column) -> Column:
+        if serving:
+            return _requested_steps(column, feature, key)
         items = regrid(column.inner(1), feature.shape[1:], key, SCHEMA_FIX)
         return conform(items.nested(column.splits[0]), feature.shape, key)
 
     return steps.where_present(shaped, feature.shape)
+
+
+def _requested_steps(steps: Column, feature: Feature, key: str) -> Column:
+    """Gives a feature list its shape, with errors for the caller of an export."""
+    count, step = feature.shape[0], feature.shape[1:]
+    items = regrid(steps.inner(1), step, key, f"Send {_amount(feature.dtype, step)} in each of its steps.")
+    splits = steps.splits[0]
+    if count is not None:
+        ok = tf.equal(steps.lengths(), count)
+        fix = _request_fix(key, f"{count} step{'' if count == 1 else 's'}", required=not feature.optional)
+        splits = checked(
+            splits, ok, f"{quote(key)} has ", bad_size(steps.lengths(), ok), f" steps in a record. {fix}"
+        )
+    return fold(items.nested(splits), feature.shape)
