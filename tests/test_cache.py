@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import tfgraph as tg
-from tests.support import example, read_all, rows, write
+from tests.support import column, example, read_all, rows, write
 from tfgraph import storage
 from tfgraph.dataset import cache as caching
 from tfgraph.sources import blocks
@@ -68,6 +68,17 @@ def test_a_predicate_that_reads_a_variable_is_not_cached(tmp_path):
     assert read_all(source, step, cache=tmp_path / "cache")["x"] == [1, 2]
     least.assign(1)
     assert read_all(source, step, cache=tmp_path / "cache")["x"] == [2]
+
+
+def test_a_map_before_a_filter_is_not_cached(tmp_path):
+    source, offset = tg.read(write(tmp_path / "a", rows(1, 2))), tf.Variable(0, dtype=tf.int64)
+    steps = tg.Map(lambda batch: {"x": batch["x"] + offset}), tg.Filter(tg.ByKeyValue("x", 2), invert=True)
+    dataset = (
+        tg.Pipeline(*steps).compile(source.schema).dataset(source, batch_size=2, cache=tmp_path / "cache")
+    )
+    assert column(dataset, "x") == [1]
+    offset.assign(5)
+    assert column(dataset, "x") == [6, 7]
 
 
 def test_histograms_and_packing_follow_the_cache(tmp_path):

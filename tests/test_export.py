@@ -258,9 +258,12 @@ def test_a_wrong_request_is_told_what_to_send(strict, change, for_caller, for_au
             call(records)
 
 
-def test_a_mask_with_too_many_rows(export):
+def test_a_mask_with_other_rows_than_its_feature(export):
+    served = export(compiled(x=tg.Feature("float32", optional=True)))
     with pytest.raises(GraphError, match="`x_mask` has 2 rows, but `x` has 1"):
-        export(compiled(x=tg.Feature("float32", optional=True)))(x=[0.5], x_mask=[True, True])
+        served(x=[0.5], x_mask=[True, True])
+    with pytest.raises(GraphError, match="`x_mask` has 1 rows, but `x` has 2"):
+        served(x=[0.5, 1.5], x_mask=[True])
 
 
 def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):

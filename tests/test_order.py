@@ -227,16 +227,19 @@ def test_reads_are_joined_to_fewer_records_where_they_are_large(monkeypatch):
     assert len(joined[0]) == 4096 and max(sum(map(len, each)) for each in joined) <= 64 * 2**15
 
 
-def test_many_features_travel_as_a_few_tensors(tmp_path):
+@pytest.mark.parametrize("optional", [False, True])
+def test_many_features_travel_as_a_few_tensors(tmp_path, optional):
     """`make bench ARGS=start` measures the time that this saves."""
     keys = [f"f{n:04}" for n in range(1000)]
     records = [example({key: row * 1000 + n for n, key in enumerate(keys)}) for row in range(20)]
-    source = tg.read(write(tmp_path / "a", records))
+    source = tg.read(
+        write(tmp_path / "a", records), schema=dict.fromkeys(keys, tg.Feature("int64", (), optional))
+    )
     dataset = tg.Pipeline().compile(source.schema).dataset(source, batch_size=8)
     found = np.concatenate([np.stack([batch[key] for key in keys], 1) for batch in dataset])
     assert found.tolist() == np.arange(20_000).reshape(20, 1000).tolist()
     graph = tf.compat.v1.GraphDef.FromString(dataset._as_serialized_graph().numpy())
-    assert sum(len(each.node_def) for each in graph.library.function) < 8 * len(keys)
+    assert sum(len(each.node_def) for each in graph.library.function) < 5 * len(keys)
 
 
 def test_bundles_keep_optional_features_apart(tmp_path):

@@ -54,6 +54,15 @@ def test_a_wrong_size_names_the_file_and_both_sizes(tmp_path):
         read_all(source)
 
 
+def test_an_optional_scalar_with_two_values(tmp_path):
+    schema = dict.fromkeys("xy", tg.Feature("int64", optional=True))
+    path = write(tmp_path / "a", [example(y=1), example(x=[2, 3]), example(x=4, y=5)])
+    with pytest.raises(GraphError, match="a`, record 1: `x` has 2 values"):
+        read_all(tg.read(path, schema=schema))
+    found = read_all(tg.read(path, schema=schema, on_error="skip"))
+    assert found == {"x": [0, 4], "x_mask": [False, True], "y": [1, 5], "y_mask": [True, True]}
+
+
 def test_sequence_examples(tmp_path):
     records = [
         example(x=7, lists={"x": [1, 2], "pairs": [[1, 2], [3, 4]], "ragged": [[4], [5, 6]]}),

@@ -47,7 +47,7 @@ def _marked(data: Input, mask: Input) -> tf.Tensor:
     rows = size_of(data.tensor)
     return checked(
         mask.tensor,
-        ~mask.tensor[rows:],
+        tf.equal(size_of(mask.tensor), rows),
         f"{quote(mask.name)} has ",
         size_of(mask.tensor),
         f" rows, but {quote(data.name)} has ",

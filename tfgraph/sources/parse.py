@@ -73,7 +73,29 @@ def _parse(
     else:
         dense = {key: each for key, each in features.items() if not worded and _is_fixed(each)}
         flat, columns = _parse_examples(records, {k: v for k, v in features.items() if k not in dense}, dense)
-    return columns | {key: from_flat(column, features[key], key, serving) for key, column in flat.items()}
+        if not worded:
+            columns |= _optional_scalars(flat, features)
+    return columns | {
+        key: from_flat(column, features[key], key, serving)
+        for key, column in flat.items()
+        if key not in columns
+    }
+
+
+def _optional_scalars(flat: Mapping[str, Column], features: Mapping[str, Feature]) -> dict[str, Column]:
+    """All those of one dtype at once, since dozens of ops for each would make a wide table slow to start."""
+    columns = {}
+    for dtype in STORED_DTYPES.values():
+        if keys := [key for key in flat if features[key] == Feature(dtype, optional=True)]:
+            splits = tf.stack([flat[key].splits[0] for key in keys])
+            counts = splits[:, 1:] - splits[:, :-1]
+            counts = checked(counts, counts <= 1, "An optional scalar has several values.")
+            # The zero that stands for an absent value comes first.
+            table = tf.concat([tf.zeros([1], dtype), *(flat[key].values for key in keys)], 0)
+            places = tf.reshape(tf.cumsum(tf.reshape(counts, [-1])), tf.shape(counts)) * counts
+            values, present = (tf.unstack(each, len(keys)) for each in (tf.gather(table, places), counts > 0))
+            columns |= {key: Column(values[n], (), present[n]) for n, key in enumerate(keys)}
+    return columns
 
 
 def _is_fixed(feature: Feature) -> bool:
