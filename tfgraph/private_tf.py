@@ -57,7 +57,6 @@ def trace_for_gpu(fn: Callable[..., object], spec: object) -> tuple[_Traced, obj
 class _MapOnGpu(dataset_ops.UnaryDataset):
     def __init__(self, dataset: tf.data.Dataset, fn: Callable[..., object]) -> None:
         self._function, self._spec = trace_for_gpu(fn, dataset.element_spec)
-        self._function.add_to_graph(tf.compat.v1.get_default_graph())
         variant = tf.raw_ops.ExperimentalMapDataset(
             input_dataset=dataset._variant_tensor,
             other_arguments=self._function.captured_inputs,

@@ -1,7 +1,7 @@
 """Puts a dataset together: blocks from the source or the cache, then batches, then the stages on each batch."""
 
 from collections.abc import Callable, Mapping
-from functools import cache, partial
+from functools import partial
 
 import tensorflow as tf
 
@@ -94,11 +94,7 @@ class Assembly:
         stored, rest = self.program.split_at_impure(self.tuning.on_blocks)
         reader = Cache(self.program, stored, self.source, self.options).open(progress)
         group = self.tuning.group_rows
-        rows = (
-            group
-            if rest.draws_by_group
-            else self.tuning.size.whole_units(rest.most_rows or self.tuning.size.rows)
-        )
+        rows = group if rest.draws_by_group else self.tuning.size.rows_within(rest.most_rows)
         return reader.blocks(self.order, self.options.shuffle, group, rows, partial(self._on_block, rest))
 
     def _batches(self, blocks: Stream) -> Stream:
@@ -171,11 +167,11 @@ class Assembly:
         def pad(piece: tuple[Chunk, tf.Tensor, tf.Tensor]) -> Nest:
             chunk, start, stop = piece
             rows = self.tuning.known_rows or tf.minimum(stop - start, size)
-            stacked = cache(
-                lambda *item: tf.convert_to_tensor([-((start - stop) // rows), rows, *item], tf.int64)
-            )
+            batches = (stop - start + rows - 1) // rows
             outputs = self.delivery.on_host(*self._sealed(chunk, start, stop, 0))
-            return tf.nest.map_structure(lambda each: tf.reshape(each, stacked(*each.shape[1:])), outputs)
+            return tf.nest.map_structure(
+                lambda each: tf.reshape(each, [batches, rows, *each.shape[1:]]), outputs
+            )
 
         stacks = chunks.pieces(spans).finish(pad, parallel=1)
         return self._tuned(stacks.unbatch().prefetch(self.tuning.block_rows // size))

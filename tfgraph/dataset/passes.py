@@ -113,13 +113,14 @@ class Passes:
             )
         if isinstance(chunk.left, Batch) and not self._endless:
             effects.append(remainder.leave(chunk.left, ends))
-        earlier = (
-            tf.where(last, new, old)
-            for new, old in ((batches, before.earlier_batches), (carried, before.carried))
-        )
         with tf.control_dependencies(effects):
             return _Progress(
-                to_skip, tf.identity(batches), epochs, next(earlier), next(earlier), before.ended | ends
+                to_skip=to_skip,
+                batches=tf.identity(batches),
+                epochs=epochs,
+                earlier_batches=tf.where(last, batches, before.earlier_batches),
+                carried=tf.where(last, carried, before.carried),
+                ended=before.ended | ends,
             )
 
     def _warn_of_empty_pass(self) -> None:

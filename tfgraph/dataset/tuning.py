@@ -52,9 +52,7 @@ class Tuning:
         self.on_blocks, self.on_batches = self._split(
             regroups or (source.faults.skipping and options.cache is None)
         )
-        self.block_rows = min(
-            self.size.rows, self.size.whole_units(self.on_blocks.most_rows or self.size.rows)
-        )
+        self.block_rows = self.size.rows_within(self.on_blocks.most_rows)
         # Large batches are few in flight, so that their memory is reused while it is still in the cache.
         self.batches_ahead = min(max(self.block_rows // max(self.sizes) // 2, 1), 4)
         # Otherwise one pass, and one call into Python, count all the batches of a block for a monitor.

@@ -64,6 +64,9 @@ class BlockSize:
     def whole_units(self, rows: int) -> int:
         return max(rows // self.unit, 1) * self.unit
 
+    def rows_within(self, most_rows: int | None) -> int:
+        return min(self.rows, self.whole_units(most_rows or self.rows))
+
     @property
     def has_large_records(self) -> bool:
         return self.record_bytes >= _LARGE_RECORD_BYTES
