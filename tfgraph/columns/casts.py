@@ -8,10 +8,12 @@ from tfgraph.errors import quote
 
 
 def cast(values: tf.Tensor, dtype: tf.DType, key: str) -> tf.Tensor:
-    """A cast to a float rounds. tf.Tensor other must keep every value."""
+    """A cast to a float rounds, but never to infinity. Any other must keep every value."""
     source, result = values.dtype, tf.cast(values, dtype)
-    if dtype.is_floating or source == tf.bool:
+    if source == tf.bool:
         return result
+    if dtype.is_floating:
+        return result if float(source.max) <= float(dtype.max) else _still_finite(values, result, key)
     if source.is_integer and dtype.is_integer and np.can_cast(source.as_numpy_dtype, dtype.as_numpy_dtype):
         return result
     before = tf.reshape(values, [-1])
@@ -23,10 +25,23 @@ def cast(values: tf.Tensor, dtype: tf.DType, key: str) -> tf.Tensor:
     else:
         before = before if source == tf.uint64 else tf.cast(before, tf.int64)
         ok = (before >= max(low, int(source.min))) & (before <= min(high, int(source.max)))
+    return _held(result, before, ok, key)
+
+
+def _still_finite(values: tf.Tensor, result: tf.Tensor, key: str) -> tf.Tensor:
+    before = tf.reshape(values, [-1])
+    ok = ~tf.math.is_inf(tf.reshape(result, [-1]))
+    if before.dtype.is_floating:
+        before = tf.cast(before, tf.float32) if before.dtype == tf.bfloat16 else before
+        ok |= tf.math.is_inf(before)
+    return _held(result, before, ok, key)
+
+
+def _held(result: tf.Tensor, before: tf.Tensor, ok: tf.Tensor, key: str) -> tf.Tensor:
     return checked(
         result,
         ok,
         f"{quote(key)} holds ",
         first_bad(before, ok),
-        f", which {dtype.name} cannot hold. Cast to a wider type, or round or clip in a Map first.",
+        f", which {result.dtype.name} cannot hold. Cast to a wider type, or round or clip in a Map first.",
     )

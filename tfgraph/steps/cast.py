@@ -18,6 +18,8 @@ from tfgraph.steps.keys import KeyedStep, names, unpadded_names
 class Cast(KeyedStep):
     """Changes the dtype. A cast to a float rounds; any other that would change a value is an error.
 
+    So is a finite value that would become infinite, except in the device half, where nothing is checked.
+
     Args:
         keys: A name, a list of names or a key selection.
         dtype: An integer, float or bool type, or its name.
@@ -52,5 +54,8 @@ class CastOp(Op):
     traits = ROW_WISE
 
     def lower(self, inputs: Columns, context: Context) -> Results:
-        column = inputs[0].solid()
-        return [replace(column, values=cast(column.values, context.made.feature.dtype, context.made.key))]
+        column, made = inputs[0].solid(), context.made
+        if made.late and made.feature.dtype.is_floating:
+            # An assert would keep the device half off the GPU.
+            return [replace(column, values=tf.cast(column.values, made.feature.dtype))]
+        return [replace(column, values=cast(column.values, made.feature.dtype, made.key))]
