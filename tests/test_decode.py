@@ -1,4 +1,6 @@
 import io
+import struct
+from functools import cache
 
 import numpy as np
 import pytest
@@ -6,7 +8,9 @@ import tensorflow as tf
 from PIL import Image
 
 import tfgraph as tg
-from tests.support import GraphError, both_forms, compiled, example, plain, rows
+from tests.support import GraphError, both_forms, compiled, example, plain, rows, write
+from tfgraph.private_tf import TensorProto
+from tfgraph.profiling.hints import hints
 
 BYTES = tg.Feature("string")
 ARRAYS = [np.arange(6).reshape(3, 2), np.zeros((0, 2)), np.ones((1, 2))]
@@ -91,6 +95,8 @@ FLOATS = {"dtype": "float32", "shape": (None, 2)}
         ("npy", FLOATS, b"\xff" * 40, "not a .npy"),
         ("tensor", FLOATS, ENCODERS["tensor"](np.ones((1, 2), "i4")), "not a serialized float32"),
         ("tensor", FLOATS, ENCODERS["tensor"](np.ones(2, "f4")), r"shape \[2\]"),
+        ("tensor", FLOATS, ENCODERS["tensor"](np.ones((99, 2), "f4"))[:-1], "cut short"),
+        ("tensor", FLOATS, ENCODERS["tensor"](np.ones((99, 2), "f4"))[:7], "cut short"),
         ("image", {}, b"\xfe plain text", "not a JPEG"),
         ("image", {}, tf.io.encode_png(np.ones((1, 1, 3), "u2")).numpy(), "bit depth"),
         ("number", {}, b"1.5", "1.5.*not int64"),
@@ -102,3 +108,171 @@ FLOATS = {"dtype": "float32", "shape": (None, 2)}
 def test_bytes_that_do_not_fit(encoding, options, data, message):
     with pytest.raises(GraphError, match=f"`x` .*{message}"):
         compiled(tg.Decode("x", encoding, **options), x=BYTES)(rows(data))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "text"), [("float16", b"70000"), ("float32", b"1e39"), ("float64", b"-1e999")]
+)
+def test_a_number_never_becomes_infinite(dtype, text):
+    prep = compiled(tg.Decode("x", "number", dtype=dtype), x=BYTES)
+    assert plain(prep(rows(b"-inf", b"2")))["x"] == [-np.inf, 2]
+    with pytest.raises(GraphError, match="`x` holds .* hold"):
+        prep(rows(text))
+
+
+@cache
+def image_reader(channels):
+    return compiled(tg.Decode("x", "image", shape=(None, None, channels)), tg.Pad(), x=BYTES)
+
+
+def decoded(data, channels=3):
+    return image_reader(channels)(rows(data))["x"][0].numpy().astype(int)
+
+
+def saved(image, kind, **options):
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
+
+
+def by_pillow(data, channels=3):
+    image = Image.open(io.BytesIO(data)).convert("RGBA")
+    return np.atleast_3d(image.convert({1: "L", 3: "RGB", 4: "RGBA"}[channels]))
+
+
+PICTURE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (3, 5, 3), np.uint8))
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize(
+    ("kind", "mode", "options"),
+    [
+        *(("JPEG", mode, {"subsampling": 0}) for mode in ("L", "RGB", "CMYK")),
+        *(("PNG", mode, {}) for mode in ("1", "L", "LA", "P")),
+        *(("PNG", "P", {"bits": 4, **more}) for more in ({}, {"transparency": b"\0\x80"})),
+        *(("BMP", mode, {}) for mode in ("1", "L", "P")),
+    ],
+)
+def test_images_are_converted_as_pillow_does(kind, mode, options, channels):
+    data = saved(PICTURE.quantize(9) if mode == "P" else PICTURE.convert(mode), kind, **options)
+    # A grey is rounded in another way, and JPEG is decoded with a faster transform.
+    slack = 5 if kind == "JPEG" else int(channels == 1)
+    np.testing.assert_allclose(decoded(data, channels), by_pillow(data, channels), atol=slack)
+
+
+def bitmap(bits, pixels, palette=b"", height=2, compression=0):
+    """Three pixels wide, with a row of 4 bytes."""
+    info = struct.pack("<IiiHHIIiiII", 40, 3, height, 1, bits, compression, 0, 0, 0, len(palette) // 4, 0)
+    return b"BM" + struct.pack("<III", 0, 0, 54 + len(palette)) + info + palette + pixels
+
+
+BLACK_RED_GREEN = bytes([0, 0, 0, 0, 0, 0, 255, 0, 0, 255, 0, 0])
+
+
+@pytest.mark.parametrize("height", [2, -2])
+@pytest.mark.parametrize(
+    ("bits", "pixels", "palette"),
+    [
+        (8, b"\1\2\0\0\0\0\1\0", BLACK_RED_GREEN),
+        (4, b"\x12\0\0\0\0\x10\0\0", BLACK_RED_GREEN),
+        (1, b"\xa0\0\0\0\x20\0\0\0", BLACK_RED_GREEN[4:]),
+    ],
+    ids=["8", "4", "1"],
+)
+def test_a_bitmap_has_the_colours_of_its_palette(bits, pixels, palette, height):
+    data = bitmap(bits, pixels, palette, height)
+    assert decoded(data).tolist() == decoded(data, None).tolist() == by_pillow(data).tolist()
+    assert [255, 0, 0] in decoded(data)[int(height > 0)].tolist()
+
+
+def test_a_grey_bitmap_keeps_one_channel():
+    data = saved(PICTURE.convert("L"), "BMP")
+    assert decoded(data, None).tolist() == by_pillow(data, 1).tolist()
+    assert decoded(bitmap(8, b"\7\x08\xff\0", height=1), None).tolist() == [[[7], [8], [255]]]
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (bitmap(8, b"\3\1\0\0\3\2\0\1", BLACK_RED_GREEN, compression=1), "cannot read.*PNG"),
+        (bitmap(16, bytes(16)), "cannot read.*PNG"),
+        (bitmap(32, bytes(24), struct.pack("<III", 0xFF, 0xFF00, 0xFF0000), compression=3), "cannot read"),
+        (bitmap(8, bytes(5), BLACK_RED_GREEN), "cut short"),
+        (bitmap(8, b"\3" * 8, BLACK_RED_GREEN), "palette lacks"),
+    ],
+    ids=["compressed", "16 bits", "other order", "short", "index"],
+)
+def test_bitmaps_that_are_refused(data, words):
+    with pytest.raises(GraphError, match=f"`x` holds .*{words}"):
+        decoded(data)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "{'shape': (2, 3), 'fortran_order': False, 'descr': '<i2'}",
+        '{"fortran_order":False,"descr":"<i2","shape":(2,3,)}',
+        "{ 'descr' : 'i2' ,\n\t'shape' : ( 2 ,\t3 ) , 'fortran_order' : False , }",
+    ],
+)
+def test_any_npy_header_that_numpy_reads(header, tmp_path):
+    data = (
+        b"\x93NUMPY\1\0"
+        + struct.pack("<H", len(header))
+        + header.encode()
+        + np.arange(6, dtype="i2").tobytes()
+    )
+    prep = compiled(tg.Decode("x", "npy", dtype="int16", shape=(None, None)), x=BYTES)
+    assert plain(prep(rows(data)))["x"] == [np.load(io.BytesIO(data)).tolist()]
+    hint = hints(tg.read(write(tmp_path / "a", rows(data))))["x"]
+    assert hint.step == "tg.Decode('x', 'npy', dtype='int16', shape=(2, 3))"
+
+
+def claim(dtype, shape, **values):
+    dims = {"dim": [{"size": size} for size in shape]}
+    return TensorProto(
+        dtype=tf.as_dtype(dtype).as_datatype_enum, tensor_shape=dims, **values
+    ).SerializeToString()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "data", "words"),
+    [
+        # No machine could allocate these first.
+        ("float32", (4,), claim("float32", [2**45], float_val=[1]), r"shape \[35184372088832\]"),
+        ("float32", (4,), claim("float32", [4]) + claim("float32", [2**45]), r"shape \[4 35184372088832\]"),
+        ("float32", (None,), claim("float32", [500_000_000], float_val=[1]), "over the limit.*record_bytes"),
+        ("float32", (None, None), claim("float32", [2**45, 0]), "over the limit"),
+        ("string", (None,), claim("string", [2**45]), "over the limit"),
+        ("string", (2**14,), claim("string", [2**14], string_val=[bytes(2**15)]), "over the limit"),
+    ],
+    ids=["fixed", "in pieces", "variable", "empty lists", "strings", "a long string"],
+)
+def test_a_tensor_that_claims_too_much(dtype, shape, data, words):
+    with pytest.raises(GraphError, match=f"`x` .*{words}"):
+        compiled(tg.Decode("x", "tensor", dtype=dtype, shape=shape), x=BYTES)(rows(data))
+
+
+def test_an_empty_npy_that_claims_too_many_lists():
+    prep = compiled(tg.Decode("x", "npy", dtype="uint8", shape=(None, None)), x=BYTES)
+    with pytest.raises(GraphError, match="`x` .*over the limit"):
+        prep(rows(npy(np.zeros((2**45, 0), np.uint8))))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "data", "expected"),
+    [
+        ("float32", (None,), claim("float32", [3], float_val=[1, 2]), [1, 2, 2]),
+        ("int64", (2, None), claim("int64", [2, 1]), [[0], [0]]),
+        ("int64", (), claim("int64", [], int64_val=[7]), 7),
+        ("string", (None,), claim("string", [2], string_val=[b"a"]), [b"a", b"a"]),
+        ("string", (None,), ENCODERS["tensor"]([b"a"] * 99), [b"a"] * 99),
+        ("int64", (None,), ENCODERS["tensor"](np.arange(99)), list(range(99))),
+    ],
+    ids=["repeated", "zeros", "scalar", "repeated string", "stored strings", "stored numbers"],
+)
+def test_tensors_within_the_limit(dtype, shape, data, expected):
+    steps = tg.Pipeline(tg.Decode("x", "tensor", dtype=dtype, shape=shape))
+    prep = steps.compile({"x": BYTES}, limits=tg.Limits(record_bytes=64))
+    assert plain(prep(rows(data)))["x"] == [expected]
+    assert plain(prep(tf.constant([], tf.string)))["x"] == []

@@ -4,6 +4,7 @@ import io
 import math
 import re
 from collections.abc import Sequence
+from tokenize import TokenError
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,7 +105,7 @@ def _npy_header(data: bytes) -> tuple[str, Sequence[int]] | None:
         shape, _, dtype = (
             np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
         )(file)
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError, TypeError, TokenError):
         return None
     return dtype.name, shape
 

@@ -15,12 +15,19 @@ from tfgraph.errors import quote
 from tfgraph.limits import Limits
 from tfgraph.schema import Feature
 from tfgraph.steps import images
+from tfgraph.steps.tensor_claims import checked_claims, checked_repeats
 
 _FIX = "Correct the Decode; tfgraph inspect shows what the bytes seem to hold."
 _NPY_MAGIC = b"\x93NUMPY"
-_NPY_HEADER = (
-    r"(?s)\s*\{'descr': *'([<>|=]\w+)', *'fortran_order': *(True|False), *'shape': *\(([0-9, L]*)\).*"
-)
+# The header is a Python dict, so its keys may come in any order, with any spacing and either quote.
+_NPY_ENTRIES = [
+    rf"""(?s)\s*\{{.*['"]{name}['"]\s*:\s*{value}.*"""
+    for name, value in (
+        ("descr", r"""u?['"]([<>|=]?\w+)['"]"""),
+        ("fortran_order", "(True|False)"),
+        ("shape", r"\(([0-9,L\s]*)\)"),
+    )
+]
 _INTEGER = r"[+-]?[0-9]+"
 _REAL = r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|(?i:inf|infinity|nan))"
 
@@ -53,6 +60,7 @@ def _tensor(strings: tf.Tensor, item: Feature, key: str, limits: Limits) -> Colu
     # A serialized TensorProto begins with its dtype field.
     ok = _starts_with(strings, bytes([8, item.dtype.as_datatype_enum, 18]))
     strings = checked(strings, ok, f"{quote(key)} is not a serialized {item.dtype.name} tensor. {_FIX}")
+    strings = checked_claims(strings, item, key, limits, _FIX)
     return _each(strings, lambda data: tf.io.parse_tensor(data, item.dtype), item, key)
 
 
@@ -60,6 +68,8 @@ def _npy(strings: tf.Tensor, item: Feature, key: str, limits: Limits) -> Column:
     ok = _starts_with(strings, _NPY_MAGIC) & (byte_lengths(strings) >= 12)
     strings = checked(strings, ok, f"{quote(key)} is not a .npy file. {_FIX}")
     expected = np.dtype(item.dtype.as_numpy_dtype).str
+    # Other writers than NumPy mark the byte order in other ways, and a single byte has none.
+    spellings = f"[<=|{'>' if item.dtype.size == 1 else ''}]?{expected[1:]}"
 
     def read(data: tf.Tensor) -> tf.Tensor:
         start = tf.cast(tf.io.decode_raw(data, tf.uint8, fixed_length=12), tf.int32)
@@ -67,21 +77,24 @@ def _npy(strings: tf.Tensor, item: Feature, key: str, limits: Limits) -> Column:
         size = start[8] + start[9] * 2**8 + tf.where(old, 0, start[10] * 2**16)
         offset = tf.where(old, 10, 12)
         header = tf.strings.substr(data, offset, size)
-        ok = tf.strings.regex_full_match(header, _NPY_HEADER) & (offset + size <= tf.strings.length(data))
+        ok = offset + size <= tf.strings.length(data)
+        for entry in _NPY_ENTRIES:
+            ok &= tf.strings.regex_full_match(header, entry)
         header = checked(
             header, ok, f"{quote(key)} has a .npy header that is damaged or not of plain numbers. {_FIX}"
         )
-        found, order, sizes = (
-            tf.strings.regex_replace(header, _NPY_HEADER, f"\\{group}") for group in (1, 2, 3)
-        )
+        found, order, sizes = (tf.strings.regex_replace(header, entry, r"\1") for entry in _NPY_ENTRIES)
         message = (
             f"{quote(key)} holds the .npy dtype ",
             found,
             f", but {item.dtype.name} is {expected}. {_FIX}",
         )
-        sizes = checked(sizes, tf.equal(found, expected), *message)
+        sizes = checked(sizes, tf.strings.regex_full_match(found, spellings), *message)
         shape = tf.strings.to_number(tf.strings.split(tf.strings.regex_replace(sizes, "[,L]", " ")), tf.int64)
         body = tf.strings.substr(data, offset + size, -1)
+        if None in item.shape[1:]:
+            # An array without values can still claim any number of empty lists, each with an int64 split.
+            body = checked_repeats(body, shape, tf.strings.length(body), tf.int64.size, key, limits)
         counts = f"{quote(key)} holds ", byte_lengths(body), " bytes for the .npy shape ", shape
         ok = tf.equal(tf.reduce_prod(shape) * item.dtype.size, byte_lengths(body))
         values = from_bytes(checked(body, ok, *counts, ". The file is damaged; replace it."), item.dtype)
@@ -107,7 +120,14 @@ def _number(strings: tf.Tensor, item: Feature, key: str, limits: Limits) -> Colu
     else:
         words = Column(tf.strings.strip(strings), (even_splits(size_of(strings), 1),))
     wide = tf.float64 if item.dtype.is_floating else tf.uint64 if item.dtype == tf.uint64 else tf.int64
-    values = cast(tf.strings.to_number(words.values, wide), item.dtype, key)
+    values = tf.strings.to_number(words.values, wide)
+    if item.dtype.is_floating:
+        ok = ~tf.math.is_inf(values) | tf.strings.regex_full_match(words.values, "[^0-9]*")
+        shown = tf.strings.substr(first_bad(words.values, ok), 0, 20)
+        values = checked(
+            values, ok, f"{quote(key)} holds ", shown, ", which no float can hold. Correct the record."
+        )
+    values = cast(values, item.dtype, key)
     return regrid(replace(words, values=values), item.shape, key, _FIX) if item.shape else Column(values)
 
 

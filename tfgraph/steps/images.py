@@ -7,6 +7,7 @@ from tfgraph.columns.column import positions_of
 from tfgraph.errors import quote
 from tfgraph.limits import Limits
 from tfgraph.schema import Feature
+from tfgraph.steps import bitmaps
 
 
 def checked_images(strings: tf.Tensor, item: Feature, key: str, limits: Limits) -> tf.Tensor:
@@ -60,6 +61,7 @@ def checked_images(strings: tf.Tensor, item: Feature, key: str, limits: Limits) 
 
 
 def _with_channels(image: tf.Tensor, channels: int) -> tf.Tensor:
+    """From an image of 1, 3 or 4 channels."""
     count = tf.shape(image)[-1]
     color = tf.gather(image, tf.minimum([0, 1, 2], count - 1), axis=-1)
     if channels == 1:
@@ -68,16 +70,58 @@ def _with_channels(image: tf.Tensor, channels: int) -> tf.Tensor:
     return color if channels == 3 else tf.concat([color, alpha], -1)
 
 
-def decode(data: tf.Tensor, item: Feature, key: str) -> tf.Tensor:
-    def read(channels: int) -> tf.Tensor:
-        return tf.raw_ops.DecodeImage(contents=data, channels=channels, dtype=item.dtype)
+def _read(data: tf.Tensor, dtype: tf.DType, channels: int = 0) -> tf.Tensor:
+    return tf.raw_ops.DecodeImage(contents=data, channels=channels, dtype=dtype)
 
-    if channels := item.shape[2]:
-        # TensorFlow converts the channels of JPEG and PNG alone.
-        converts = tf.reduce_any(tf.equal(tf.strings.substr(data, 0, 1), [b"\xff", b"\x89"]))
-        image = tf.cond(converts, lambda: read(channels), lambda: _with_channels(read(0), channels))
+
+def _jpeg(data: tf.Tensor, dtype: tf.DType, channels: int) -> tf.Tensor:
+    """TensorFlow's decoder adds no alpha, and turns CMYK into RGB alone."""
+    if channels in (0, 3):
+        return _read(data, dtype, channels)
+
+    def through_rgb() -> tf.Tensor:
+        return _with_channels(_read(data, dtype, 3), channels)
+
+    if channels == 4:
+        return through_rgb()
+    is_cmyk = tf.equal(tf.image.extract_jpeg_shape(data)[2], 4)
+    return tf.cond(is_cmyk, through_rgb, lambda: _read(data, dtype, 1))
+
+
+def _png(data: tf.Tensor, dtype: tf.DType, channels: int) -> tf.Tensor:
+    """With under 8 bits a pixel, the alpha that TensorFlow adds is 1, 3 or 15 instead of 255."""
+    if channels != 4:
+        return _read(data, dtype, channels)
+
+    def without_palette() -> tf.Tensor:
+        image = _read(data, dtype, 4)
+        # Such a grey pixel is either clear or opaque.
+        return tf.concat([image[..., :3], tf.minimum(image[..., 3:], 1) * 255], -1)
+
+    head = tf.cast(tf.io.decode_raw(data, tf.uint8, fixed_length=26), tf.int32)
+    bits, has_palette = head[24], tf.equal(head[25], 3)
+    return tf.cond(
+        bits >= 8,
+        lambda: _read(data, dtype, 4),
+        lambda: tf.cond(has_palette, lambda: _with_channels(_read(data, dtype), 4), without_palette),
+    )
+
+
+def decode(data: tf.Tensor, item: Feature, key: str) -> tf.Tensor:
+    dtype, channels, first = item.dtype, item.shape[2] or 0, tf.strings.substr(data, 0, 1)
+
+    def other() -> tf.Tensor:
+        image = tf.cond(tf.equal(first, b"B"), lambda: bitmaps.decode(data, key), lambda: _read(data, dtype))
+        return _with_channels(image, channels) if channels else image
+
+    def not_jpeg() -> tf.Tensor:
+        return tf.cond(tf.equal(first, b"\x89"), lambda: _png(data, dtype, channels), other)
+
+    if dtype == tf.uint16:
+        # Only PNG has 16 bits.
+        image = _read(data, dtype, channels)
     else:
-        image = read(0)
+        image = tf.cond(tf.equal(first, b"\xff"), lambda: _jpeg(data, dtype, channels), not_jpeg)
     # GIF and WebP come with an axis of frames.
     sizes = tf.shape(image)
     frames = tf.reduce_prod(sizes[:-3])
