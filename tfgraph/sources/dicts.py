@@ -1,6 +1,6 @@
 """A batch dict of already parsed features to columns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from tfgraph.columns.column import Column
 from tfgraph.columns.shapes import conform, regrid
 from tfgraph.compiler.values import MASK
 from tfgraph.errors import SchemaError, quote, quote_all
-from tfgraph.schema import SCHEMA_FIX, Feature, Schema
+from tfgraph.schema import SCHEMA_FIX, Feature, Schema, ragged_depth
 from tfgraph.tensors import AnyTensor
 
 
@@ -19,7 +19,7 @@ def from_dict(
     given: Mapping[str, object], features: Mapping[str, Feature], schema: Schema
 ) -> tuple[dict[str, Column], tf.Tensor]:
     """The columns, and their number of rows."""
-    if missing := [key for key in features if key not in given]:
+    if missing := [key for key in features if key not in given and not schema[key].optional]:
         raise SchemaError(
             f"The batch lacks {quote_all(missing)}; it has {quote_all(given)}. Add what is missing."
         )
@@ -27,10 +27,58 @@ def from_dict(
     for key, feature in features.items():
         declared = schema[key]
         present = given.get(key + MASK) if declared.optional and key + MASK not in schema else None
-        columns[key] = _column(_tensor(given[key], declared, key), present, declared, feature, key)
-    if not columns:
-        return {}, Column.of(_tensor(next(iter(given.values())), None, "")).rows
-    return columns, common_rows(columns)
+        value = given.get(key)
+        entries = value.tolist() if isinstance(value, np.ndarray) and value.dtype == object else value
+        has_gaps = isinstance(entries, list | tuple) and any(each is None for each in entries)
+        # A list that a record lacks is an empty one, whether or not it is declared optional.
+        if (value is None or has_gaps) and not declared.optional and feature.shape[:1] != (None,):
+            raise SchemaError(
+                f"{quote(key)} holds None, but is declared {declared}. Give a value, or declare it with optional=True."
+            )
+        if isinstance(entries, list | tuple) and has_gaps:
+            columns[key] = _with_gaps(entries, present, declared, feature, key)
+        elif value is not None:
+            columns[key] = _column(_tensor(value, declared, key), present, declared, feature, key)
+    rows = common_rows(columns) if columns else _any_rows(given)
+    for key, feature in features.items():
+        if key not in columns:
+            columns[key] = _no_rows(feature).spread(tf.zeros([rows], tf.bool), feature.shape)
+    return columns, rows
+
+
+def _any_rows(given: Mapping[str, object]) -> tf.Tensor:
+    """The number of records, from a feature that the steps do not need."""
+    for value in given.values():
+        if isinstance(value, list | tuple | np.ndarray):
+            return tf.constant(len(value), tf.int64)
+        if value is not None:
+            return Column.of(_tensor(value, None, "")).rows
+    raise SchemaError(
+        "The batch holds no values, so its number of records is unknown. "
+        "Give one feature as a list, with None for each record that lacks it."
+    )
+
+
+def _no_rows(feature: Feature) -> Column:
+    depth = ragged_depth(feature.shape)
+    return Column(
+        tf.zeros([0, *feature.shape[depth:]], feature.dtype),
+        (tf.zeros([1], tf.int64),) * depth,
+        tf.zeros([0], tf.bool) if feature.optional else None,
+    )
+
+
+def _with_gaps(
+    entries: Sequence[object], present: object, declared: Feature, feature: Feature, key: str
+) -> Column:
+    """From a list with None for each record that lacks the feature."""
+    held = [each is not None for each in entries]
+    column = _no_rows(feature)
+    if any(held):
+        values = _tensor([each for each in entries if each is not None], declared, key)
+        present = None if present is None else tf.boolean_mask(tf.convert_to_tensor(present, tf.bool), held)
+        column = _column(values, present, declared, feature, key)
+    return column.spread(tf.constant(held), feature.shape)
 
 
 def common_rows(columns: Mapping[str, Column]) -> tf.Tensor:
