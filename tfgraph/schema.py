@@ -174,6 +174,17 @@ class Schema(Mapping[str, Feature]):
         return f"Schema({self._features!r}{lists})"
 
 
+class InferredSchema(Schema):
+    """A schema with a hint from its sample. The hint only prompts warnings, so it is no part of its identity."""
+
+    def __init__(
+        self, features: Mapping[str, Feature], sequence_keys: Iterable[str], one_step_keys: Iterable[str]
+    ) -> None:
+        super().__init__(features, sequence_keys)
+        # The feature lists in which no sampled record had a second step.
+        self.one_step_keys = frozenset(one_step_keys)
+
+
 def as_schema(schema: Mapping[str, Feature]) -> Schema:
     return schema if isinstance(schema, Schema) else Schema(schema)
 

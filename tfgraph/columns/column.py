@@ -46,7 +46,8 @@ def positions_of(flags: tf.Tensor) -> tf.Tensor:
 class Column:
     """`splits` has int64 row splits for each axis through the last variable one; `values` has the rest.
 
-    `present` is a bool for each row of an optional feature. An absent row holds zeros or empty lists.
+    `present` is a bool for each row of an optional feature. An absent row holds empty lists, zeros, or
+    what a Map filled it with.
     """
 
     values: tf.Tensor
@@ -206,6 +207,12 @@ class Column:
             return change(self)
         changed = change(replace(self, present=None).take(positions_of(self.present)))
         return replace(changed.spread(self.present, shape), present=self.present)
+
+    def rearranged(self, change: Callable[["Column"], "Column"], shape: Shape) -> "Column":
+        """Like `where_present`, for a change that cannot fail on a fixed shape. Absent rows keep their fill."""
+        if self.splits:
+            return self.where_present(change, shape)
+        return replace(change(replace(self, present=None)), present=self.present)
 
     def deepened(self, depth: int) -> "Column":
         """Gives splits to dense axes until `depth` axes have them."""

@@ -1,5 +1,7 @@
-"""Lets each step plan itself. Errors get the step's name here, in one place."""
+"""Lets each step plan itself. Errors and warnings get the step's name here, in one place."""
 
+import inspect
+import warnings
 from collections.abc import Sequence, Set
 from contextlib import suppress
 
@@ -12,32 +14,49 @@ from tfgraph.schema import Feature, Schema, list_shape
 
 
 def make_plan(steps: Sequence[Step], schema: Schema, limits: Limits, training: bool) -> Plan:
+    """Only the plan for training warns: every compile makes that one, and the other would repeat it."""
+    plan, scope = _with_lists(steps, schema, limits, training)
+    for step, message in scope.warnings if training else ():
+        warnings.warn(f"{_describe(plan.steps, step)}: {message}", stacklevel=_users_level())
+    return plan
+
+
+def _users_level() -> int:
+    """The `stacklevel`, for its caller, of the nearest code outside tfgraph."""
+    frame, level = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "tfgraph":
+        frame, level = frame.f_back, level + 1
+    return level
+
+
+def _with_lists(steps: Sequence[Step], schema: Schema, limits: Limits, training: bool) -> tuple[Plan, Scope]:
     """Plans the steps, with each fixed feature that a step takes as a list parsed as one."""
     forecast = Forecast(Scope(schema))
     for step in steps:
         step.forecast(forecast)
     surely = forecast.surely_lists
     try:
-        plan, lists = _plan(steps, schema, limits, training, surely)
+        plan, scope = _plan(steps, schema, limits, training, surely)
     except SchemaError as error:
         if forecast.maybe_lists != surely:
             with suppress(SchemaError):
-                return _plan(steps, schema, limits, training, forecast.maybe_lists)[0]
+                return _plan(steps, schema, limits, training, forecast.maybe_lists)
         raise error
-    missed = {key for key in lists - surely if None not in schema[key].shape}
-    return _plan(steps, schema, limits, training, surely | missed)[0] if missed else plan
+    missed = {key for key in scope.lists - surely if None not in schema[key].shape}
+    return _plan(steps, schema, limits, training, surely | missed) if missed else (plan, scope)
 
 
 def _plan(
     steps: Sequence[Step], schema: Schema, limits: Limits, training: bool, lists: Set[str]
-) -> tuple[Plan, set[str]]:
+) -> tuple[Plan, Scope]:
     scope = Scope(
         {
             key: Feature(each.dtype, list_shape(each.shape))
             if key in lists and None not in each.shape
             else each
             for key, each in schema.items()
-        }
+        },
+        schema,
     )
     parsed, written = dict(scope.features), tuple(map(repr, steps))
     for scope.step, step in enumerate(steps):
@@ -59,7 +78,7 @@ def _plan(
         outputs=scope.ports(),
         tracked=tuple(scope.tracked),
     )
-    return plan, scope.lists
+    return plan, scope
 
 
 def _describe(steps: Sequence[str], index: int) -> str:

@@ -16,8 +16,10 @@ from tfgraph.schema import Feature
 
 
 class Scope:
-    def __init__(self, stored: Mapping[str, Feature]) -> None:
+    def __init__(self, stored: Mapping[str, Feature], schema: Mapping[str, Feature] | None = None) -> None:
         self._ids = count()
+        # As the user gave it. In `stored`, a fixed feature that a step takes as a list already is one.
+        self.schema = stored if schema is None else schema
         self.features = {key: self.new(key, feature, stored_key=key) for key, feature in stored.items()}
         # What a random op draws from.
         self.record_id = self.new("record id", Feature(tf.int64), hidden=True)
@@ -32,12 +34,25 @@ class Scope:
         self.grouping: str | None = None
         # The stored keys that a step takes as lists, whatever their declared shape.
         self.lists: set[str] = set()
+        # The stored keys whose first axis needs no further warning.
+        self.vetted: set[str] = set()
+        # The optional values whose absent rows hold what a Map put there, and not zeros.
+        self.filled: set[Value] = set()
+        # By step. The planner may plan several times, and issues only those of the plan that it keeps.
+        self.warnings: list[tuple[int, str]] = []
 
     def new(self, key: str, feature: Feature, **details: Any) -> Value:
         return Value(next(self._ids), key, feature, **details)
 
     def derive(self, value: Value, **changes: Any) -> Value:
-        return replace(value, id=next(self._ids), **changes)
+        derived = replace(value, id=next(self._ids), **changes)
+        if value in self.filled:
+            self.filled.add(derived)
+        return derived
+
+    def warn(self, message: str) -> None:
+        """For a step that works, but probably not as its author meant."""
+        self.warnings.append((self.step, message))
 
     def emit(self, op: Op, inputs: Iterable[Value], outputs: Iterable[Value], **details: Any) -> None:
         """`details` are the optional fields of Node."""

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph.errors import DataError, SchemaError, quote, quote_all
-from tfgraph.schema import STEPS_SUFFIX, STORED_DTYPES, Feature, Schema, stored_list_names
+from tfgraph.schema import STEPS_SUFFIX, STORED_DTYPES, Feature, InferredSchema, Schema, stored_list_names
 from tfgraph.sources import tar
 from tfgraph.sources.examples import OtherProtoError, open_record, values_of
 from tfgraph.sources.faults import Fault
@@ -40,6 +40,7 @@ class _Survey:
         self.records = 0
         self.context: dict[str, _Seen] = defaultdict(_Seen)
         self.lists: dict[str, _Seen] = defaultdict(_Seen)
+        self.most_steps: Counter[str] = Counter()
         self.first_fault = self.first_stranger = ""
 
     def run(self, sample: float) -> None:
@@ -91,6 +92,7 @@ class _Survey:
             self.context[key].add(kind, len(values), record_id)
         for key, steps in example.feature_lists.feature_list.items():
             seen = self.lists[key]
+            self.most_steps[key] = max(self.most_steps[key], len(steps.feature))
             for step in steps.feature:
                 kind, values = values_of(step)
                 seen.add(kind, len(values), record_id)
@@ -169,7 +171,8 @@ def infer(reader: Reader, sample: int | None) -> Schema:
         dtype, counts = survey.dtype(key, survey.lists[key])
         step = () if set(counts) <= {1} else (max(counts) if len(counts) == 1 and max(counts) else None,)
         features[name] = Feature(dtype, (None, *step))
-    return Schema(dict(sorted(features.items())), names.values())
+    one_step = [name for key, name in names.items() if survey.most_steps[key] == 1]
+    return InferredSchema(dict(sorted(features.items())), names.values(), one_step)
 
 
 def glance(reader: Reader, schema: Schema) -> None:

@@ -69,6 +69,7 @@ class Decode(KeyedStep):
                 )
             decoded = Feature(item.dtype, feature.shape + item.shape, feature.optional)
             scope.update(name, DecodeOp(self.encoding, item), feature=decoded, stored_key=None)
+            scope.filled.discard(scope[name])
 
     def _check_item(self, item: Feature) -> None:
         if self.encoding == "image":

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -16,10 +16,17 @@ from tfgraph.compiler.user_code import UserCode
 from tfgraph.compiler.values import MASK, PRESENCE_SPEC, Port, Value
 from tfgraph.errors import SchemaError, quote
 from tfgraph.schema import Feature
+from tfgraph.steps import resizing
 from tfgraph.tensors import AnySpec, AnyTensor
 
 # A result's name, or the position of the input that stays.
 _Origin = str | int
+
+
+class _Output(NamedTuple):
+    values: _Origin
+    presence: _Origin | None
+    filled: bool  # Its absent rows keep what the function gave them.
 
 
 @register
@@ -91,12 +98,20 @@ class Map(Step):
                     raise SchemaError(
                         f"{quote(key + MASK)} must stay one bool for each record. Use another name."
                     )
-            results.append((key if key in code.results else arguments[key][0], presence))
+            # A function that never looks at the mask cannot mean its log(0) as a fill.
+            filled = (
+                presence is not None
+                and key in code.results
+                and (key + MASK in code.reads[key] or before in scope.filled)
+            )
+            (scope.filled.add if filled else scope.filled.discard)(made[key])
+            results.append(_Output(key if key in code.results else arguments[key][0], presence, filled))
+        made |= resizing.review(scope, self.fn, code, made)
         scope.emit(
             MapOp(code, arguments, tuple(results), late),
             inputs,
             made.values(),
-            reads=tuple(read_by(values) | read_by(presence) for values, presence in results),
+            reads=tuple(read_by(values) | read_by(presence) for values, presence, _ in results),
             always_reads=frozenset(arguments[name][0] for name in code.always_reads),
             has_effect=code.has_effect and not made,
         )
@@ -127,7 +142,7 @@ def _result_value(scope: Scope, key: str, spec: AnySpec, before: Value | None, r
 class MapOp(Op):
     code: UserCode
     arguments: Mapping[str, tuple[int, bool]]  # By name: the input's position, and Port.presence.
-    results: tuple[tuple[_Origin, _Origin | None], ...]  # For each output: its values, and its presence.
+    results: tuple[_Output, ...]
     late: bool
 
     most_rows = 512
@@ -149,14 +164,17 @@ class MapOp(Op):
         results = self.code(batch, wanted, context.rows, context.group_seed() if self.code.seeded else None)
         made = {}
         for position, value in context.outputs.items():
-            origin, presence = self.results[position]
+            origin, presence, filled = self.results[position]
             column = (
                 columns[origin] if isinstance(origin, int) else _result(results[origin], value, context.rows)
             )
             if presence is not None:
                 present = columns[presence].present if isinstance(presence, int) else results[presence]
-                kept = tf.reshape(present, [-1] + [1] * len(column.item_shape))
-                column = Column(tf.where(kept, column.values, tf.zeros_like(column.values)), (), present)
+                values = column.values
+                if not filled:
+                    kept = tf.reshape(present, [-1] + [1] * len(column.item_shape))
+                    values = tf.where(kept, values, tf.zeros_like(values))
+                column = Column(values, (), present)
             made[position] = column
         return made
 

@@ -69,7 +69,11 @@ def _merged(scope: Scope, key: str, values: Mapping[str, Value]) -> Value:
             "choose another name, or declare them optional."
         )
     merged = scope.new(key, features.pop(), late=any(value.late for value in values.values()))
-    scope.emit(RenameOp(), values.values(), [merged])
+    # A record that holds none of them gets the first one's row, so one that a Map has filled goes first.
+    inputs = sorted(values.values(), key=lambda value: value not in scope.filled)
+    if inputs[0] in scope.filled:
+        scope.filled.add(merged)
+    scope.emit(RenameOp(), inputs, [merged])
     return merged
 
 

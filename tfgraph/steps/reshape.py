@@ -68,4 +68,4 @@ class ReshapeOp(Op):
         def reshaped(column: Column) -> Column:
             return regrid(column.flat(), shape, key, "Correct the Reshape.")
 
-        return [inputs[0].solid().where_present(reshaped, shape)]
+        return [inputs[0].solid().rearranged(reshaped, shape)]

@@ -60,6 +60,7 @@ class Select(Step):
         tests = plan_tests(scope, {key: each for key, each in picked.items() if each is not None})
         for key, test in tests.items():
             scope.update(key, SelectOp(), test, feature=replace(scope[key].feature, optional=True))
+            scope.filled.discard(scope[key])
         scope.features = {
             name: scope[name] for name in picked if not ((owner := scope.owner(name)) and owner[0] in picked)
         }

@@ -95,7 +95,7 @@ class SliceOp(Op):
                     column = column.keep_ranges(axis, tf.minimum(lengths, start)[:, None], stops[:, None])
             return fold(column, shape)
 
-        return [inputs[0].solid().where_present(sliced, shape)]
+        return [inputs[0].solid().rearranged(sliced, shape)]
 
 
 def _long_enough(lengths: tf.Tensor, needed: int, axis: int, key: str) -> tf.Tensor:

@@ -11,7 +11,8 @@ from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, register
 from tfgraph.errors import SchemaError, one_of, quote, whole_number
 from tfgraph.monitor.meters import FlagMeter
-from tfgraph.schema import Feature
+from tfgraph.schema import Feature, Shape
+from tfgraph.steps import first_axis
 from tfgraph.steps.keys import KeyedStep, known_names, unpadded_names
 
 
@@ -51,11 +52,23 @@ class Truncate(KeyedStep):
 
     def forecast(self, forecast: Forecast) -> None:
         for name in known_names(forecast.scope, self.keys):
-            forecast.as_list(name)
+            if self._cuts_first_axis(forecast.scope[name].feature.shape):
+                forecast.as_list(name)
+
+    def _cuts_first_axis(self, shape: Shape) -> bool:
+        if self.axis is None:
+            return None not in shape or shape[0] is None
+        # A scalar counts as a list of one.
+        return self.axis in (0, -max(len(shape), 1))
 
     def plan(self, scope: Scope) -> None:
         for name in unpadded_names(scope, self.keys, "Truncate"):
-            before = scope.take_as_list(name)
+            before = scope[name]
+            if self._cuts_first_axis(before.feature.shape):
+                scope.take_as_list(name)
+                first_axis.warn_if_single(scope, name)
+            else:
+                first_axis.trust(scope, name)
             shape = list(before.feature.shape)
             first_variable = shape.index(None) if None in shape else 0
             axis = first_variable if self.axis is None else self.axis
