@@ -15,14 +15,20 @@ from tfgraph.compiler.step import Forecast, register
 from tfgraph.compiler.values import MASK, POSITIONS, SEGMENT_IDS, Value
 from tfgraph.errors import SchemaError, quote, whole_number
 from tfgraph.schema import Feature, Shape, fixed_elements, ragged_depth
-from tfgraph.steps import padding
+from tfgraph.steps import first_axis, padding
+from tfgraph.steps.batch_limit import AfterWidths, limited_widths
 from tfgraph.steps.best_fit import plan_rows
 from tfgraph.steps.keys import KeyedStep, known_names, unpadded_names
+from tfgraph.steps.strategies import TOO_WIDE
 from tfgraph.tensors import Size
 
 # Planning costs each record time in proportion to the window. These shape the batches, so they must stay.
 _LARGEST_WINDOW, _SMALLEST_WINDOW = 1024, 32
 _WINDOW_ELEMENTS = 2**24
+
+# Numbering a row's segments takes about this many arrays of its length. For a longer row than this, they
+# alone take gigabytes, so they count against the limit.
+_WORKING_ARRAYS, _LONG_ROW = 8, 2**24
 
 
 @register
@@ -50,7 +56,8 @@ class Pack(KeyedStep):
     def __post_init__(self) -> None:
         super().__post_init__()
         for length in self.length.values() if isinstance(self.length, Mapping) else [self.length]:
-            whole_number("Pack: length", length, 1)
+            if whole_number("Pack: length", length, 1) >= 2**31:
+                raise SchemaError(f"Pack: length is {length}, {TOO_WIDE}")
         if self.max_segments is not None:
             self._set("max_segments", whole_number("Pack: max_segments", self.max_segments, 1))
 
@@ -75,6 +82,7 @@ class Pack(KeyedStep):
                     "Fix the others with Slice or Reshape."
                 )
             lengths.append(int(length))
+            first_axis.warn_if_single(scope, name)
         shapes: list[Shape] = [
             (length, *value.feature.shape[1:]) for value, length in zip(inputs, lengths, strict=True)
         ]
@@ -90,7 +98,7 @@ class Pack(KeyedStep):
                 for suffix in (SEGMENT_IDS, POSITIONS)
             }
             outputs = [scope[name], *scope.companions[name].values()]
-            scope.emit(PackOp(value.feature.dtype, fill), [value, width], outputs)
+            scope.emit(AfterWidths(PackOp(value.feature.dtype, fill)), [value, width], outputs)
         scope.first_padding = scope.first_padding or "Pack"
 
 
@@ -105,7 +113,11 @@ class RowsOp(Op):
     traits = padding.OF_THE_BATCH
 
     def lower(self, inputs: Columns, context: Context) -> Results:
-        return {position: Column.of_widths([self.lengths[position]]) for position in context.outputs}
+        sizes = {}
+        for position in context.outputs:
+            length, item = self.lengths[position], fixed_elements(self.values[position].feature.shape[1:])
+            sizes[position] = [length, item + (_WORKING_ARRAYS if length > _LONG_ROW else 0)]
+        return limited_widths(sizes, context)
 
     @property
     def packing(self) -> Packing:

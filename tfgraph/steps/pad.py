@@ -14,7 +14,8 @@ from tfgraph.compiler.step import Forecast, Step, register
 from tfgraph.compiler.values import LENGTH, MASK
 from tfgraph.errors import SchemaError, one_of, quote_all
 from tfgraph.schema import Feature, Shape, list_shape
-from tfgraph.steps import padding
+from tfgraph.steps import first_axis, padding
+from tfgraph.steps.batch_limit import AfterWidths
 from tfgraph.steps.keys import frozen, known_names, unpadded_names
 from tfgraph.steps.selections import Keys
 from tfgraph.steps.strategies import Buckets, DefaultPadding, PaddingStrategy
@@ -80,8 +81,17 @@ class Pad(Step):
         inputs = [scope.take_as_list(name) for name in names]
         strategies = self._strategies(names, [list_shape(value.feature.shape) for value in inputs])
         measure = WidthsOp.of(strategies, [value.feature.shape for value in inputs])
-        if any(isinstance(each, Buckets) for each in strategies):
+        if measure.bucketing:
             padding.claim_grouping(scope, "Pad with Buckets", names)
+        inner_buckets = any(isinstance(each, Buckets) for each in strategies[1:])
+        note = "Buckets on an inner axis only picks the width, and groups no records" if inner_buckets else ""
+        # Neither a bare Pad() nor a strategy for each axis mistakes one axis for another.
+        if isinstance(self.strategy, PaddingStrategy):
+            for name, value in zip(names, inputs, strict=True):
+                if list_shape(value.feature.shape)[0] is None and (
+                    self.keys is not None or self.strategy != _LONGEST
+                ):
+                    first_axis.warn_if_single(scope, name)
         shapes = [measure.padded_shape(position) for position in range(len(names))]
         widths = padding.plan_widths(scope, measure, names, shapes, joint=measure.is_joint)
         fills = padding.fills(scope, self.pad_value, names)
@@ -93,7 +103,7 @@ class Pad(Step):
             )
             snug = type(strategies[0]) is DefaultPadding
             op = PadOp(value.feature.dtype, fill, self.padding_side == "left", snug)
-            scope.emit(op, [value, width], [scope[name], mask, length])
+            scope.emit(AfterWidths(op, note), [value, width], [scope[name], mask, length])
 
     def _strategies(self, names: list[str], shapes: list[Shape]) -> list[PaddingStrategy]:
         """One for each variable axis."""

@@ -12,6 +12,8 @@ from tfgraph.tensors import Size
 
 Sizes = int | Sequence[int]
 
+TOO_WIDE = "over the limit for a width, which is below 2**31 whatever batch_elements is. Use a smaller one."
+
 
 class PaddingStrategy(ABC):
     """Subclass it to choose widths with your own TensorFlow code."""
@@ -27,10 +29,17 @@ class PaddingStrategy(ABC):
 
 def _store_sizes(strategy: PaddingStrategy, field: str, least: int | None) -> None:
     name, sizes = f"{type(strategy).__name__}: {field}", getattr(strategy, field)
-    if isinstance(sizes, Iterable):
-        object.__setattr__(strategy, field, tuple(whole_number(name, size, least) for size in sizes))
-    else:
-        object.__setattr__(strategy, field, whole_number(name, sizes, least))
+
+    def whole(size: object) -> int:
+        found = whole_number(name, size, least)
+        # Up to here, a width computed in int64 cannot overflow.
+        if found > 2**62:
+            raise SchemaError(f"{name} is {found}, {TOO_WIDE}")
+        return found
+
+    object.__setattr__(
+        strategy, field, tuple(map(whole, sizes)) if isinstance(sizes, Iterable) else whole(sizes)
+    )
 
 
 def _per_feature(
@@ -108,6 +117,8 @@ class MultipleOf(PaddingStrategy):
 class Buckets(PaddingStrategy):
     """One width for all features: the smallest that fits. `dataset` also groups records by it.
 
+    As the strategy of an inner axis, it only picks the width.
+
     Args:
         boundaries: The widths, in increasing order. A record longer than the last is an error.
     """
@@ -125,8 +136,10 @@ class Buckets(PaddingStrategy):
     def padding_size(self, longest: list[tf.Tensor]) -> list[Size]:
         if len(self.boundaries) == 1:
             return [self.boundaries[0]] * len(longest)
-        too_small = tf.reduce_max(longest) > tf.constant(self.boundaries[:-1])
-        return [tf.gather(self.boundaries, tf.reduce_sum(tf.cast(too_small, tf.int32)))] * len(longest)
+        most = tf.reduce_max(longest)
+        edges = tf.constant(self.boundaries, most.dtype)
+        too_small = most > edges[:-1]
+        return [tf.gather(edges, tf.reduce_sum(tf.cast(too_small, tf.int32)))] * len(longest)
 
 
 # With these, a feature's width depends on that feature alone.

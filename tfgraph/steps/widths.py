@@ -1,7 +1,6 @@
 """Computes and checks the widths of a Pad, before any memory is set aside for them."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,14 +8,26 @@ import tensorflow as tf
 
 from tfgraph import private_tf
 from tfgraph.columns.checks import checked, largest
-from tfgraph.columns.column import Column
 from tfgraph.columns.deferred import AnyColumn, Deferred
 from tfgraph.compiler.op import Bucketing, Columns, Context, Op, Results
 from tfgraph.errors import SchemaError, quote
+from tfgraph.limits import Limits
 from tfgraph.schema import Shape, list_shape
+from tfgraph.steps.batch_limit import limited_widths
 from tfgraph.steps.padding import OF_THE_BATCH
-from tfgraph.steps.strategies import ALWAYS_WIDE_ENOUGH, INDEPENDENT, Buckets, FixedLength, PaddingStrategy
+from tfgraph.steps.strategies import (
+    ALWAYS_WIDE_ENOUGH,
+    INDEPENDENT,
+    TOO_WIDE,
+    Buckets,
+    FixedLength,
+    PaddingStrategy,
+)
 from tfgraph.tensors import Size
+
+
+def _is_built_in(strategy: PaddingStrategy) -> bool:
+    return type(strategy) in (*INDEPENDENT, Buckets)
 
 
 @dataclass(frozen=True)
@@ -24,18 +35,20 @@ class _Rule:
     """How the features get their width on their n-th variable axis."""
 
     strategy: PaddingStrategy
-    compute: Callable[[list[tf.Tensor]], list[Size]]
+    compute: Callable[[list[tf.Tensor]], list[Size]]  # In int64, so that a huge width is seen as huge.
     known: tuple[int | None, ...]
 
     @classmethod
     def of(cls, strategy: PaddingStrategy, features: int) -> "_Rule":
         """Traces `padding_size` to learn which widths are known before any data."""
-        built_in = type(strategy) in (*INDEPENDENT, Buckets)
+        built_in = _is_built_in(strategy)
         compute = strategy.padding_size if built_in else private_tf.with_autograph(strategy.padding_size)
         known: list[int | None] = []
 
         def sizes(longest: tf.Tensor) -> list[tf.Tensor]:
-            found: list[Size] | tf.Tensor = compute(tf.unstack(longest))
+            found: list[Size] | tf.Tensor = compute(
+                tf.unstack(longest if built_in else tf.cast(longest, tf.int32))
+            )
             if not isinstance(found, list) and tf.is_tensor(found) and found.shape.rank == 1:
                 found = tf.unstack(found)
             if not isinstance(found, list | tuple) or len(found) != features:
@@ -44,10 +57,10 @@ class _Rule:
                     f"the {features} features, not {found!r}."
                 )
             known[:] = [_known_size(strategy, size) for size in found]
-            return [] if built_in else [tf.cast(size, tf.int32) for size in found]
+            return [] if built_in else [tf.cast(size, tf.int64) for size in found]
 
         try:
-            spec = tf.TensorSpec([features], tf.int32)
+            spec = tf.TensorSpec([features], tf.int64)
             traced = tf.function(sizes, autograph=False).get_concrete_function(spec)
         except SchemaError:
             raise
@@ -71,7 +84,9 @@ def _known_size(strategy: PaddingStrategy, size: tf.Tensor) -> int | None:
         whole, known = size.dtype.is_integer and size.shape.rank in (0, None), tf.get_static_value(size)
     else:
         whole, known = isinstance(size, int | np.integer), size
-    if not whole or (known is not None and not 0 <= known < 2**31):
+    if whole and known is not None and known >= 2**31:
+        raise SchemaError(f"{type(strategy).__name__} gives the width {known}, {TOO_WIDE}")
+    if not whole or (known is not None and known < 0):
         raise SchemaError(
             f"{type(strategy).__name__} gives the width {size!r}. Each must be an integer scalar from 0 to 2**31."
         )
@@ -130,20 +145,31 @@ class WidthsOp(Op):
             axes = {position: found[nth] for position, found in variable.items() if nth < len(found)}
             longest = {position: largest(lists[position].lengths(axis)) for position, axis in axes.items()}
             if any(rule.known[position] is None for position in axes):
-                given = [tf.cast(longest.get(position, 0), tf.int32) for position in range(len(self.shapes))]
+                given = [tf.cast(longest.get(position, 0), tf.int64) for position in range(len(self.shapes))]
                 computed = rule.compute(given)
             for position, axis in axes.items():
                 width = rule.known[position]
                 if width is None:
                     width = tf.cast(computed[position], tf.int64)
+                    if not _is_built_in(rule.strategy):
+                        width = _not_negative(
+                            width, rule.strategy, context.inputs[position].key, context.limits
+                        )
                 if not rule.surely_fits(lists[position], width):
                     width = _fitting(width, longest[position], context.inputs[position].key, axis)
                 sizes[position][axis] = width
-        _check_elements(sizes, context)
-        return {
-            position: Column.of_widths(sizes[position][: len(value.feature.shape)])
-            for position, value in context.outputs.items()
-        }
+        return limited_widths(sizes, context)
+
+
+def _not_negative(width: tf.Tensor, strategy: PaddingStrategy, key: str, limits: Limits) -> tf.Tensor:
+    return checked(
+        width,
+        width >= 0,
+        f"{type(strategy).__name__} gives {quote(key)} the width ",
+        width,
+        ". Correct its padding_size. If int32 overflowed there, the batch would be over the limit of "
+        f"{limits.batch_elements} (batch_elements).",
+    )
 
 
 def _fitting(width: Size, longest: tf.Tensor, key: str, axis: int) -> Size:
@@ -159,29 +185,3 @@ def _fitting(width: Size, longest: tf.Tensor, key: str, axis: int) -> Size:
         ". Add a Truncate before the Pad, or pad to a larger width.",
     )
     return width if isinstance(width, int) else result
-
-
-def _check_elements(sizes: Mapping[int, list[Size]], context: Context) -> None:
-    """Makes one dynamic width of each feature wait for its check. Static shapes share a single check."""
-    rows, most_rows, limit = context.rows, context.most_rows, context.limits.batch_elements
-    end = f" elements, {context.limits.exceeded('batch_elements')} Otherwise, add a Truncate or use smaller batches."
-    static = []
-    for position, found in sizes.items():
-        known = math.prod(size for size in found if isinstance(size, int))
-        start = f"A padded batch of {quote(context.inputs[position].key)} would hold "
-        dynamic = [axis for axis, size in enumerate(found) if not isinstance(size, int)]
-        if not dynamic:
-            static.append((known, start))
-            continue
-        # In floats, since the product of forged sizes can overflow.
-        elements = known * tf.reduce_prod(
-            tf.cast(tf.stack([rows, *(found[axis] for axis in dynamic)]), tf.float64)
-        )
-        found[dynamic[0]] = checked(
-            found[dynamic[0]], elements <= limit, start, tf.cast(elements, tf.int64), end
-        )
-    known, start = max(static, default=(0, ""))
-    if known and most_rows is None:
-        checked(rows, rows <= limit // known, f"{start}too many rows of {known}{end}")
-    elif most_rows is not None and known * most_rows > limit:
-        raise SchemaError(f"{start}{known * most_rows}{end}")
