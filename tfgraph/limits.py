@@ -12,10 +12,11 @@ class Limits:
     Pass one as `limits=` to `read` and to `Pipeline.compile`.
 
     Args:
-        record_bytes: The size of one TFRecord. For `read`.
+        record_bytes: The size of one TFRecord, for `read`. For `compile`, what a decoded tensor claims beyond
+            the values that it stores.
         member_bytes: The size of one tar member, unpacked. For `read`.
         image_pixels: One image's height times its width. For `compile`.
-        batch_elements: The values in one feature of a padded batch. For `compile`.
+        batch_elements: The values in one feature of a padded or packed batch. For `compile`.
         features: The number of keys in an inferred schema. For `read`.
     """
 

@@ -28,7 +28,8 @@ def batch_rows(program: Program, options: Options) -> list[int]:
         found = [value.feature.shape[0] for value in program.delivered_widths]
         if not found or None in found:
             raise SchemaError(
-                "tokens_per_batch needs known widths: Buckets, Pack or FixedLength. Or give batch_size."
+                "tokens_per_batch needs known widths on the first variable axis: Buckets, Pack or FixedLength. "
+                "Or give batch_size."
             )
         widths = [max(width or 1 for width in found)]
     multiple = options.rows_multiple_of

@@ -84,7 +84,7 @@ def _parse(
 
 def _optional_scalars(flat: Mapping[str, Column], features: Mapping[str, Feature]) -> dict[str, Column]:
     """All those of one dtype at once, since dozens of ops for each would make a wide table slow to start."""
-    columns = {}
+    columns: dict[str, Column] = {}
     for dtype in STORED_DTYPES.values():
         if keys := [key for key in flat if features[key] == Feature(dtype, optional=True)]:
             splits = tf.stack([flat[key].splits[0] for key in keys])

@@ -2,17 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 
 import tensorflow as tf
 
 from tfgraph.columns.checks import checked
 from tfgraph.columns.column import Column
-from tfgraph.compiler.op import Columns, Context, Op, Results, Traits
-from tfgraph.compiler.values import Value
+from tfgraph.compiler.op import Context
 from tfgraph.errors import SchemaError, quote
-from tfgraph.schema import Feature
-from tfgraph.steps.padding import shaped
 from tfgraph.tensors import Size
 
 # TensorFlow computes whatever depends on constants alone while it optimizes a graph, before any check can
@@ -20,7 +16,7 @@ from tfgraph.tensors import Size
 _LARGEST_CONSTANT = 2**20
 
 
-def _is_large(size: Size | None) -> bool:
+def is_large(size: Size | None) -> bool:
     return isinstance(size, int) and size > _LARGEST_CONSTANT
 
 
@@ -70,54 +66,11 @@ def limited_widths(sizes: Mapping[int, Sequence[Size]], context: Context) -> dic
 def _once(passed: tf.Tensor | None, widths: Sequence[Size]) -> Column:
     if passed is None:
         return Column.of_widths(widths)
-    if all(isinstance(size, int) and not _is_large(size) for size in widths):
+    if all(isinstance(size, int) and not is_large(size) for size in widths):
         with tf.control_dependencies([passed]):
             return Column(tf.identity(Column.of_widths(widths).values))
     # A refused width becomes 0, which is harmless even to an optimizer that knows the whole batch.
     factor = tf.cast(passed, tf.int64)
     return Column.of_widths(
-        [size if isinstance(size, int) and not _is_large(size) else size * factor for size in widths]
+        [size if isinstance(size, int) and not is_large(size) else size * factor for size in widths]
     )
-
-
-@dataclass(frozen=True)
-class AfterWidths(Op):
-    """Makes a layout wait for its second input, the widths.
-
-    It takes static widths as constants, so a graph could otherwise allocate while their check still runs.
-    """
-
-    layout: Op
-    note: str = ""
-
-    @property
-    def traits(self) -> Traits:
-        return self.layout.traits
-
-    @property
-    def remark(self) -> str:
-        return self.note or self.layout.remark
-
-    def lower(self, inputs: Columns, context: Context) -> Results:
-        widths = inputs[1].solid().values
-        # On a GPU the host has checked already, and a constant has no check behind it.
-        if context.for_gpu or not tf.is_symbolic_tensor(widths) or widths.op.type == "Const":
-            return self.layout.lower(inputs, context)
-        with tf.control_dependencies([widths]):
-            if not any(map(_is_large, context.inputs[1].feature.shape)):
-                return self.layout.lower(inputs, context)
-            outputs = {place: _vague(value) for place, value in context.outputs.items()}
-            given = {**context.inputs, 1: _vague(context.inputs[1])}
-            made = self.layout.lower(inputs, replace(context, inputs=given, outputs=outputs))
-        return {place: _restated(made[place].solid(), value) for place, value in context.outputs.items()}
-
-
-def _vague(value: Value) -> Value:
-    shape = [None if _is_large(size) else size for size in value.feature.shape]
-    return replace(value, feature=Feature(value.feature.dtype, shape))
-
-
-def _restated(column: Column, value: Value) -> Column:
-    """Gives the static shape back. Shape inference may have found the 0 of a refused width, so it is erased."""
-    erased = tf.compat.v1.placeholder_with_default(column.values, None)
-    return Column(shaped(erased, value))

@@ -3,22 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 
-import numpy as np
 import tensorflow as tf
 
 from tfgraph.columns import densify
 from tfgraph.columns.checks import checked, largest
 from tfgraph.columns.column import Column
-from tfgraph.compiler.op import Columns, Context, Op, Packing, Results, Traits
+from tfgraph.compiler.op import Columns, Context, Op, Packing, Results
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, register
 from tfgraph.compiler.values import MASK, POSITIONS, SEGMENT_IDS, Value
 from tfgraph.errors import SchemaError, quote, whole_number
 from tfgraph.schema import Feature, Shape, fixed_elements, ragged_depth
 from tfgraph.steps import first_axis, padding
-from tfgraph.steps.batch_limit import AfterWidths, limited_widths
+from tfgraph.steps.batch_limit import limited_widths
 from tfgraph.steps.best_fit import plan_rows
 from tfgraph.steps.keys import KeyedStep, known_names, unpadded_names
+from tfgraph.steps.layout import LayoutOp
 from tfgraph.steps.strategies import TOO_WIDE
 from tfgraph.tensors import Size
 
@@ -98,7 +98,7 @@ class Pack(KeyedStep):
                 for suffix in (SEGMENT_IDS, POSITIONS)
             }
             outputs = [scope[name], *scope.companions[name].values()]
-            scope.emit(AfterWidths(PackOp(value.feature.dtype, fill)), [value, width], outputs)
+            scope.emit(PackOp(value.feature.dtype, fill), [value, width], outputs)
         scope.first_padding = scope.first_padding or "Pack"
 
 
@@ -151,26 +151,14 @@ class RowsOp(Op):
         return plan_rows(sizes, [self.lengths[position] for position in inputs], self.max_segments)
 
 
-@dataclass(frozen=True)
-class PackOp(Op):
+class PackOp(LayoutOp):
     """From one feature's rows of records to its data, mask, segment ids and positions."""
 
-    dtype: tf.DType
-    fill: np.ndarray
-
-    takes_slack = True
-
-    @property
-    def traits(self) -> Traits:
-        return padding.layout_traits(self.dtype)
-
-    def lower(self, inputs: Columns, context: Context) -> Results:
-        packed, (length,) = inputs[0].solid(), inputs[1].solid().widths(context.inputs[1].feature.shape)
-        lay_out = densify.on_device if context.for_gpu and self.dtype != tf.string else densify.on_cpu
-        made = [*lay_out(Column(packed.values, (packed.bounds(),)), [length], self.fill, False)]
-        if context.outputs.keys() & {2, 3}:
-            made += self._segments(packed, length)
-        return {place: Column(padding.shaped(made[place], value)) for place, value in context.outputs.items()}
+    def lay_out(self, inputs: Columns, widths: list[Size], context: Context) -> list[tf.Tensor]:
+        packed = inputs[0].solid()
+        pad = densify.on_device if context.for_gpu and self.dtype != tf.string else densify.on_cpu
+        made = [*pad(Column(packed.values, (packed.bounds(),)), widths, self.fill, False)]
+        return made + self._segments(packed, widths[0]) if context.outputs.keys() & {2, 3} else made
 
     def _segments(self, packed: Column, length: Size) -> list[tf.Tensor]:
         """The segment ids and the positions."""

@@ -3,23 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
-import numpy as np
 import tensorflow as tf
 
 from tfgraph.columns import densify
-from tfgraph.columns.column import Column
-from tfgraph.compiler.op import Columns, Context, Op, Results, Traits
+from tfgraph.compiler.op import Columns, Context
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, Step, register
 from tfgraph.compiler.values import LENGTH, MASK
 from tfgraph.errors import SchemaError, one_of, quote_all
 from tfgraph.schema import Feature, Shape, list_shape
 from tfgraph.steps import first_axis, padding
-from tfgraph.steps.batch_limit import AfterWidths
 from tfgraph.steps.keys import frozen, known_names, unpadded_names
+from tfgraph.steps.layout import LayoutOp
 from tfgraph.steps.selections import Keys
 from tfgraph.steps.strategies import Buckets, DefaultPadding, PaddingStrategy
 from tfgraph.steps.widths import WidthsOp
+from tfgraph.tensors import Size
 
 _LONGEST = DefaultPadding()
 
@@ -84,7 +83,6 @@ class Pad(Step):
         if measure.bucketing:
             padding.claim_grouping(scope, "Pad with Buckets", names)
         inner_buckets = any(isinstance(each, Buckets) for each in strategies[1:])
-        note = "Buckets on an inner axis only picks the width, and groups no records" if inner_buckets else ""
         # Neither a bare Pad() nor a strategy for each axis mistakes one axis for another.
         if isinstance(self.strategy, PaddingStrategy):
             for name, value in zip(names, inputs, strict=True):
@@ -102,8 +100,8 @@ class Pad(Step):
                 {LENGTH: length} if self.lengths else {}
             )
             snug = type(strategies[0]) is DefaultPadding
-            op = PadOp(value.feature.dtype, fill, self.padding_side == "left", snug)
-            scope.emit(AfterWidths(op, note), [value, width], [scope[name], mask, length])
+            op = PadOp(value.feature.dtype, fill, self.padding_side == "left", snug, inner_buckets)
+            scope.emit(op, [value, width], [scope[name], mask, length])
 
     def _strategies(self, names: list[str], shapes: list[Shape]) -> list[PaddingStrategy]:
         """One for each variable axis."""
@@ -119,27 +117,28 @@ class Pad(Step):
 
 
 @dataclass(frozen=True)
-class PadOp(Op):
-    """From one feature and its widths to its data, mask and lengths."""
+class PadOp(LayoutOp):
+    """Makes the data, the mask and the lengths."""
 
-    dtype: tf.DType
-    fill: np.ndarray
     left: bool
     snug: bool  # The first width is no more than the longest list.
-
-    takes_slack = True
+    inner_buckets: bool
 
     @property
-    def traits(self) -> Traits:
-        return padding.layout_traits(self.dtype)
+    def remark(self) -> str:
+        return (
+            "Buckets on an inner axis only picks the width, and groups no records"
+            if self.inner_buckets
+            else ""
+        )
 
-    def lower(self, inputs: Columns, context: Context) -> Results:
+    def lay_out(self, inputs: Columns, widths: list[Size], context: Context) -> list[tf.Tensor]:
         shape = context.inputs[0].feature.shape
-        lists, widths = inputs[0].as_list(shape), inputs[1].solid().widths(context.inputs[1].feature.shape)
+        lists = inputs[0].as_list(shape)
         if context.for_gpu and self.dtype != tf.string:
             made = [*densify.on_device(lists.solid(), widths, self.fill, self.left)]
         else:
             made = [*densify.on_cpu(lists, widths, self.fill, self.left, self.snug)]
         if 2 in context.outputs:
             made.append(tf.cast(lists.record_lengths(list_shape(shape)), tf.int32))
-        return {place: Column(padding.shaped(made[place], value)) for place, value in context.outputs.items()}
+        return made

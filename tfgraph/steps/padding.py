@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfgraph.compiler.op import ROW_WISE, Op, Traits
+from tfgraph.compiler.op import ROW_WISE, Op
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.values import MASK, Value
 from tfgraph.errors import SchemaError, quote, quote_all, suggest
@@ -20,11 +20,6 @@ from tfgraph.schema import Feature, Shape, list_shape, ragged_depth
 from tfgraph.steps.constants import fill
 
 OF_THE_BATCH = replace(ROW_WISE, per_row=False)
-
-
-def layout_traits(dtype: tf.DType) -> Traits:
-    """Given the widths, each row is laid out on its own. No GPU holds strings, so the host does those."""
-    return replace(ROW_WISE, on_device=dtype != tf.string)
 
 
 def plan_widths(
@@ -58,11 +53,6 @@ def replace_by_padded(scope: Scope, name: str, shape: Shape) -> Value:
         name, Feature(before.feature.dtype, shape), late=True, padded=True, mask=mask, unpadded=before
     )
     return mask
-
-
-def shaped(tensor: tf.Tensor, value: Value) -> tf.Tensor:
-    tensor.set_shape([None, *value.feature.shape])
-    return tensor
 
 
 def claim_grouping(scope: Scope, what: str, names: Sequence[str]) -> None:
