@@ -112,3 +112,23 @@ def with_autograph(fn: Callable[_Arguments, _Result]) -> Callable[_Arguments, _R
 def map_inline(dataset: tf.data.Dataset, fn: Callable[..., object]) -> tf.data.Dataset:
     """A map that runs on its caller's thread, several times cheaper for small ops. `fn` may call no function."""
     return map_op._MapDataset(dataset, fn, use_inter_op_parallelism=False, preserve_cardinality=True)
+
+
+class _Unsaveable(dataset_ops.UnaryUnchangedStructureDataset):
+    def __init__(self, dataset: tf.data.Dataset, reason: str) -> None:
+        self._input_dataset, self._reason = dataset, reason
+        super().__init__(dataset, dataset._variant_tensor)
+
+    def __iter__(self) -> tf.data.Iterator:
+        iterator, reason = super().__iter__(), self._reason
+
+        def refuse() -> None:
+            raise tf.errors.FailedPreconditionError(None, None, reason)
+
+        iterator._serialize_to_tensors = refuse
+        return iterator
+
+
+def refusing_checkpoints(dataset: tf.data.Dataset, reason: str) -> tf.data.Dataset:
+    """Saving one of its iterators fails with `reason`. TensorFlow's own error can only name an op's type."""
+    return _Unsaveable(dataset, reason)

@@ -35,11 +35,15 @@ def is_remote(path: str) -> bool:
     return bool(_SCHEME.match(path))
 
 
-def resolve(path: PathLike) -> str:
-    """Expands `~` and makes a local path absolute, so that it outlasts a change of directory."""
-    name = os.fspath(path)
+def absolute(path: str) -> str:
+    """A path that outlasts a change of directory."""
     # Not abspath, which cancels `link/..` without following the link.
-    return name if is_remote(name) else str(Path(os.path.expanduser(name)).absolute())
+    return path if is_remote(path) else str(Path(path).absolute())
+
+
+def resolve(path: PathLike) -> str:
+    """A path from a user as an absolute one, with `~` as the home folder."""
+    return absolute(os.path.expanduser(os.fspath(path)))
 
 
 def join(folder: str, *names: str) -> str:

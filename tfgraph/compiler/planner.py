@@ -1,7 +1,5 @@
 """Lets each step plan itself. Errors and warnings get the step's name here, in one place."""
 
-import inspect
-import warnings
 from collections.abc import Sequence, Set
 from contextlib import suppress
 
@@ -10,6 +8,7 @@ from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, Step
 from tfgraph.errors import SchemaError
 from tfgraph.limits import Limits
+from tfgraph.notices import warn
 from tfgraph.schema import Feature, Schema, list_shape
 
 
@@ -17,16 +16,8 @@ def make_plan(steps: Sequence[Step], schema: Schema, limits: Limits, training: b
     """Only the plan for training warns: every compile makes that one, and the other would repeat it."""
     plan, scope = _with_lists(steps, schema, limits, training)
     for step, message in scope.warnings if training else ():
-        warnings.warn(f"{_describe(plan.steps, step)}: {message}", stacklevel=_users_level())
+        warn(f"{_describe(plan.steps, step)}: {message}")
     return plan
-
-
-def _users_level() -> int:
-    """The `stacklevel`, for its caller, of the nearest code outside tfgraph."""
-    frame, level = inspect.currentframe(), 0
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "tfgraph":
-        frame, level = frame.f_back, level + 1
-    return level
 
 
 def _with_lists(steps: Sequence[Step], schema: Schema, limits: Limits, training: bool) -> tuple[Plan, Scope]:

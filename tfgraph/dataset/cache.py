@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import os
-import posixpath
 from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
@@ -23,7 +22,6 @@ from tfgraph.errors import DataError, quote
 from tfgraph.graph.traced import to_graph_function
 from tfgraph.graph_errors import python_errors
 from tfgraph.monitor.meters import Tallies
-from tfgraph.schema import Feature, ragged_depth
 from tfgraph.sources.blocks import Block, BlockSize
 from tfgraph.sources.source import Request, Source
 from tfgraph.stream import tuned
@@ -31,15 +29,6 @@ from tfgraph.stream import tuned
 _log = logging.getLogger("tfgraph")
 # A part ends with its segment, or once it holds this much.
 _PART_BYTES = 2**22
-
-
-def _column_spec(feature: Feature) -> Column:
-    depth = ragged_depth(feature.shape)
-    return Column(
-        tf.TensorSpec([None, *feature.shape[depth:]], feature.dtype),
-        (tf.TensorSpec([None], tf.int64),) * depth,
-        tf.TensorSpec([None], tf.bool) if feature.optional else None,
-    )
 
 
 class Cache:
@@ -54,27 +43,19 @@ class Cache:
         data = program.plan.schema, program.features, self._fingerprint, source.faults.skipping, source.limits
         key = hashlib.sha256(repr((cache_file.FORMAT_VERSION, steps, shard, data)).encode()).hexdigest()[:32]
         self._folder = os.fspath(options.cache or ".")
-        self.path = posixpath.join(self._folder, f"{key}.tfgraph-cache")
+        self.path = storage.join(storage.resolve(self._folder), f"{key}.tfgraph-cache")
+
+    def _stored(self, batch: Batch) -> tuple[Batch, Tallies]:
+        batch, tallies, _kept = self._stage(batch, None)
+        return batch.solid().bundled(), tallies
 
     def _run(self, columns: Mapping[str, Column], ids: tf.Tensor, *_: tf.Tensor) -> tuple[Batch, Tallies]:
-        batch, tallies, _kept = self._stage(self._program.start(columns, ids), None)
-        return batch.solid().bundled(), tallies
+        return self._stored(self._program.start(columns, ids))
 
     def _trace(self) -> tuple[Batch, str]:
         """The layout of what is stored, and a hash of the graph that makes it."""
-        given = (
-            {key: _column_spec(each) for key, each in self._program.features.items()},
-            tf.TensorSpec([None], tf.int64),
-        )
-        made = []
-
-        def run(*tensors: tf.Tensor) -> list[tf.Tensor]:
-            made.append(self._run(*tf.nest.pack_sequence_as(given, tensors)))
-            return tf.nest.flatten(made[0])
-
-        traced = tf.function(run, autograph=False).get_concrete_function(*tf.nest.flatten(given))
-        name = to_graph_function(traced, "steps").function_def.signature.name
-        return made[0][0], f"{name} {sorted(made[0][1])}"
+        traced, (spec, tallies) = self._program.trace(self._stored)
+        return spec, f"{to_graph_function(traced, 'steps').function_def.signature.name} {sorted(tallies)}"
 
     def open(self, progress: Callable[[int], None] | None = None) -> CacheReader:
         """Fills the cache first, if it is missing or damaged."""
@@ -139,7 +120,7 @@ class Cache:
                 )
 
         try:
-            tf.io.gfile.makedirs(self._folder)
+            tf.io.gfile.makedirs(storage.split(self.path)[0])
             cache_file.write(
                 self.path,
                 _parts(arrays()),

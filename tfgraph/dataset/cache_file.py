@@ -23,6 +23,7 @@ from tfgraph.graph.traced import plain
 from tfgraph.limits import Limits
 from tfgraph.sources import tfrecord
 from tfgraph.sources.shards import FRAME_BYTES, Shard
+from tfgraph.sources.stamps import Stamp
 from tfgraph.sources.streams import READ_ERRORS, opened
 
 FORMAT_VERSION = 2
@@ -92,7 +93,9 @@ def _write_parts(path: str, parts: Iterable[Part], dtypes: _Dtypes) -> tuple[lis
 def _stored_parts(path: str) -> Iterator[bytes]:
     """Ends where the parts do, or at the first damaged one."""
     size = tf.io.gfile.stat(path).length
-    records = tfrecord.records(Shard(path, "tfrecord", "", size, 0), Limits(record_bytes=max(size, 1)))
+    records = tfrecord.records(
+        Shard(path, path, "tfrecord", "", Stamp(size)), Limits(record_bytes=max(size, 1))
+    )
     return (each for each in records if isinstance(each, bytes))
 
 

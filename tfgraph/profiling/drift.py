@@ -69,7 +69,7 @@ def is_saved_profile(path: object) -> bool:
     try:
         with opened(storage.resolve(path)) as file:
             start = file.read(64).translate(None, b"\0\xef\xbb\xbf\xfe\xff").lstrip()
-        return start.startswith(b"{") and not sniff(storage.resolve(path)).container
+        return start.startswith(b"{") and not sniff(storage.resolve(path), os.fspath(path)).container
     except READ_ERRORS:
         return False
 

@@ -2,7 +2,6 @@
 
 import math
 import os
-import posixpath
 import re
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -51,7 +50,7 @@ def convert(
     overwrite: bool = False,
     progress: Callable[[int], None] | None = None,
 ) -> Converted:
-    """Deals the records in turn to shards in the folder `out`, which appears only when all are whole.
+    """Deals the records in turn to shards in the folder `out`. They appear only when all are whole.
 
     Args:
         source: A `Source`, or files as `read` takes them.
@@ -63,7 +62,7 @@ def convert(
         progress: Called with the number of records read since its last call.
     """
     one_of("convert: compression", compression, _SUFFIXES)
-    source, folder = as_source(source), os.fspath(out).rstrip("/")
+    source, folder = as_source(source), os.path.expanduser(os.fspath(out))
     assert isinstance(source, FileSource)
     reader, selection = source.reader, None if select is None else as_selection(select)
     _check_selection(selection, source)
@@ -78,7 +77,7 @@ def convert(
     with storage.replacing(folder) as draft, ExitStack() as stack:
         options = "" if compression == "none" else compression.upper()
         writers = [
-            stack.enter_context(tf.io.TFRecordWriter(posixpath.join(draft, name), options)) for name in names
+            stack.enter_context(tf.io.TFRecordWriter(storage.join(draft, name), options)) for name in names
         ]
         for file in range(len(reader.shards)):
             for record_id, record in reader.good(file, reader.records(file)):
@@ -94,7 +93,7 @@ def convert(
                 else:
                     writers[written % count].write(kept)
                     written += 1
-    return Converted([posixpath.join(folder, name) for name in names], written, dropped)
+    return Converted([storage.join(folder, name) for name in names], written, dropped)
 
 
 def _check_selection(selection: Selection | None, source: Source) -> None:
@@ -107,7 +106,7 @@ def _check_selection(selection: Selection | None, source: Source) -> None:
         raise DataError(f"{selection!r} matches no key. {suggest(pattern, source.schema)}")
 
 
-def _check_target(folder: str, overwrite: bool, source: Source) -> None:
+def _check_target(folder: str, overwrite: bool, source: FileSource) -> None:
     present = storage.contents(folder)
     if present and not overwrite:
         raise DataError(
@@ -117,8 +116,14 @@ def _check_target(folder: str, overwrite: bool, source: Source) -> None:
         raise DataError(
             f"{quote(folder)} holds {quote_all(foreign)}, which convert did not write. Choose a new folder."
         )
-    if any(os.path.realpath(os.path.dirname(path)) == os.path.realpath(folder) for path in source.files):
+    parents = {storage.split(shard.path)[0] for shard in source.reader.shards}
+    if _identity(folder) in map(_identity, parents):
         raise DataError(f"{quote(folder)} holds the files being read. Choose a new folder.")
+
+
+def _identity(folder: str) -> str:
+    """The same for every spelling of one folder."""
+    return storage.join(*storage.split(folder)) if storage.is_remote(folder) else os.path.realpath(folder)
 
 
 def _selected(record: bytes, selection: Selection | None) -> bytes | None:

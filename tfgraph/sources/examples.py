@@ -6,10 +6,11 @@ import tensorflow as tf
 from google.protobuf import message, unknown_fields
 
 from tfgraph.errors import DataError
+from tfgraph.sources.faults import OR_SKIP_RECORD
 
 _NOT_EXAMPLE = (
     "it is not a tf.train.Example or SequenceExample{}. If the file holds another proto, convert it to one "
-    'of those; if only this record is bad, pass on_error="skip" (--skip-errors).'
+    f"of those{OR_SKIP_RECORD}."
 )
 
 

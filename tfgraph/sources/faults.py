@@ -7,7 +7,11 @@ from typing import NamedTuple
 
 from tfgraph.errors import DataError
 
-DAMAGE_FIX = 'Replace the file, or pass on_error="skip" (--skip-errors) to keep what can be read.'
+# Clauses that advise skipping. Messages take them from here, so that `without_skip_advice` finds them.
+_OR_SKIP_DAMAGE = ', or pass on_error="skip" (--skip-errors) to keep what can be read'
+OR_SKIP_RECORD = '; if only this record is bad, pass on_error="skip" (--skip-errors)'
+
+DAMAGE_FIX = f"Replace the file{_OR_SKIP_DAMAGE}."
 
 _log = logging.getLogger("tfgraph")
 _MOST_WARNINGS = 100
@@ -21,11 +25,23 @@ class Fault(NamedTuple):
     message: str
 
 
+class Change(Fault):
+    """The file is not the one that was being read. Reading it again may well succeed, and so hide this."""
+
+
+def without_skip_advice(message: str) -> str:
+    return message.replace(_OR_SKIP_DAMAGE, "").replace(OR_SKIP_RECORD, "")
+
+
 @dataclass
 class Faults:
     skipping: bool
     # By record id, so that a fault counts once however many epochs meet it.
     found: dict[int, str] = field(default_factory=dict)
+
+    def worded(self, message: str) -> str:
+        """Advice to skip is of no use to someone who already does."""
+        return without_skip_advice(message) if self.skipping else message
 
     def report(self, record_id: int, message: str) -> None:
         """Raises, or when skipping logs and counts."""
@@ -33,7 +49,8 @@ class Faults:
             raise DataError(message)
         with _lock:
             if record_id not in self.found:
-                self.found[record_id] = message
+                self.found[record_id] = self.worded(message)
                 if len(self.found) <= _MOST_WARNINGS:
                     more = " Further faults are only counted." if len(self.found) == _MOST_WARNINGS else ""
-                    _log.warning("Skipped: %s%s", message.partition(DAMAGE_FIX)[0].rstrip(), more)
+                    cause = self.worded(message.partition(DAMAGE_FIX)[0].rstrip())
+                    _log.warning("Skipped: %s%s", cause, more)

@@ -1,11 +1,13 @@
 """The files of a source as blocks of records and ids.
 
 These datasets never raise. Where a file cannot be read, they give a marker: a blank record with the id
-~id, which asks Python to read that file from the record `id` on, and so to find the error.
+~id, which asks Python to read that file from the record `id` on, and so to find the error. Reading
+again cannot show that a file changed, so that has an id of its own.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle
 from typing import TypeVar
 
@@ -18,10 +20,13 @@ from tfgraph.errors import DataError
 from tfgraph.graph.traced import plain
 from tfgraph.sources import blocks
 from tfgraph.sources.formats import Format, Record
-from tfgraph.sources.reader import ID_BITS, Reader, place_of, record_id_of
+from tfgraph.sources.reader import ID_BITS, ChangeError, Reader, change_id, place_of, record_id_of
 from tfgraph.sources.shards import FRAME_BYTES
 from tfgraph.sources.source import Request
+from tfgraph.sources.stamps import Stamp
+from tfgraph.sources.watch import Watch
 from tfgraph.stream import cores
+from tfgraph.tensors import Seed
 
 _READ_BUFFER = 2**18
 # When shuffling, this many files take turns. It shapes the order, so it must stay.
@@ -30,6 +35,7 @@ _OPEN_FILES = 4
 _Item = TypeVar("_Item")
 _Ids = TypeVar("_Ids", int, tf.Tensor)
 _Arrays = tuple[np.ndarray, np.ndarray]
+_Tensors = tuple[tf.Tensor, tf.Tensor]
 
 
 @dataclass(frozen=True)
@@ -69,26 +75,25 @@ class FileBlocks:
         turn = self.request.order.turn
         return turn and turn * self.share.stride
 
-    def read(self, files: tf.Tensor) -> tf.data.Dataset:
-        """`files` are numbers. They come one by one, or when shuffling take turns."""
+    def read(self, files: tf.Tensor, seed: Seed | None) -> tf.data.Dataset:
+        """`files` are numbers. They come one by one, or when shuffling take turns. `seed` is their epoch's."""
         if self.reader.has_tar:
             signature = self.form.spec, tf.TensorSpec([None], tf.int64)
             found = tf.data.Dataset.from_generator(self._in_python, args=(files,), output_signature=signature)
-        elif self._turn and not self.request.service and len(self.share.files) > 1:
-            # One thread reads as fast as three parse. Any number of them gives the same order.
-            threads = min(cores() // 3, _OPEN_FILES)
-            parallel = {"num_parallel_calls": threads, "deterministic": True} if threads > 1 else {}
-            found = tf.data.Dataset.from_tensor_slices(files).interleave(
-                self._in_graph, _OPEN_FILES, **parallel
-            )
+        elif self.request.service:
+            # A service worker must not take files ahead of its need.
+            found = tf.data.Dataset.from_tensor_slices(files).flat_map(self._on_worker)
         else:
-            # A service worker must not take files ahead of its need, either.
-            found = tf.data.Dataset.from_tensor_slices(files).flat_map(self._in_graph)
+            found = self._watched(files, seed)
         return found if self.share.stride == 1 else found.map(self._own)
 
     def rest(self, first: int) -> list[tuple[int, Record]]:
         """This shard's records that a marker stands for. A fault is raised or skipped."""
-        found = self.reader.rest(first, self.form.read(self.reader, place_of(first)[0]))
+        file = place_of(first)[0]
+        if first == change_id(file):
+            self.reader.report_change(file)
+            return []
+        found = self.reader.rest(first, self.form.read(self.reader, file))
         return [each for each in found if self.share.owns(each[0])]
 
     @plain
@@ -99,72 +104,138 @@ class FileBlocks:
     def arrays(self, pairs: list[tuple[int, Record]]) -> _Arrays:
         return self.form.array([each[1] for each in pairs]), np.array([each[0] for each in pairs], np.int64)
 
-    def _unchecked(self, file: tf.Tensor) -> tf.data.Dataset:
-        """Blocks of a TFRecord file's records, up to the first read that fails."""
-        shards, size = self.reader.shards, self.request.size
-        path, compression = (
-            tf.gather([getattr(each, name) for each in shards], file) for name in ("path", "compression")
+    def _watched(self, files: tf.Tensor, seed: Seed | None) -> tf.data.Dataset:
+        """TFRecord files, which TensorFlow reads and Python checks for changes."""
+        watch = Watch(self.reader)
+        # With only constants to wait for, the call would be folded, and made once for all epochs.
+        stamps = tf.numpy_function(lambda _: watch.stamps(self.share.files), [seed], tf.int64, stateful=False)
+        stamps = tf.ensure_shape(stamps, [len(self.reader.shards), len(Stamp._fields)])
+
+        @plain
+        def read(file: tf.Tensor, saved: tf.Tensor) -> tf.data.Dataset:
+            given = [file, tf.gather(stamps, file), saved]
+            answers = tf.numpy_function(watch.opening, given, [tf.bool, tf.string, tf.int64], stateful=False)
+            readable, compression, safe = (tf.ensure_shape(each, []) for each in answers)
+            found = self._unchecked(file, compression, safe, self.reader.has_unsafe_records)
+            found = found.take(tf.where(readable, tf.constant(-1, tf.int64), 0))
+
+            def ending(count: tf.Tensor, size: tf.Tensor) -> _Tensors:
+                missed, dtypes = partial(self._missed, watch), [tf.string, tf.int64]
+                return tuple(tf.numpy_function(missed, [*given, count, size], dtypes, stateful=False))
+
+            return self._numbered_in_graph(file, found, ending)
+
+        # A checkpoint holds the elements of the files that are open, and so their stamps.
+        each = tf.data.Dataset.from_tensor_slices((files, tf.gather(stamps, files)))
+        if not self._turn or len(self.share.files) <= 1:
+            return each.flat_map(read)
+        # One thread reads as fast as three parse. Any number of them gives the same order.
+        threads = min(cores() // 3, _OPEN_FILES)
+        parallel = {"num_parallel_calls": threads, "deterministic": True} if threads > 1 else {}
+        return each.interleave(read, _OPEN_FILES, **parallel)
+
+    def _missed(
+        self,
+        watch: Watch,
+        number: np.int64,
+        noted: np.ndarray,
+        saved: np.ndarray,
+        count: np.int64,
+        size: np.int64,
+    ) -> _Arrays:
+        """What TensorFlow's reader left of a file. It comes before any shuffle, as if nothing had been left."""
+        file = int(number)
+        first = record_id_of(file, int(count))
+        try:
+            if watch.has_changed(file, noted, saved):
+                self.reader.report_change(file)
+            elif not watch.adds_up(file, int(count), int(size)):
+                return self.arrays(self.rest(first))
+        except DataError as error:
+            return self.arrays([self._marker(first, error)])
+        return self.arrays([])
+
+    def _marker(self, first: int, error: DataError) -> tuple[int, Record]:
+        return ~(change_id(place_of(first)[0]) if isinstance(error, ChangeError) else first), self.form.blank
+
+    @plain
+    def _on_worker(self, file: tf.Tensor) -> tf.data.Dataset:
+        """A service's workers have no Python, so they hold a file to what was known of it beforehand."""
+        shards = list(map(self.reader.last_seen, range(len(self.reader.shards))))
+        safe = [
+            self.reader.safe_records(n) if each.container == "tfrecord" else 0
+            for n, each in enumerate(shards)
+        ]
+        compression = tf.gather([each.compression for each in shards], file)
+        stated_size = tf.gather(tf.constant([each.stated_size for each in shards], tf.int64), file)
+        found = self._unchecked(
+            file, compression, tf.gather(tf.constant(safe, tf.int64), file), max(safe) >= 0
         )
-        records = tf.data.TFRecordDataset(path, compression, _READ_BUFFER)
-        safe = [self.reader.safe_records.get(n, -1) if each.container else 0 for n, each in enumerate(shards)]
-        if max(safe) >= 0:
-            records = records.take(tf.gather(tf.constant(safe, tf.int64), file))
+        # This gives one element if the file opens.
+        opens = tf.data.Dataset.zip(
+            tf.data.Dataset.range(1), tf.data.FixedLengthRecordDataset(self._path(file), 1, buffer_size=1)
+        )
+
+        def ending(count: tf.Tensor, size: tf.Tensor) -> _Tensors:
+            markers = tf.cast(tf.not_equal(size % 2**32, stated_size) | tf.equal(count, 0), tf.int32)[None]
+            return tf.fill(markers, b""), tf.fill(markers, -1 - (file * (1 << ID_BITS) + count))
+
+        return self._numbered_in_graph(file, opens.ignore_errors().flat_map(plain(lambda *_: found)), ending)
+
+    def _path(self, file: tf.Tensor) -> tf.Tensor:
+        return tf.gather([each.path for each in self.reader.shards], file)
+
+    def _unchecked(
+        self, file: tf.Tensor, compression: tf.Tensor, safe: tf.Tensor, limited: bool
+    ) -> tf.data.Dataset:
+        """Blocks of a TFRecord file's records, up to the first read that fails, and if `limited` to `safe`.
+
+        The file must be known to open, since ignore_errors would try it for ever.
+        """
+        size = self.request.size
+        records = tf.data.TFRecordDataset(self._path(file), compression, _READ_BUFFER)
+        if limited:
+            records = records.take(safe)
         found = records.batch(self._turn or size.read_rows).ignore_errors()
         if not self._turn:
             found = blocks.join_reads(found, size)
-        if size.has_large_records:
-            # Reading is then the slowest stage, and must not wait for the small functions that follow it.
-            found = found.prefetch(1)
-        # ignore_errors tries a file that it cannot open for ever. This gives one element if it opens.
-        opens = tf.data.Dataset.zip(
-            tf.data.Dataset.range(1), tf.data.FixedLengthRecordDataset(path, 1, buffer_size=1)
-        )
-        return opens.ignore_errors().flat_map(plain(lambda *_: found))
+        # With large records, reading is the slowest stage, and must not wait for the small functions after it.
+        return found.prefetch(1) if size.has_large_records else found
 
-    @plain
-    def _in_graph(self, file: tf.Tensor) -> tf.data.Dataset:
-        stated_size = tf.gather(
-            tf.constant([each.stated_size for each in self.reader.shards], tf.int64), file
-        )
+    def _numbered_in_graph(
+        self, file: tf.Tensor, found: tf.data.Dataset, ending: Callable[[tf.Tensor, tf.Tensor], _Tensors]
+    ) -> tf.data.Dataset:
+        """Gives a file's blocks their ids. `ending` makes a last block, from the count and size of all."""
 
-        def number(state: tuple[tf.Tensor, tf.Tensor], block: tf.Tensor) -> tuple[tuple[tf.Tensor, ...], ...]:
+        def number(state: _Tensors, block: tf.Tensor) -> tuple[tuple[tf.Tensor, ...], ...]:
             count, size = state
             first, length = file * (1 << ID_BITS) + count, size_of(block)
             size += tf.reduce_sum(byte_lengths(block)) + FRAME_BYTES * length
-            # An empty block ends the file. By then, the sizes must add up.
-            in_doubt = tf.equal(length, 0) & (tf.not_equal(size % 2**32, stated_size) | tf.equal(count, 0))
+            # An empty block ends the file.
             numbered = tf.cond(
-                in_doubt, lambda: self._missed(first), lambda: (block, tf.range(first, first + length))
+                tf.equal(length, 0),
+                lambda: ending(count, size),
+                lambda: (block, tf.range(first, first + length)),
             )
             records, ids = (tf.ensure_shape(each, [None]) for each in numbered)
             return (count + length, size), (tf.size(ids) > 0, records, ids)
 
         zero = tf.zeros([], tf.int64)
-        found = self._unchecked(file).concatenate(tf.data.Dataset.from_tensors(tf.zeros([0], tf.string)))
+        found = found.concatenate(tf.data.Dataset.from_tensors(tf.zeros([0], tf.string)))
         # Functions that only hand on their arguments are not run, which saves two changes of thread.
         kept = found.scan((zero, zero), plain(number)).filter(plain(lambda wanted, *_: wanted))
         return kept.map(plain(lambda _, records, ids: (records, ids)))
 
-    def _missed(self, first: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """What TensorFlow's reader left of a file. It comes before any shuffle, as if nothing had been left."""
-        if self.request.service:
-            return tf.constant([b""]), (-1 - first)[None]
-
-        def missed(first: np.int64) -> _Arrays:
-            try:
-                return self.arrays(self.rest(int(first)))
-            except DataError:
-                return self.arrays([(~int(first), self.form.blank)])
-
-        return tuple(tf.numpy_function(missed, [first], [tf.string, tf.int64], stateful=False))
-
-    def _numbered(self, file: int) -> Iterator[tuple[int, Record]]:
+    def _numbered(self, file: int, noted: Stamp) -> Iterator[tuple[int, Record]]:
         last = record_id_of(file, 0) - 1
         try:
+            if self.reader.has_changed(file, noted):
+                self.reader.report_change(file)
+                return
             for last, record in self.reader.good(file, self.form.read(self.reader, file)):
                 yield last, record
-        except DataError:
-            yield ~(last + 1), self.form.blank
+        except DataError as error:
+            yield self._marker(last + 1, error)
 
     def _joined(self, pairs: Iterator[tuple[int, Record]]) -> Iterator[_Arrays]:
         block, size, rows = [], 0, self._turn or self.request.size.rows
@@ -178,7 +249,8 @@ class FileBlocks:
             yield self.arrays(block)
 
     def _in_python(self, files: np.ndarray) -> Iterator[_Arrays]:
-        readers = map(self._numbered, files.tolist())
+        stamps = Watch(self.reader).stamps(files.tolist()).tolist()
+        readers = (self._numbered(file, Stamp(*stamps[file])) for file in files.tolist())
         if self._turn:
             yield from _in_turns(map(self._joined, readers))
         else:

@@ -1,18 +1,20 @@
 """TFRecord files and tar shards as a Source."""
 
 import os
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
 
+from tfgraph import storage
 from tfgraph.errors import DataError, SchemaError, quote, quote_all
 from tfgraph.schema import Schema
+from tfgraph.sources.ahead import READS, at_once, map_ahead
 from tfgraph.sources.bad_records import BadRecords
 from tfgraph.sources.failures import recover, try_blocks
 from tfgraph.sources.file_blocks import FileBlocks, Share
 from tfgraph.sources.formats import Examples, Format, Members
 from tfgraph.sources.reader import Reader
-from tfgraph.sources.shards import sniff
 from tfgraph.sources.source import Request, Source
 from tfgraph.sources.stored import Parser, stored_blocks
 from tfgraph.stream import Stream
@@ -25,7 +27,7 @@ class FileSource(Source):
 
     @property
     def files(self) -> list[str]:
-        return [shard.path for shard in self.reader.shards]
+        return [shard.name for shard in self.reader.shards]
 
     @property
     def typical_record_bytes(self) -> float:
@@ -46,7 +48,7 @@ class FileSource(Source):
         files, parser = FileBlocks(self.reader, form, share, request), Parser(form, request)
         numbers = np.array(share.files, np.int64)
         tried = try_blocks(
-            stored_blocks(request, lambda seed: files.read(order.files(numbers, seed))), parser
+            stored_blocks(request, lambda seed: files.read(order.files(numbers, seed), seed)), parser
         )
         if request.service:
             tried = request.service(tried, parser.traced)
@@ -64,16 +66,18 @@ class FileSource(Source):
         return self.reader.describe(record_id)
 
     def fingerprint(self) -> str:
-        states = []
-        for shard in self.reader.shards:
-            now = sniff(shard.path)
-            # This source would misread such a file, and a cache would keep that under the file's new key.
-            reformatted = (now.container, now.compression) != (shard.container, shard.compression)
-            if reformatted or (shard.container == "tar" and now != shard):
-                raise DataError(f"{quote(shard.path)} has changed since it was opened. Call tg.read again.")
-            states.append(
-                (now.path if "://" in now.path else os.path.abspath(now.path), now.size, now.modified)
-            )
+        shards, states = self.reader.shards, []
+        width = at_once((shard.path for shard in shards), READS)
+        found = map_ahead(partial(self.reader.current, thorough=True), range(len(shards)), width)
+        for shard, now in zip(shards, found, strict=True):
+            # This source cannot read such a file, and a cache would keep that under the file's new key.
+            if now.container != shard.container or (
+                shard.container == "tar" and not now.stamp.same_version(shard.stamp)
+            ):
+                raise DataError(f"{quote(shard.name)} has changed since it was opened. Call tg.read again.")
+            path = now.path if storage.is_remote(now.path) else os.path.normpath(now.path)
+            # A cache outlasts chmod, and a restore from a backup that keeps the times.
+            states.append((path, now.stamp._replace(status_changed=0, inode=0)))
         return repr(states)
 
     def with_own_faults(self) -> "FileSource":

@@ -5,7 +5,6 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import NamedTuple
 
@@ -13,12 +12,14 @@ import tensorflow as tf
 
 from tfgraph import storage
 from tfgraph.errors import DataError, SchemaError, quote, suggest
+from tfgraph.sources.ahead import LOOKUPS, map_ahead
 
 Files = storage.PathLike | Iterable[storage.PathLike]
 
-_SIDECAR = re.compile(
+# Markers and notes, which are too common to be worth a word.
+_ORDINARY = re.compile(
     r"_.*|(readme|licen[sc]e|notice|changelog|thumbs|desktop|.*sums)(\..*)?"
-    r"|.*\.(crc|json|jsonl|md|txt|ya?ml|idx|index|tfindex|md5|sha\d+|log|lock|csv|pbtxt|parquet|spec)",
+    r"|.*\.(crc|json|jsonl|md|txt|ya?ml|idx|index|tfindex|md5|sha\d+|log|lock|csv|pbtxt|parquet)",
     re.IGNORECASE,
 )
 # A shard's name and one more extension, which is not that of a compression.
@@ -32,8 +33,8 @@ _SHARD = re.compile(r"(?P<stem>(?:.*[-_.])?)(?P<index>[0-9]+)-of-(?P<count>[0-9]
 # A name may claim any number of shards, so the list of absent ones ends here.
 MOST_MISSING = 10_000
 
-# A look-up on a remote file system is a round trip, so this many wait side by side.
-_LOOKUPS = 32
+# Of an argument that is not a path, a message shows this many characters at most.
+_LONGEST_SHOWN = 60
 
 
 class Found(NamedTuple):
@@ -42,18 +43,35 @@ class Found(NamedTuple):
     maybe_sidecar: bool = False
 
 
-class _Listed(Found):
+class Listed(Found):
     """A file that a folder or a glob turned up, and that nobody named."""
+
+
+def is_ordinary_sidecar(path: str) -> bool:
+    return bool(_ORDINARY.fullmatch(storage.split(path)[1]))
+
+
+def _not_files(given: object) -> SchemaError:
+    if isinstance(given, tf.data.Dataset | tf.data.Iterator):
+        return SchemaError(
+            "Files are needed here, not a tf.data dataset. Pass the paths that it reads, or write its records "
+            "to a file with tf.io.TFRecordWriter and pass that."
+        )
+    shown = repr(given)
+    if len(shown) > _LONGEST_SHOWN or not shown.isprintable():
+        shown = f"a value of the type {type(given).__name__}"
+    return SchemaError(f"read takes a path, a glob, a folder or a list of those, not {shown}.")
 
 
 def expand(files: Files) -> list[Found]:
     patterns = [files] if isinstance(files, str | os.PathLike) else files
-    if not isinstance(patterns, Iterable) or isinstance(patterns, bytes):
-        raise SchemaError(f"read takes a path, a glob, a folder or a list of those, not {files!r}.")
+    # A dataset can be iterated, but that would run it.
+    if not isinstance(patterns, Iterable) or isinstance(patterns, bytes | tf.data.Dataset | tf.data.Iterator):
+        raise _not_files(files)
     found: list[Found] = []
     for pattern in patterns:
         if not isinstance(pattern, str | os.PathLike):
-            raise SchemaError(f"read takes paths, not {pattern!r}.")
+            raise _not_files(pattern)
         try:
             found += _expand(os.path.expanduser(os.fspath(pattern)))
         except tf.errors.OpError as error:
@@ -106,11 +124,8 @@ def _is_file(path: str) -> bool:
 
 
 def _look_up(question: Callable[[str], bool], paths: Iterable[str]) -> Iterator[tuple[str, bool]]:
-    """Each path with its answer, in order. It asks in rounds, so a caller that fails early fails soon."""
-    pending = iter(paths)
-    with ThreadPoolExecutor(_LOOKUPS) as pool:
-        while some := list(islice(pending, 8 * _LOOKUPS)):
-            yield from zip(some, list(pool.map(question, some)), strict=True)
+    """Each path with its answer, in order."""
+    return map_ahead(lambda path: (path, question(path)), paths, LOOKUPS)
 
 
 def _files_among(paths: list[str], passed_over: tuple[str, ...] = ()) -> list[Found]:
@@ -121,7 +136,9 @@ def _files_among(paths: list[str], passed_over: tuple[str, ...] = ()) -> list[Fo
         name = storage.split(path)[1]
         if not is_folder:
             shard = _NAMED_AFTER.fullmatch(path)
-            found.append(_Listed(path, bool(_SIDECAR.fullmatch(name) or (shard and shard[1] in listed))))
+            named_after = shard is not None and shard[1] in listed
+            is_spec = name.lower().endswith(".spec")
+            found.append(Listed(path, is_ordinary_sidecar(path) or is_spec or named_after))
         elif name not in passed_over:
             found += _walk(path)
     return found
@@ -156,7 +173,7 @@ def missing_shards(found: Iterable[Found]) -> list[str]:
     sets: dict[tuple[str, ...], dict[str, re.Match[str]]] = defaultdict(dict)
     for each in found:
         folder, name = storage.split(each.path)
-        if isinstance(each, _Listed) and (shard := _SHARD.fullmatch(name)) and not each.maybe_sidecar:
+        if isinstance(each, Listed) and (shard := _SHARD.fullmatch(name)) and not each.maybe_sidecar:
             sets[_set_of(shard)].setdefault(folder, shard)
     # A glob may leave shards out on purpose, so what counts is all that their folder holds.
     held: dict[tuple[tuple[str, ...], str], set[int]] = defaultdict(set)

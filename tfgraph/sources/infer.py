@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 import tensorflow as tf
@@ -12,8 +12,9 @@ import tensorflow as tf
 from tfgraph.errors import DataError, SchemaError, quote, quote_all
 from tfgraph.schema import STEPS_SUFFIX, STORED_DTYPES, Feature, InferredSchema, Schema, stored_list_names
 from tfgraph.sources import tar
+from tfgraph.sources.ahead import READS, at_once, map_ahead
 from tfgraph.sources.examples import OtherProtoError, open_record, values_of
-from tfgraph.sources.faults import Fault
+from tfgraph.sources.faults import Fault, without_skip_advice
 from tfgraph.sources.reader import Reader, record_id_of
 from tfgraph.sources.tfrecord import Oversize
 
@@ -49,28 +50,43 @@ class _Survey:
         files = sorted(
             (f for f, each in enumerate(shards) if each.container != "tar"), key=lambda f: shards[f].size
         )
-        for done, file in enumerate(files):
+        width = at_once((each.path for each in shards), READS)
+        for done, (file, records) in enumerate(map_ahead(self._open, files, width)):
             share = (
                 None
                 if sample == math.inf
                 else max(math.ceil((sample - self.records) / (len(files) - done)), 1)
             )
-            self._read(file, share)
-        before = self.records
-        for file in _spread([file for file, each in enumerate(shards) if each.container == "tar"]):
-            if self.records - before < sample:
-                self._index(file)
+            self._read(file, islice(records, share))
+        self._index_some([file for file, each in enumerate(shards) if each.container == "tar"], sample, width)
         if not self.records and self.first_stranger:
-            raise DataError(self.first_stranger)
+            # Skipping would leave no record.
+            raise DataError(without_skip_advice(self.first_stranger))
+
+    def _open(self, file: int) -> tuple[int, Iterator[bytes | Fault]]:
+        """The wait for a remote file is the wait for its first record, which every share holds."""
+        records = self.reader.records(file)
+        return file, chain(list(islice(records, 1)), records)
+
+    def _index_some(self, tars: list[int], sample: float, width: int) -> None:
+        """An index costs a pass over its tar, so a round holds no more than seem to be needed."""
+        waiting, before, done = _spread(tars), self.records, 0
+        while done < len(tars) and (seen := self.records - before) < sample:
+            needed = (sample - seen) * done / max(seen, 1) if done else 1
+            files = list(islice(waiting, math.ceil(min(needed, width))))
+            for file, index in zip(files, map_ahead(self.reader.tar_index, files, width), strict=True):
+                if self.records - before < sample:
+                    self._index(file, index)
+            done += len(files)
 
     def _fault(self, fault: Fault) -> None:
         """When skipping, a fault is counted by the pass that meets it, and not here."""
-        self.first_fault = self.first_fault or fault.message
+        self.first_fault = self.first_fault or self.reader.faults.worded(fault.message)
         if not self.reader.faults.skipping and (not self.tolerant or isinstance(fault, Oversize)):
             raise DataError(fault.message)
 
-    def _read(self, file: int, share: int | None) -> None:
-        for record_id, record in enumerate(islice(self.reader.records(file), share), record_id_of(file, 0)):
+    def _read(self, file: int, records: Iterator[bytes | Fault]) -> None:
+        for record_id, record in enumerate(records, record_id_of(file, 0)):
             if isinstance(record, Fault):
                 self._fault(record)
                 continue
@@ -97,8 +113,7 @@ class _Survey:
                 kind, values = values_of(step)
                 seen.add(kind, len(values), record_id)
 
-    def _index(self, file: int) -> None:
-        index = self.reader.tar_index(file)
+    def _index(self, file: int, index: tar.Index) -> None:
         for fault in filter(None, [*index.bad_samples.values(), index.damage]):
             self._fault(fault)
         members = index.members[~np.isin(index.members[:, 0], list(index.bad_samples))]
@@ -116,7 +131,7 @@ class _Survey:
         limits = self.reader.limits
         if len(self.context) + len(self.lists) > limits.features and not self.tolerant:
             raise DataError(
-                f"{quote(self.reader.shards[file].path)} brings the number of keys {limits.exceeded('features')} "
+                f"{quote(self.reader.shards[file].name)} brings the number of keys {limits.exceeded('features')} "
                 "Or declare the features that you need, with schema=."
             )
 

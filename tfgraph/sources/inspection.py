@@ -24,6 +24,11 @@ class Overview(NamedTuple):
     size: int
 
 
+class Verified(NamedTuple):
+    source: Source  # It has counted what is wrong inside the files.
+    missing: list[str]
+
+
 def overview(source: Source) -> Overview:
     assert isinstance(source, FileSource)
     shards = source.reader.shards
@@ -50,9 +55,9 @@ def first_values(source: Source, records: int) -> dict[str, list[Sequence[int | 
     return seen
 
 
-def verified(files: Files, limits: Limits, sample: int | None, progress: Callable[[int], None]) -> Source:
-    """Checks every length and checksum before TensorFlow reads any. The source counts what is wrong."""
-    reader = open_reader(files, True, limits)
+def verified(files: Files, limits: Limits, sample: int | None, progress: Callable[[int], None]) -> Verified:
+    """Checks every length and checksum before TensorFlow reads any."""
+    reader, missing = open_reader(files, True, limits)
     for file in range(len(reader.shards)):
         for record_id, record in reader.good(file, reader.records(file)):
             progress(1)
@@ -60,4 +65,4 @@ def verified(files: Files, limits: Limits, sample: int | None, progress: Callabl
                 open_record(record)
             except DataError as error:
                 reader.faults.report(record_id, f"{reader.describe(record_id)}: {error}")
-    return source_of(reader, None, sample)
+    return Verified(source_of(reader, None, sample), missing)

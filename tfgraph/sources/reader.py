@@ -2,14 +2,16 @@
 
 import copy
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TypeVar
 
-from tfgraph.errors import quote
+from tfgraph.errors import DataError, quote
 from tfgraph.limits import Limits
 from tfgraph.sources import tar, tfrecord
-from tfgraph.sources.faults import Fault, Faults
-from tfgraph.sources.shards import Shard
+from tfgraph.sources.faults import Change, Fault, Faults
+from tfgraph.sources.shards import Shard, refreshed
+from tfgraph.sources.stamps import ABSENT, Stamp
 
 # A record's id is one int64: its file's number, then this many bits for its place in the file.
 ID_BITS = 40
@@ -29,14 +31,26 @@ def place_of(record_id: int) -> tuple[int, int]:
     return divmod(record_id, 1 << ID_BITS)
 
 
+def change_id(file: int) -> int:
+    """The id under which a change to the file is reported. No record has it."""
+    return record_id_of(file + 1, 0) - 1
+
+
+class ChangeError(DataError):
+    """What a Change raises."""
+
+
 class Reader:
+    """`shards` stay as they were first seen. A TFRecord file is read as it is now, and a tar must not change."""
+
     def __init__(self, shards: Sequence[Shard], faults: Faults, limits: Limits) -> None:
         self.shards, self.faults, self.limits = shards, faults, limits
         self.has_tar = any(shard.container == "tar" for shard in shards)
-        # By file: how many records TensorFlow's reader may take before a length that would crash it.
-        self.safe_records: dict[int, int] = {}
-        # By file: how many records it had when it was last read to its end.
-        self._counts: dict[int, int] = {}
+        self._last_seen = list(shards)
+        # By file: a version, and how many of its records come before a length that would crash TensorFlow.
+        self._safe: dict[int, tuple[Stamp, int]] = {}
+        # By file: a version that was read to its end, and how many records it had.
+        self._counts: dict[int, tuple[Stamp, int]] = {}
         self._indexes: dict[int, tar.Index] = {}
 
     def with_own_faults(self) -> "Reader":
@@ -44,6 +58,55 @@ class Reader:
         other = copy.copy(self)
         other.faults, other._counts = Faults(self.faults.skipping), {}
         return other
+
+    def last_seen(self, file: int) -> Shard:
+        return self._last_seen[file]
+
+    def current(self, file: int, thorough: bool = False) -> Shard:
+        """Looks at the file again. It raises DataError if that fails."""
+        shard = self._last_seen[file] = refreshed(self._last_seen[file], thorough)
+        return shard
+
+    def stamp(self, file: int) -> Stamp:
+        with suppress(DataError):
+            return self.current(file).stamp
+        return ABSENT
+
+    def has_changed(self, file: int, since: Stamp) -> bool:
+        """A file that is gone has not: either it was read whole, or reading it fails."""
+        if since == ABSENT:
+            return False
+        now = self.stamp(file)
+        return now != ABSENT and not now.same_version(since)
+
+    def _change(self, file: int) -> Change:
+        shard = self.shards[file]
+        if shard.container == "tar":
+            return shard.outdated()
+        return Change(
+            f"{quote(shard.name)} changed during a pass over the files, so records may be mixed or lost. "
+            "Start the pass again, and write to the file only between passes."
+        )
+
+    def report_change(self, file: int) -> None:
+        """Raises ChangeError, or when skipping counts one fault for the file."""
+        try:
+            self.faults.report(change_id(file), self._change(file).message)
+        except DataError as error:
+            raise ChangeError(str(error)) from None
+
+    @property
+    def has_unsafe_records(self) -> bool:
+        return bool(self._safe)
+
+    def safe_records(self, file: int) -> int:
+        """How many records TensorFlow's reader may take, or -1 if no length is known that would crash it."""
+        if file in self._safe and not self._safe[file][0].same_version(self.last_seen(file).stamp):
+            # The new version may be mended, or hold that length elsewhere.
+            stamp = self.last_seen(file).stamp
+            found = (n for n, each in enumerate(self.records(file)) if isinstance(each, tfrecord.Oversize))
+            self._safe[file] = stamp, next(found, -1)
+        return self._safe[file][1] if file in self._safe else -1
 
     @cached_property
     def typical_record_bytes(self) -> float:
@@ -61,8 +124,7 @@ class Reader:
             return (
                 sum(map(len, each.values())) for each in self.samples(file) if not isinstance(each, Fault)
             )
-        records = tfrecord.records(shard, self.limits) if shard.container else ()
-        return (len(each) for each in records if not isinstance(each, Fault))
+        return (len(each) for each in self.records(file) if not isinstance(each, Fault))
 
     def tar_index(self, file: int) -> tar.Index:
         if file not in self._indexes:
@@ -82,32 +144,52 @@ class Reader:
                 each if isinstance(each, Fault) else tar.as_example(each) for each in self.samples(file)
             )
             return
-        for index, record in enumerate(tfrecord.records(self.shards[file], self.limits)):
-            if isinstance(record, tfrecord.Oversize):
-                self.safe_records[file] = index
-            yield record
+        # If the file is gone, reading it says so.
+        began, shard = self.stamp(file), self.last_seen(file)
+        if shard.container == "tar":
+            yield Fault(shard.outdated().message)
+            return
+        if not shard.container:
+            yield shard.unrecognised()
+            return
+        fault = None
+        for index, record in enumerate(tfrecord.records(shard, self.limits)):
+            if isinstance(record, Fault):
+                fault = record
+                if isinstance(fault, tfrecord.Oversize):
+                    self._safe[file] = shard.stamp, index
+            else:
+                yield record
+        # A fault ends the file. If the file has changed, that is the cause to name.
+        if self.has_changed(file, began):
+            yield self._change(file)
+        elif fault:
+            yield fault
 
     def good(self, file: int, records: Iterable[_Record | Fault]) -> Iterator[tuple[int, _Record]]:
         """Numbers the `records` of a file. A fault is raised or skipped."""
         for record_id, record in enumerate(records, record_id_of(file, 0)):
-            if isinstance(record, Fault):
-                self.faults.report(record_id, record.message)
-            else:
+            if not isinstance(record, Fault):
                 yield record_id, record
+            elif isinstance(record, Change):
+                self.report_change(file)
+            else:
+                self.faults.report(record_id, record.message)
 
     def rest(self, first: int, records: Iterable[_Record | Fault]) -> list[tuple[int, _Record]]:
         """A file's `records` from the id `first` on, where a reader stopped without showing why."""
         file, index = place_of(first)
-        if self._counts.get(file) == index:
+        stamp = self.stamp(file)
+        if self._counts.get(file) == (stamp, index):
             return []
         found, count = [], 0
         for record_id, record in self.good(file, records):
             count += 1
             if record_id >= first:
                 found.append((record_id, record))
-        self._counts[file] = count
+        self._counts[file] = stamp, count
         return found
 
     def describe(self, record_id: int) -> str:
         file, index = place_of(record_id)
-        return f"{quote(self.shards[file].path)}, record {index}"
+        return f"{quote(self.shards[file].name)}, record {index}"

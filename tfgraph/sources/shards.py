@@ -6,17 +6,19 @@ import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 
-import tensorflow as tf
-
 from tfgraph import storage
 from tfgraph.errors import DataError, quote
-from tfgraph.sources.faults import Fault
-from tfgraph.sources.streams import READ_ERRORS, opened
+from tfgraph.sources.faults import Change, Fault
+from tfgraph.sources.stamps import END_BYTES, Stamp, status
+from tfgraph.sources.streams import READ_ERRORS, ByteStream, Inflated, opened
 
 HEADER_BYTES = 12
 FRAME_BYTES = 16  # A record's header and its checksum.
 
+ARRAY_RECORD = "ArrayRecord (Riegeli)"
+
 _OTHER_FORMATS = {
+    b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": ARRAY_RECORD,
     b"BZh": "bzip2",
     b"\xfd7zXZ": "xz",
     b"\x28\xb5\x2f\xfd": "zstd",
@@ -28,23 +30,39 @@ _OTHER_FORMATS = {
 
 @dataclass(frozen=True)
 class Shard:
-    path: str
+    path: str  # Absolute, so that it outlasts a change of directory.
+    name: str  # The path as the user gave it, for messages.
     container: str  # "tfrecord", "tar", or "" if it is neither.
     compression: str  # "", "GZIP" or "ZLIB", as TensorFlow names them.
-    size: int
-    modified: int
+    stamp: Stamp
     # The decompressed size modulo 2**32, where the file states it; else -1.
     stated_size: int = -1
     looks_like: str = ""
+    # Whether any later write must show in the file's status.
+    settled: bool = False
+
+    @property
+    def size(self) -> int:
+        return self.stamp.size
 
     def unrecognised(self) -> Fault:
+        if self.looks_like == ARRAY_RECORD:
+            return Fault(
+                f"{quote(self.name)} is an {ARRAY_RECORD} file, which tfgraph does not read. Read its records "
+                "with the package array_record, and write them with tf.io.TFRecordWriter."
+            )
         found = (
             f"It looks like {self.looks_like}; unpack or convert it"
             if self.looks_like
             else "If it is damaged, replace it"
         )
         return Fault(
-            f"{quote(self.path)} is not a TFRecord or tar file, whether plain, gzip or zlib. {found}, or leave it out."
+            f"{quote(self.name)} is not a TFRecord or tar file, whether plain, gzip or zlib. {found}, or leave it out."
+        )
+
+    def outdated(self) -> Change:
+        return Change(
+            f"Cannot read {quote(self.name)}: it has changed since tg.read opened it. Call tg.read again."
         )
 
 
@@ -73,23 +91,49 @@ def _container(head: bytes) -> str:
     return ""
 
 
-def sniff(path: str) -> Shard:
-    try:
-        stat = tf.io.gfile.stat(path)
-        with opened(path) as file:
-            head = file.read(tarfile.BLOCKSIZE)
-            file.seek(max(stat.length - 4, 0))
-            trailer = int.from_bytes(file.read(4), "little")
-    except READ_ERRORS as error:
-        raise DataError(f"Cannot read {quote(path)}: {storage.reason(error)}. Check the path.") from None
+def _kind(start: bytes, file: ByteStream) -> tuple[str, str, str]:
+    """The container, the compression, and any other format that it looks like. `file` goes on after `start`."""
+    head = start[: tarfile.BLOCKSIZE]
     # A plain record's length can look like a compression magic, so the checksum is asked first.
     if container := _container(head):
-        return Shard(path, container, "", stat.length, stat.mtime_nsec, stat.length % 2**32)
+        return container, "", ""
     compression = "GZIP" if head.startswith(b"\x1f\x8b") else "ZLIB"
-    with suppress(zlib.error, EOFError), opened(path, compression) as file:
-        head = file.read(HEADER_BYTES)
-        head += b"" if is_record_header(head) else file.read(tarfile.BLOCKSIZE - HEADER_BYTES)
+    with suppress(zlib.error, EOFError):
+        inflated = Inflated(file, compression, start)
+        head = inflated.read(HEADER_BYTES)
+        head += b"" if is_record_header(head) else inflated.read(tarfile.BLOCKSIZE - HEADER_BYTES)
         container = _container(head)
     other = next((name for magic, name in _OTHER_FORMATS.items() if head.startswith(magic)), "")
-    stated = trailer if compression == "GZIP" else -1
-    return Shard(path, container, compression, stat.length, stat.mtime_nsec, stated, other)
+    return container, compression, other
+
+
+def sniff(path: str, name: str) -> Shard:
+    """Opens the file once."""
+    try:
+        stamp = status(path)
+        settled = stamp.is_settled()
+        with opened(path) as file:
+            start, end = file.read(END_BYTES), b""
+            container, compression, other = _kind(start, file)
+            # A remote file's end costs a second large block. Only the size in a gzip trailer is worth that.
+            needs_trailer = (container, compression) == ("tfrecord", "GZIP") and stamp.size > len(start)
+            if needs_trailer or not storage.is_remote(path):
+                file.seek(max(stamp.size - END_BYTES, len(start)))
+                end = file.read(END_BYTES)
+    except READ_ERRORS as error:
+        raise DataError(f"Cannot read {quote(name)}: {storage.reason(error)}. Check the path.") from None
+    trailer = int.from_bytes((start + end)[-4:], "little")
+    stated = {"": stamp.size % 2**32, "GZIP": trailer, "ZLIB": -1}[compression]
+    return Shard(path, name, container, compression, stamp.with_digests(start, end), stated, other, settled)
+
+
+def refreshed(shard: Shard, thorough: bool = False) -> Shard:
+    """The file as it is now. It is read again if its status has changed, or is too recent to be trusted.
+
+    That doubt alone is not worth a remote read, unless `thorough`.
+    """
+    if shard.settled or (storage.is_remote(shard.path) and not thorough):
+        with suppress(*READ_ERRORS):
+            if status(shard.path).same_status(shard.stamp):
+                return shard
+    return sniff(shard.path, shard.name)

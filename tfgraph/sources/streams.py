@@ -8,6 +8,8 @@ from typing import Protocol
 
 import tensorflow as tf
 
+from tfgraph import storage
+
 _CHUNK = 2**16
 _WINDOW_BITS = {"GZIP": 31, "ZLIB": 15}
 
@@ -24,10 +26,13 @@ class ByteStream(Protocol):
 
 
 class Inflated:
-    """Reads and seeks forward in bounded memory. A stream that ends early raises EOFError."""
+    """Reads and seeks forward in bounded memory. A stream that ends early raises EOFError.
 
-    def __init__(self, file: ByteStream, compression: str) -> None:
-        self._file, self._bits = file, _WINDOW_BITS[compression]
+    `start` is what has already been read of `file`.
+    """
+
+    def __init__(self, file: ByteStream, compression: str, start: bytes = b"") -> None:
+        self._file, self._bits, self._start = file, _WINDOW_BITS[compression], start
         self._inflater = zlib.decompressobj(self._bits)
         self._buffer = io.BytesIO()
         self._position = 0
@@ -43,7 +48,8 @@ class Inflated:
                     data = more.lstrip(b"\0")
                 self._inflater = zlib.decompressobj(self._bits)
             else:
-                data = self._inflater.unconsumed_tail or self._file.read(_CHUNK)
+                data = self._inflater.unconsumed_tail or self._start or self._file.read(_CHUNK)
+                self._start = b""
             if inflated := self._inflater.decompress(data, 16 * _CHUNK):
                 self._buffer = io.BytesIO(inflated)
                 return True
@@ -72,5 +78,16 @@ class Inflated:
 @contextmanager
 def opened(path: str, compression: str = "") -> Iterator[ByteStream]:
     """Python's own files are several times faster for small reads, so local paths use them."""
-    with tf.io.gfile.GFile(path, "rb") if "://" in path else open(path, "rb") as file:
+    with tf.io.gfile.GFile(path, "rb") if storage.is_remote(path) else open(path, "rb") as file:
         yield Inflated(file, compression) if compression else file
+
+
+def can_open(path: str) -> bool:
+    """It reads nothing, since on a remote file system any read fetches a large block."""
+    try:
+        with opened(path) as file:
+            # TensorFlow's files open at their first use.
+            file.tell()
+    except READ_ERRORS:
+        return False
+    return True

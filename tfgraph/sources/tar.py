@@ -3,6 +3,7 @@
 import io
 import logging
 import posixpath
+import re
 import tarfile
 import zlib
 from collections.abc import Iterator
@@ -13,10 +14,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph import storage
-from tfgraph.errors import quote
+from tfgraph.errors import DataError, quote
 from tfgraph.limits import Limits
 from tfgraph.sources.faults import DAMAGE_FIX, Fault
-from tfgraph.sources.shards import Shard
+from tfgraph.sources.shards import Shard, refreshed
+from tfgraph.sources.stamps import END_BYTES, digest
 from tfgraph.sources.streams import READ_ERRORS, ByteStream, Inflated, opened
 
 KEY = "__key__"
@@ -26,6 +28,8 @@ Sample = dict[str, bytes]
 
 _log = logging.getLogger("tfgraph")
 _LONGEST_HEADER = 2**24
+# WebDataset keeps a first folder or a file named `__like_this__` for notes about the shard.
+_METADATA = re.compile(r"(\./)*__[^/]*__(/|$)")
 
 
 @dataclass
@@ -100,12 +104,12 @@ def make_index(shard: Shard, limits: Limits) -> Index:
             for member in _headers(file):
                 place = _place(member, places)
                 folder, name = posixpath.split(member.name)
-                if member.isdir() or name.startswith("."):
+                if member.isdir() or name.startswith(".") or _METADATA.match(member.name):
                     continue
                 stem, _, suffix = name.partition(".")
                 if not suffix:
                     _log.warning(
-                        "%s: passing over %s, which has no extension.", quote(shard.path), quote(member.name)
+                        "%s: passing over %s, which has no extension.", quote(shard.name), quote(member.name)
                     )
                     continue
                 suffix = suffix.lower().encode(errors="backslashreplace").decode()
@@ -113,7 +117,7 @@ def make_index(shard: Shard, limits: Limits) -> Index:
                 cell = last, features.setdefault(suffix, len(features))
                 if problem := _problem(place, cell in rows or suffix == KEY, limits):
                     index.bad_samples[last] = Fault(
-                        f"{quote(shard.path)}: the member {quote(member.name)} {problem}"
+                        f"{quote(shard.name)}: the member {quote(member.name)} {problem}"
                     )
                 rows[cell] = place or (0, 0)
     except READ_ERRORS as error:
@@ -121,7 +125,7 @@ def make_index(shard: Shard, limits: Limits) -> Index:
     index.keys, index.features = list(samples), list(features)
     index.members = np.array([(*cell, *place) for cell, place in rows.items()], np.int64).reshape(-1, 4)
     if failure:
-        index.damage = Fault(f"{quote(shard.path)} is a damaged tar: {storage.reason(failure)}. {DAMAGE_FIX}")
+        index.damage = Fault(f"{quote(shard.name)} is a damaged tar: {storage.reason(failure)}. {DAMAGE_FIX}")
         # A compressed stream's only checksum is at its end, so after corruption no part of it is trusted.
         _drop_doubtful(index, last, everything=bool(shard.compression) and not isinstance(failure, EOFError))
     return index
@@ -155,8 +159,19 @@ def _drop_doubtful(index: Index, last: int, everything: bool) -> None:
     index.members = index.members[whole[index.members[:, 0]]]
 
 
+def _has_changed(shard: Shard) -> bool:
+    """A file that is gone has not: either it was read whole, or reading it fails."""
+    try:
+        return not refreshed(shard).stamp.same_version(shard.stamp)
+    except DataError:
+        return False
+
+
 def samples(shard: Shard, index: Index, limits: Limits) -> Iterator[Sample | Fault]:
-    """In the order of their first members."""
+    """In the order of their first members. The index holds only for the version that `shard` describes."""
+    if _has_changed(shard):
+        yield shard.outdated()
+        return
     members = index.members[~np.isin(index.members[:, 0], list(index.bad_samples))]
     # A compressed stream is read in file order, so there a sample waits in memory for its last member.
     members = members[np.argsort(members[:, 2 if shard.compression else 0], kind="stable")]
@@ -164,10 +179,13 @@ def samples(shard: Shard, index: Index, limits: Limits) -> Iterator[Sample | Fau
     waiting: dict[int, Sample | Fault] = dict(index.bad_samples)
     turn, read_at, data = 0, -1, b""
     try:
-        now = tf.io.gfile.stat(shard.path)
-        if (now.length, now.mtime_nsec) != (shard.size, shard.modified):
-            raise OSError("it has changed since tg.read opened it, so its index no longer holds")
-        with opened(shard.path, shard.compression) as file:
+        with opened(shard.path) as stored:
+            # A remote file's status may not show a change, and its start is fetched in any case.
+            start = stored.read(END_BYTES)
+            if digest(start) != shard.stamp.start_digest:
+                yield shard.outdated()
+                return
+            file = Inflated(stored, shard.compression, start) if shard.compression else stored
             for sample, feature, offset, size in members.tolist():
                 if offset != read_at:
                     file.seek(offset)
@@ -181,7 +199,11 @@ def samples(shard: Shard, index: Index, limits: Limits) -> Iterator[Sample | Fau
                         yield ready
                     turn += 1
     except READ_ERRORS as error:
-        yield Fault(f"Cannot read {quote(shard.path)}: {storage.reason(error)}. {DAMAGE_FIX}")
+        failure = Fault(f"Cannot read {quote(shard.name)}: {storage.reason(error)}. {DAMAGE_FIX}")
+        yield shard.outdated() if _has_changed(shard) else failure
+        return
+    if _has_changed(shard):
+        yield shard.outdated()
         return
     yield from waiting.values()
     if index.damage:
@@ -211,7 +233,7 @@ def _add(
         except (EOFError, zlib.error) as error:
             problem = f"is not valid gzip: {error}. {DAMAGE_FIX}"
         if problem:
-            waiting[sample] = Fault(f"{quote(shard.path)}: the member {quote(f'{key}.{feature}')} {problem}")
+            waiting[sample] = Fault(f"{quote(shard.name)}: the member {quote(f'{key}.{feature}')} {problem}")
             return
     members[feature] = data
 

@@ -32,7 +32,7 @@ def records(shard: Shard, limits: Limits) -> Iterator[bytes | Fault]:
                     if not is_record_header(header):
                         raise OSError("a length does not match its checksum")
                     over = limits.exceeded("record_bytes")
-                    yield Oversize(f"{quote(shard.path)}, record {index}, claims {length} bytes, {over}")
+                    yield Oversize(f"{quote(shard.name)}, record {index}, claims {length} bytes, {over}")
                     return
                 position += length + FRAME_BYTES
                 file.seek(position - 1)
@@ -44,5 +44,5 @@ def records(shard: Shard, limits: Limits) -> Iterator[bytes | Fault]:
                 index += 1
     except READ_ERRORS as error:
         yield Fault(
-            f"{quote(shard.path)} is unreadable from record {index} on: {storage.reason(error)}. {DAMAGE_FIX}"
+            f"{quote(shard.name)} is unreadable from record {index} on: {storage.reason(error)}. {DAMAGE_FIX}"
         )

@@ -3,6 +3,7 @@ import fnmatch
 import os
 
 from tfgraph.cli import display, loading
+from tfgraph.errors import printable
 from tfgraph.sources.convert import convert
 from tfgraph.steps.selections import ByKey, ByRegex, as_selection
 
@@ -25,8 +26,8 @@ def run(args: argparse.Namespace) -> None:
             overwrite=args.overwrite,
             progress=advance,
         )
-    shards = display.counted(len(done.files), "shard")
-    display.say(f"Wrote {display.counted(done.records, 'record')} to {shards} in {os.fspath(args.out)}")
+    shards, out = display.counted(len(done.files), "shard"), printable(os.fspath(args.out))
+    display.say(f"Wrote {display.counted(done.records, 'record')} to {shards} in {out}")
     if done.dropped:
         display.say(f"Left out {display.counted(done.dropped, 'record')} with none of the selected keys.")
     loading.report_skipped(source)

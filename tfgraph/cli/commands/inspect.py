@@ -5,6 +5,7 @@ from tfgraph.cli import display, loading
 from tfgraph.profiling.hints import hints
 from tfgraph.profiling.scan import profile
 from tfgraph.sources.inspection import overview, verified
+from tfgraph.sources.opening import describe_missing
 from tfgraph.sources.source import Source
 
 # Above this size, the counts come from a sample unless all is asked for.
@@ -19,11 +20,15 @@ def run(args: argparse.Namespace) -> int:
         loading.report_skipped(source)
         return 0
     with display.progress("Verifying") as advance:
-        source = verified(args.files, loading.limits_of(args), args.sample, advance)
+        source, missing = verified(args.files, loading.limits_of(args), args.sample, advance)
     describe(source, None)
-    verdict = display.counted(source.skipped, "fault") if source.skipped else "no damage"
+    if missing:
+        display.say(f"\n{describe_missing(missing)}")
+    counts = {"fault": source.skipped, "missing shard": len(missing)}
+    findings = [display.counted(count, noun) for noun, count in counts.items() if count]
+    verdict = " and ".join(findings) or "no damage"
     display.say(f"\nVerified {display.counted(len(source.files), 'file')}: {verdict}.")
-    return int(source.skipped > 0 and not args.skip_errors)
+    return int(bool(findings) and not args.skip_errors)
 
 
 def _span(counts: Mapping[int, int]) -> str:
