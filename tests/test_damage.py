@@ -146,6 +146,12 @@ def test_limits_are_adjustable(tmp_path):
         tg.read(path, limits=tg.Limits(features=1))
 
 
+def test_the_guess_at_record_sizes_drops_no_record(tmp_path):
+    path = write(tmp_path / "a", rows(b"a", bytes(100), b"b"))
+    source = tg.read(path, sample=1, on_error="skip", limits=tg.Limits(record_bytes=50))
+    assert (read_all(source)["x"], source.skipped) == ([b"a", b"b"], 1)
+
+
 BOMBS = """
 import resource, sys, time
 import tensorflow as tf, tfgraph as tg

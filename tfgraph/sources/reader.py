@@ -124,7 +124,11 @@ class Reader:
             return (
                 sum(map(len, each.values())) for each in self.samples(file) if not isinstance(each, Fault)
             )
-        return (len(each) for each in self.records(file) if not isinstance(each, Fault))
+        # Not `self.records`, which would end the file at a record over the limit. A guess must shape no result.
+        self.stamp(file)
+        now = self.last_seen(file)
+        records = tfrecord.records(now, self.limits) if now.container == "tfrecord" else ()
+        return (len(each) for each in records if not isinstance(each, Fault))
 
     def tar_index(self, file: int) -> tar.Index:
         if file not in self._indexes:
