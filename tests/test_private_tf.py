@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 import tensorflow as tf
 
 from tests.support import ROOT, write
@@ -48,6 +49,20 @@ def test_the_one_thread_map_steps_aside_for_control_flow():
 def test_the_map_on_its_caller_s_thread():
     mapped = private_tf.map_inline(tf.data.Dataset.range(3), lambda n: n * 2)
     assert list(mapped.as_numpy_iterator()) == [0, 2, 4] and not mapped._use_inter_op_parallelism
+
+
+def test_the_dataset_that_refuses_checkpoints(tmp_path):
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    numbers = tf.data.Dataset.range(3).with_options(options)
+    refusing = private_tf.refusing_checkpoints(numbers, "Not this one.")
+    assert refusing.element_spec == numbers.element_spec and refusing.options().autotune.enabled is False
+    assert tf.function(lambda: next(iter(refusing.skip(1))) + next(iter(refusing)))() == 1
+    for iterator in (iter(refusing), refusing.as_numpy_iterator()):
+        with pytest.raises(tf.errors.FailedPreconditionError, match="^Not this one.$"):
+            tf.train.Checkpoint(numbers=iterator).write(tmp_path / "state")
+        assert [int(each) for each in iterator] == [0, 1, 2]
+    tf.train.Checkpoint(numbers=iter(numbers)).write(tmp_path / "state")
 
 
 def test_the_record_iterator(tmp_path):

@@ -5,6 +5,7 @@ from functools import partial
 
 import tensorflow as tf
 
+from tfgraph import private_tf
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column, size_of
 from tfgraph.compiler.stages import Stage, tally
@@ -26,6 +27,11 @@ from tfgraph.tensors import Nest, Seed, Size
 
 # A chunk, the rows from one bound to another, and the index of that batch in the chunk.
 _Piece = tuple[Chunk, tf.Tensor, tf.Tensor, tf.Tensor]
+
+_NO_CHECKPOINT = (
+    "tf.train.Checkpoint cannot hold a place in tar files, since Python reads them. Resume with start_batch=, "
+    "pass cache=, or convert them to TFRecords with tg.convert."
+)
 
 
 class Assembly:
@@ -177,4 +183,6 @@ class Assembly:
         return self._tuned(stacks.unbatch().prefetch(self.tuning.block_rows // size))
 
     def _tuned(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
-        return tuned(dataset, saveable=self.source.can_checkpoint or self.options.cache is not None)
+        if self.source.can_checkpoint or self.options.cache is not None:
+            return tuned(dataset)
+        return private_tf.refusing_checkpoints(tuned(dataset, saveable=False), _NO_CHECKPOINT)
