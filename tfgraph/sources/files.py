@@ -36,6 +36,8 @@ MOST_MISSING = 10_000
 # Of an argument that is not a path, a message shows this many characters at most.
 _LONGEST_SHOWN = 60
 
+_DATASETS = tf.data.Dataset, tf.data.Iterator, tf.data.NumpyIterator
+
 
 class Found(NamedTuple):
     path: str
@@ -52,7 +54,7 @@ def is_ordinary_sidecar(path: str) -> bool:
 
 
 def _not_files(given: object) -> SchemaError:
-    if isinstance(given, tf.data.Dataset | tf.data.Iterator):
+    if isinstance(given, _DATASETS):
         return SchemaError(
             "Files are needed here, not a tf.data dataset. Pass the paths that it reads, or write its records "
             "to a file with tf.io.TFRecordWriter and pass that."
@@ -66,7 +68,7 @@ def _not_files(given: object) -> SchemaError:
 def expand(files: Files) -> list[Found]:
     patterns = [files] if isinstance(files, str | os.PathLike) else files
     # A dataset can be iterated, but that would run it.
-    if not isinstance(patterns, Iterable) or isinstance(patterns, bytes | tf.data.Dataset | tf.data.Iterator):
+    if not isinstance(patterns, Iterable) or isinstance(patterns, (bytes, *_DATASETS)):
         raise _not_files(files)
     found: list[Found] = []
     for pattern in patterns:
