@@ -82,6 +82,12 @@ def test_a_skip_that_ends_with_a_pass_says_so(tmp_path):
         assert [len(column(dataset, "n")) for _ in range(2)] == [0, 8]
 
 
+def test_a_skip_past_the_end_says_so(tmp_path):
+    source = tg.read(write(tmp_path / "a", rows(*range(8), key="n")))
+    with pytest.warns(UserWarning, match="start_batch=5 is past the end of the stream's 4 batches"):
+        assert list(numbers(source, batch_size=2, start_batch=5, repeatable=True)) == []
+
+
 def test_a_skip_in_a_source_without_records_ends(tmp_path):
     assert list(numbers(tg.read(write(tmp_path / "a", []), schema={"n": INT}), start_batch=1)) == []
 

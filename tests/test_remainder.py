@@ -168,3 +168,16 @@ def test_a_bucket_that_never_fills_is_counted_in_a_warning(tmp_path):
 def test_bad_options(source, options, message):
     with pytest.raises(tg.SchemaError, match=message):
         compiled(*KINDS["plain"]).dataset(source, **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "fix"),
+    [
+        ({"remainder": "drop"}, "drop_remainder=True"),
+        ({"label": "x", "weight": "row_mask"}, 'Add remainder="pad"'),
+        ({"start_batch": tf.constant(1)}, r"with int\(\)"),
+    ],
+)
+def test_near_misses_name_their_fix(options, fix):
+    with pytest.raises(tg.SchemaError, match=fix):
+        compiled().dataset(tf.data.Dataset.from_tensor_slices(rows([1])), batch_size=1, **options)

@@ -371,3 +371,11 @@ def test_absent_values_with_a_mask_a_pad_and_in_a_graph():
 def test_what_a_call_may_not_lack(feature, given, words):
     with pytest.raises(tg.SchemaError, match=words):
         compiled(x=feature)(given)
+
+
+def test_a_misspelt_optional_key_warns():
+    prep = compiled(n=tg.Feature("int64"), score=tg.Feature("float32", optional=True))
+    with pytest.warns(UserWarning, match="lacks `score`, which counts as absent, and has `scroe`"):
+        assert plain(prep({"n": [1], "scroe": [0.5]}))["score_mask"] == [False]
+    with pytest.raises(tg.SchemaError, match="`n` is a single value. Give a list"):
+        prep({"n": 1})

@@ -46,7 +46,8 @@ def suggest(name: str, known: Iterable[str]) -> str:
 def whole_number(name: str, value: object, least: int | None = 0) -> int:
     """Checks an integer argument."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise SchemaError(f"{name} must be a whole number, not {value!r}.")
+        fix = " Take its value with int()." if hasattr(value, "numpy") else ""
+        raise SchemaError(f"{name} must be a whole number, not {value!r}.{fix}")
     if least is not None and int(value) < least:
         raise SchemaError(f"{name} must be at least {least}, not {value}.")
     return int(value)

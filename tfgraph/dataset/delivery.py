@@ -12,6 +12,7 @@ from tfgraph.columns.batch import Batch
 from tfgraph.compiler.compact import Compact, compact, expand
 from tfgraph.compiler.plan import Plan
 from tfgraph.compiler.program import Program
+from tfgraph.compiler.values import ROW_MASK
 from tfgraph.errors import SchemaError, quote, suggest
 from tfgraph.seeds import Seeds, fixed
 from tfgraph.tensors import AnyTensor, Nest
@@ -50,9 +51,8 @@ class Roles:
         for option, names in listed.items():
             for name in names:
                 if name not in plan.outputs:
-                    raise SchemaError(
-                        f"{option}= names {quote(name)}, which is no output. {suggest(str(name), plan.outputs)}"
-                    )
+                    fix = 'Add remainder="pad".' if name == ROW_MASK else suggest(str(name), plan.outputs)
+                    raise SchemaError(f"{option}= names {quote(name)}, which is no output. {fix}")
         if weight is not None and label is None:
             raise SchemaError("weight= needs label=, since Keras reads (features, label, weight).")
         taken = {*listed["label"], *listed["weight"]}

@@ -40,6 +40,8 @@ class Options:
         ).items():
             if name not in least or getattr(self, name) is not None:
                 object.__setattr__(self, name, whole_number(name, getattr(self, name), bound))
+        if self.remainder == "drop":
+            raise SchemaError("To drop the remainder, pass drop_remainder=True.")
         if self.remainder is not None:
             one_of("remainder", self.remainder, ("carry", "pad"))
             if self.drop_remainder:

@@ -111,6 +111,8 @@ class Passes:
             effects.append(
                 call_if(ends & tf.equal(batches, to_skip) & (to_skip > 0), self._warn_of_empty_pass)
             )
+        elif self._start_batch and not self._endless:
+            effects.append(call_if(ends & (batches < to_skip), self._warn_of_late_start, batches))
         if isinstance(chunk.left, Batch) and not self._endless:
             effects.append(remainder.leave(chunk.left, ends))
         with tf.control_dependencies(effects):
@@ -126,6 +128,13 @@ class Passes:
     def _warn_of_empty_pass(self) -> None:
         warnings.warn(
             f"start_batch={self._start_batch} is the end of a pass, so this iteration is empty and the next "
-            "one starts the next pass. To resume a run of several epochs, give epochs= and repeatable=True.",
+            "one starts the next pass. To resume a longer run, give all its epochs= and repeatable=True.",
+            stacklevel=1,
+        )
+
+    def _warn_of_late_start(self, batches: int) -> None:
+        warnings.warn(
+            f"start_batch={self._start_batch} is past the end of the stream's {batches} batches, so it is "
+            "empty. Give the epochs= of the whole run.",
             stacklevel=1,
         )

@@ -1,5 +1,6 @@
 """A batch dict of already parsed features to columns."""
 
+import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from tfgraph.columns.column import Column
 from tfgraph.columns.shapes import conform, regrid
 from tfgraph.compiler.values import MASK
 from tfgraph.errors import SchemaError, quote, quote_all
+from tfgraph.notices import warn
 from tfgraph.schema import SCHEMA_FIX, Feature, Schema, ragged_depth
 from tfgraph.tensors import AnyTensor
 
@@ -23,6 +25,7 @@ def from_dict(
         raise SchemaError(
             f"The batch lacks {quote_all(missing)}; it has {quote_all(given)}. Add what is missing."
         )
+    _warn_of_misspelling(given, features, schema)
     columns = {}
     for key, feature in features.items():
         declared = schema[key]
@@ -44,6 +47,19 @@ def from_dict(
         if key not in columns:
             columns[key] = _no_rows(feature).spread(tf.zeros([rows], tf.bool), feature.shape)
     return columns, rows
+
+
+def _warn_of_misspelling(
+    given: Mapping[str, object], features: Mapping[str, Feature], schema: Schema
+) -> None:
+    """An optional key may be left out, so nothing else would show that it is only misspelt."""
+    strangers = [str(key) for key in given if key not in schema and str(key).removesuffix(MASK) not in schema]
+    for key in features.keys() - given.keys():
+        for near in difflib.get_close_matches(key, strangers, n=1):
+            warn(
+                f"The batch lacks {quote(key)}, which counts as absent, and has {quote(near)}, which is not in "
+                f"the schema. Correct the name, or give {quote(key)} as None."
+            )
 
 
 def _any_rows(given: Mapping[str, object]) -> tf.Tensor:
@@ -90,6 +106,8 @@ def common_rows(columns: Mapping[str, Column]) -> tf.Tensor:
 
 
 def _tensor(given: AnyTensor, declared: Feature | None, key: str) -> AnyTensor:
+    if isinstance(given, int | float | str | bytes):
+        raise SchemaError(f"{quote(key)} is a single value. Give a list with an entry for each record.")
     if isinstance(given, tf.SparseTensor):
         given = tf.RaggedTensor.from_sparse(given)
     elif isinstance(given, list | tuple):
@@ -99,7 +117,8 @@ def _tensor(given: AnyTensor, declared: Feature | None, key: str) -> AnyTensor:
             given = tf.ragged.constant(given, declared.dtype if declared else None, depth)
         except (TypeError, ValueError) as error:
             raise SchemaError(
-                f"{quote(key)} is declared {declared}, and these lists do not fit: {error}"
+                f"{quote(key)} is declared {declared}, and these lists do not fit: {error}. "
+                "Give a list with an entry for each record."
             ) from None
     elif isinstance(given, np.ndarray) or not tf.is_tensor(given):
         given = tf.convert_to_tensor(given)
