@@ -1,0 +1,167 @@
+"""Loads the compiled ops, and answers their calls back into Python."""
+
+import ctypes
+import importlib.util
+import itertools
+import logging
+import os
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import tensorflow as tf
+
+from tfgraph.errors import DataError
+
+# Takes places, and their records or None where they could not be read. Gives mended records, or raises.
+Advisor: TypeAlias = Callable[[np.ndarray, Sequence[bytes | None]], Sequence[bytes]]
+
+_INTERFACE = 1
+_Pointer, _Number = ctypes.c_void_p, ctypes.c_int64
+_Advise = ctypes.CFUNCTYPE(
+    ctypes.c_bool, _Number, ctypes.POINTER(_Number), ctypes.POINTER(_Pointer), ctypes.c_size_t, _Pointer
+)
+_REINSTALL = "Install a C++ compiler, and then tfgraph again."
+
+_log = logging.getLogger("tfgraph")
+_lock = threading.Lock()
+# Like the functions of `tf.numpy_function`, they stay, since a graph may outlive every object that made it.
+_advisors: dict[int, Advisor] = {}
+_numbers = itertools.count()
+
+
+def has_native_ops() -> bool:
+    """Whether `dataset` uses tfgraph's own ops: they were built, and `TFGRAPH_NATIVE` is not `0`."""
+    return why_not_native() is None
+
+
+def why_not_native() -> str | None:
+    if os.environ.get("TFGRAPH_NATIVE") == "0":
+        return "TFGRAPH_NATIVE is 0."
+    with _lock:
+        found = _load()
+    return found if isinstance(found, str) else None
+
+
+def say_if_missing() -> None:
+    """Once, and not to someone who has turned them off."""
+    if os.environ.get("TFGRAPH_NATIVE") != "0" and (reason := why_not_native()):
+        _say_once(reason)
+
+
+@cache
+def _say_once(reason: str) -> None:
+    _log.warning(
+        "tfgraph is on its slower path, without native ops: %s TFGRAPH_NATIVE=0 silences this.", reason
+    )
+
+
+@cache
+def _load() -> ctypes.CDLL | str:
+    """The library, with its ops registered, or the reason that there is none."""
+    binary = importlib.util.find_spec("tfgraph.native._ops")
+    if binary is None or binary.origin is None:
+        return f"they were not built. {_REINSTALL}"
+    try:
+        library = ctypes.CDLL(binary.origin)
+        if library.tfgraph_interface() != _INTERFACE:
+            return "they were built from other sources. Install tfgraph again."
+        # TensorFlow has loaded it already. Looking symbols up in its handle keeps them from other libraries.
+        found = sorted(Path(tf.sysconfig.get_lib()).glob("libtensorflow_framework.*"))
+        framework = ctypes.CDLL(str(found[0]))
+    except (OSError, IndexError) as error:
+        return f"they do not load ({error}). {_REINSTALL}"
+    library.tfgraph_answer.argtypes = _Pointer, ctypes.c_char_p, ctypes.c_size_t
+    library.tfgraph_scan.argtypes = ctypes.c_char_p, *[_Number] * 4, ctypes.c_bool, _Pointer
+    library.tfgraph_survey.argtypes = ctypes.c_char_p, _Number, _Pointer, _Number, _Pointer, _Number
+    library.tfgraph_scan.restype = library.tfgraph_survey.restype = _Number
+    library.tfgraph_register.argtypes, library.tfgraph_register.restype = (_Pointer, _Advise), ctypes.c_char_p
+    if failure := library.tfgraph_register(framework._handle, _advise):
+        return f"they do not fit this TensorFlow ({failure.decode()})."
+    return library
+
+
+def _library() -> ctypes.CDLL:
+    library = _load()
+    assert isinstance(library, ctypes.CDLL)
+    return library
+
+
+def number_for(advisor: Advisor) -> int:
+    """By which an op can ask it."""
+    number = next(_numbers)
+    _advisors[number] = advisor
+    return number
+
+
+@_Advise
+def _advise(
+    number: int,
+    places: "ctypes._Pointer[ctypes.c_int64]",
+    starts: Sequence[int | None],
+    count: int,
+    answers: int,
+) -> bool:
+    asked = np.ctypeslib.as_array(places, (count, 4)).copy()
+    records = [
+        None if start is None else ctypes.string_at(start, length)
+        for start, length in zip(starts[:count], asked[:, 2].tolist(), strict=True)
+    ]
+    try:
+        found, mended = _advisors[number](asked, records), True
+    except Exception as error:
+        # ctypes would print it and go on.
+        message = str(error) if isinstance(error, DataError) else repr(error)
+        found, mended = [message.encode(errors="backslashreplace")], False
+    for each in found:
+        _library().tfgraph_answer(answers, each, len(each))
+    return mended
+
+
+def scan(
+    path: str, first_id: int, offset: int, file_size: int, most: int, checks_records: bool
+) -> np.ndarray:
+    """As `tfgraph.sources.places.scan`. Other threads run meanwhile."""
+    places = np.empty((most, 4), np.int64)
+    count = _library().tfgraph_scan(
+        os.fsencode(path), first_id, offset, file_size, most, checks_records, places.ctypes.data
+    )
+    if count < 0:
+        raise MemoryError
+    return places[:count]
+
+
+class Finding(NamedTuple):
+    """So many `records` have this key with this kind and count of values."""
+
+    key: str
+    kind: str | None
+    values: int
+    records: int
+    first_row: int
+
+
+def survey(records: Sequence[bytes]) -> list[Finding] | None:
+    """None unless all are Examples in the ordinary encoding, each with some value."""
+    data, sizes = b"".join(records), np.array(list(map(len, records)), np.int64)
+    rows, count = np.empty((0, 6), np.int64), 2**14
+    while count > len(rows):
+        rows = np.empty((count, 6), np.int64)
+        count = _library().tfgraph_survey(
+            data, len(data), sizes.ctypes.data, len(sizes), rows.ctypes.data, count
+        )
+    kinds = None, "bytes_list", "float_list", "int64_list"
+    try:
+        return (
+            None
+            if count < 0
+            else [
+                Finding(data[start : start + size].decode(), kinds[kind], *rest)
+                for start, size, kind, *rest in rows[:count].tolist()
+            ]
+        )
+    except UnicodeDecodeError:
+        return None

@@ -1,0 +1,114 @@
+"""The native ops as functions of tensors. Each op's file in `src` says what it does."""
+
+import math
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfgraph import private_tf
+from tfgraph.native.library import Advisor, number_for
+from tfgraph.tensors import Size
+
+_NO_LIMIT = 2**62
+
+
+class Records(NamedTuple):
+    """Records that lie at `places` in the uint8 vector `data`, or else a vector of strings and no places."""
+
+    data: tf.Tensor
+    places: tf.Tensor
+
+    @classmethod
+    def of(cls, strings: tf.Tensor) -> "Records":
+        return cls(strings, tf.zeros([0, 4], tf.int64))
+
+
+class Lists(NamedTuple):
+    """The first `limit` items of each row: of its own string, or of the `values` between its `splits`."""
+
+    values: tf.Tensor
+    splits: tf.Tensor
+    limit: int | None = None
+
+
+def shaped(tensors: Sequence[tf.Tensor], shape: Sequence[int | None]) -> list[tf.Tensor]:
+    for each in tensors:
+        each.set_shape(shape)
+    return list(tensors)
+
+
+def _limit(lists: Lists) -> int:
+    return _NO_LIMIT if lists.limit is None else min(lists.limit, _NO_LIMIT)
+
+
+def fetch(places: tf.Tensor, paths: Sequence[str], most_bytes: int, advisor: Advisor) -> Records:
+    data, moved = private_tf.add_op(
+        "TfgraphFetch",
+        places=places,
+        paths=list(map(os.fsencode, paths)),
+        most_bytes=min(most_bytes, _NO_LIMIT),
+        advisor=number_for(advisor),
+    )
+    return Records(*shaped([data], [None]), *shaped([moved], [None, 4]))
+
+
+def strings(records: Records) -> tf.Tensor:
+    return shaped(private_tf.add_op("TfgraphStrings", **records._asdict()), [None])[0]
+
+
+def unpack(rows: Records, stored: Sequence[tf.DType], dtypes: Sequence[tf.DType]) -> list[tf.Tensor]:
+    """Each of `dtypes` is the stored one, or int64."""
+    arrays = private_tf.add_op(
+        "TfgraphUnpack",
+        **rows._asdict(),
+        types=list(dtypes),
+        stored_widths=[each.size for each in stored],
+        stored_signed=[int(not each.is_unsigned) for each in stored],
+    )
+    return shaped(arrays, [None])
+
+
+def pad(lists: Lists, width: Size, item: np.ndarray, left: bool) -> tuple[tf.Tensor, tf.Tensor]:
+    """The data and the mask. `item` is the fill, in the type and shape of one item."""
+    data, mask = private_tf.add_op(
+        "TfgraphPad",
+        values=lists.values,
+        splits=lists.splits,
+        width=tf.cast(width, tf.int64) if tf.is_tensor(width) else width,
+        type=[tf.as_dtype(item.dtype)],
+        fill=[item.tobytes()],
+        item_shape=list(item.shape),
+        limit=_limit(lists),
+        left=int(left),
+    )
+    return *shaped([data], [None, None, *item.shape]), *shaped([mask], [None, None])
+
+
+def narrow(
+    lists: Sequence[Lists], least_rows: Sequence[Size], shares_width: bool
+) -> list[tuple[tf.Tensor, tf.Tensor]]:
+    """For each: a row of bytes for every value and then rows of zeros, and the least value."""
+    made = private_tf.add_op(
+        "TfgraphNarrow",
+        values=[each.values for each in lists],
+        splits=[each.splits for each in lists],
+        least_rows=[tf.convert_to_tensor(each, tf.int64) for each in least_rows],
+        limits=list(map(_limit, lists)),
+        item_sizes=[math.prod(each.values.shape[1:]) for each in lists],
+        shares_width=int(shares_width),
+    )
+    return list(zip(shaped(made[: len(lists)], [None, None]), shaped(made[len(lists) :], []), strict=True))
+
+
+def histogram(values: tf.Tensor, bounds: tf.Tensor, edges: np.ndarray) -> tf.Tensor:
+    """`edges` has the right edge of every bucket but the last."""
+    values = tf.cast(
+        values, tf.float64 if values.dtype.is_floating or values.dtype == tf.uint64 else tf.int64
+    )
+    made = private_tf.add_op(
+        "TfgraphHistogram", values=values, bounds=bounds, edges=[edges.astype("<f8").tobytes()]
+    )
+    return shaped(made, [None, len(edges) + 6])[0]

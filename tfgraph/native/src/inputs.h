@@ -1,0 +1,51 @@
+// The forms in which ops get records and lists. Any graph may call an op, so each bound is checked here.
+#pragma once
+
+#include <algorithm>
+
+#include "frames.h"
+#include "kernel.h"
+
+namespace tfgraph {
+
+inline std::vector<Place> places_in(const Tensor& places) {
+  const auto* first = places.data<Place>();
+  return {first, first + places.bytes().size() / sizeof(Place)};
+}
+
+// Those of a string tensor, or those that lie at `places` in a uint8 one.
+inline std::vector<Bytes> records_in(const Tensor& data, const std::vector<Place>& places) {
+  if (data.type() == tf::kString) return data.strings();
+  const Bytes all = data.bytes();
+  std::vector<Bytes> records(places.size());
+  for (size_t row = 0; row < places.size(); ++row) {
+    const size_t start = places[row].offset;
+    const size_t length = places[row].length;
+    require(start <= all.size() && length <= all.size() - start, "A record lies outside its data.");
+    records[row] = {all.data() + start, length};
+  }
+  return records;
+}
+
+// Each row's first `limit` items: those of its own string, or those between its `splits`.
+inline std::vector<Bytes> lists_in(const Tensor& values, const Tensor& splits, size_t item_bytes,
+                                   size_t limit) {
+  std::vector<Bytes> lists;
+  if (values.type() == tf::kString) {
+    lists = values.strings();
+    for (Bytes& list : lists) list = list.substr(0, std::min(list.size() / item_bytes, limit) * item_bytes);
+    return lists;
+  }
+  const Bytes all = values.bytes();
+  const size_t items = all.size() / item_bytes;
+  const auto* bounds = splits.data<size_t>();
+  lists.resize(std::max<size_t>(splits.size(), 1) - 1);
+  for (size_t row = 0; row < lists.size(); ++row) {
+    require(bounds[row] <= bounds[row + 1] && bounds[row + 1] <= items, "A list lies outside its values.");
+    lists[row] = {all.data() + bounds[row] * item_bytes,
+                  std::min(bounds[row + 1] - bounds[row], limit) * item_bytes};
+  }
+  return lists;
+}
+
+}  // namespace tfgraph

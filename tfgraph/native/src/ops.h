@@ -1,0 +1,14 @@
+// Each of these tells TensorFlow of one op. The op's own file says what it does.
+#pragma once
+
+namespace tfgraph {
+
+void register_fetch();
+void register_strings();
+void register_parse();
+void register_unpack();
+void register_pad();
+void register_narrow();
+void register_histogram();
+
+}  // namespace tfgraph
