@@ -28,6 +28,8 @@ ORDERS = {
     "windows": ([tg.Pad()], {"shuffle": 2048}),
     "shard": ([tg.Pad()], {"shuffle": 1024, "num_shards": 4, "shard_index": 1}),
     "cache": ([tg.Pad()], {"shuffle": 100, "cache": "cache"}),
+    "permutation": ([tg.Pad()], {"shuffle": True}),
+    "sharded permutation": ([tg.Pad()], {"shuffle": True, "num_shards": 4, "shard_index": 1}),
     "buckets": ([tg.Map(noise, seeded=True), tg.Pad("x", tg.Buckets([3, 9]))], {}),
     "pack": ([tg.Pack("x", 16), tg.Map(noise, seeded=True)], {}),
 }
@@ -37,7 +39,9 @@ def order(name, folder):
     """The start of two epochs' rows, and a hash of all their batches."""
     steps, options = ORDERS[name]
     options = options | ({"cache": Path(folder, "cache")} if "cache" in options else {})
-    source = tg.read([write(Path(folder, f"part{n}"), range(n * 700, n * 700 + 700)) for n in range(5)])
+    files = [write(Path(folder, f"part{n}"), range(n * 700, n * 700 + 700)) for n in range(5)]
+    # Past a few thousand records, a permutation is computed in another way.
+    source = tg.read(files * 2 if name == "permutation" else files)
     dataset = tg.Pipeline(*steps).compile(SCHEMA).dataset(source, batch_size=50, seed=7, epochs=2, **options)
     batches = [batch["x"].numpy().tolist() for batch in dataset]
     digest = hashlib.sha256(json.dumps(batches).encode()).hexdigest()

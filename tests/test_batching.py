@@ -274,7 +274,7 @@ def test_features_label_and_weight():
     [
         ({}, "either batch_size or tokens_per_batch"),
         ({"batch_size": 0}, "at least 1"),
-        ({"batch_size": 1, "shuffle": True}, "number of records"),
+        ({"batch_size": 1, "shuffle": True}, "a tf.data dataset cannot"),
         ({"batch_size": 1, "shard_index": 1}, "below num_shards"),
         ({"batch_size": 1, "shuffle": 5, "start_batch": 1}, "needs a seed"),
         ({"batch_size": 1, "label": "z"}, "no output"),

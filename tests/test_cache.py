@@ -37,7 +37,7 @@ def test_every_layout_comes_back(tmp_path, monkeypatch):
 
 def test_it_is_narrow(tmp_path):
     read_all(tg.read(write(tmp_path / "a", rows(*[[30_000] * 100] * 100))), cache=tmp_path / "cache")
-    assert 20_000 <= sum(each.stat().st_size for each in (tmp_path / "cache").iterdir()) < 21_000
+    assert 20_000 <= sum(each.stat().st_size for each in (tmp_path / "cache").iterdir()) < 24_000
 
 
 def test_what_the_key_covers(tmp_path, fills):
@@ -100,7 +100,7 @@ def test_a_damaged_cache_is_rebuilt(tmp_path):
     read_all(source, cache=tmp_path / "cache")
     (file,) = (tmp_path / "cache").iterdir()
     data = file.read_bytes()
-    for broken in (data[:-1], b"\7" + data[1:], data.replace(b"[[3", b"[[2"), b""):
+    for broken in (data[:-1], b"\7" + data[1:], data.replace(b'"rows": 3', b'"rows": 2'), b""):
         assert broken != data
         file.write_bytes(broken)
         assert read_all(source, cache=tmp_path / "cache")["x"] == [1, 2, 3]

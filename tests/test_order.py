@@ -138,7 +138,7 @@ def test_the_size_of_a_read_and_the_cores_never_show(tmp_path, monkeypatch, step
     expected = batches("first")
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 333)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 4000)
-    monkeypatch.setattr("tfgraph.dataset.cache._PART_BYTES", 3000)
+    monkeypatch.setattr(blocks, "_MOST_PLACES", 700)
     for module in (stream, file_blocks):
         monkeypatch.setattr(module, "cores", lambda: 9)
     assert len(expected) > 10 and batches("second") == expected

@@ -5,7 +5,7 @@ import re
 import pytest
 import tensorflow as tf
 
-from tests.support import ROOT, write
+from tests.support import ROOT
 from tfgraph import private_tf
 
 
@@ -55,7 +55,7 @@ def test_the_dataset_that_refuses_checkpoints(tmp_path):
     options = tf.data.Options()
     options.autotune.enabled = False
     numbers = tf.data.Dataset.range(3).with_options(options)
-    refusing = private_tf.refusing_checkpoints(numbers, "Not this one.")
+    refusing = private_tf.delivered(numbers, "Not this one.")
     assert refusing.element_spec == numbers.element_spec and refusing.options().autotune.enabled is False
     assert tf.function(lambda: next(iter(refusing.skip(1))) + next(iter(refusing)))() == 1
     for iterator in (iter(refusing), refusing.as_numpy_iterator()):
@@ -65,8 +65,16 @@ def test_the_dataset_that_refuses_checkpoints(tmp_path):
     tf.train.Checkpoint(numbers=iter(numbers)).write(tmp_path / "state")
 
 
-def test_the_record_iterator(tmp_path):
-    assert list(private_tf.record_iterator(write(tmp_path / "a", [b"x", b""], "GZIP"), "GZIP")) == [b"x", b""]
+def test_the_quick_iterator_gives_what_the_stock_one_does():
+    dense = tf.data.Dataset.range(2).map(lambda n: ({"b": n, "a": tf.range(n)}, (n + 1, tf.cast(n, tf.bool))))
+    for dataset in (dense, dense.map(lambda x, _: x["b"]), dense.ragged_batch(2)):
+        quick = private_tf.delivered(dataset)
+        assert repr(list(quick)) == repr(list(dataset))
+        assert repr(tf.function(next)(iter(quick))) == repr(tf.function(next)(iter(dataset)))
+
+
+def test_an_op_is_added_by_its_name():
+    assert tf.function(lambda: private_tf.add_op("Unique", x=[5, 5, 7])[1])().numpy().tolist() == [0, 0, 1]
 
 
 def test_autograph_inside_code_without_it():

@@ -8,6 +8,7 @@ from tfgraph.graph.function import GraphFunction as GraphFunction
 from tfgraph.limits import Limits as Limits
 from tfgraph.monitor.histogram import HistogramBuilder as HistogramBuilder
 from tfgraph.monitor.monitor import Monitor as Monitor
+from tfgraph.native.library import has_native_ops as has_native_ops
 from tfgraph.pipeline.pipeline import Pipeline as Pipeline
 from tfgraph.pipeline.preprocessor import Preprocessor as Preprocessor
 from tfgraph.profiling.drift import compare as compare

@@ -1,6 +1,8 @@
 """Every private TensorFlow API that tfgraph uses. tests/test_private_tf.py fails when one moves."""
 
+import operator
 from collections.abc import Callable
+from functools import cached_property
 from typing import ParamSpec, TypeAlias, TypeVar
 
 import tensorflow as tf
@@ -12,10 +14,13 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto as TensorProto
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel as SavedModel
 from tensorflow.python.autograph.core import ag_ctx
 from tensorflow.python.autograph.impl import api as autograph
-from tensorflow.python.data.ops import dataset_ops, map_op, structured_function
+from tensorflow.python.data.ops import dataset_ops, iterator_ops, map_op, structured_function
+from tensorflow.python.eager import context
 from tensorflow.python.eager.polymorphic_function import concrete_function
-from tensorflow.python.framework import function_def_to_graph, kernels, op_def_registry
-from tensorflow.python.lib.io._pywrap_record_io import RecordIterator
+from tensorflow.python.framework import function_def_to_graph, kernels, op_def_library, op_def_registry
+from tensorflow.python.ops import gen_dataset_ops
+
+from tfgraph.tensors import Nest
 
 ArgDef: TypeAlias = OpDef.ArgDef
 Trackable = tf.__internal__.tracking.Trackable
@@ -98,9 +103,9 @@ def functions_of(graph: tf.Graph) -> dict[str, FunctionDef]:
     return {name: function.cached_definition for name, function in graph._functions.items()}
 
 
-def record_iterator(path: str, compression: str) -> RecordIterator:
-    """Iterates over a TFRecord file from Python and checks its checksums."""
-    return RecordIterator(path, compression)
+def add_op(name: str, /, **arguments: object) -> list[tf.Tensor]:
+    """Adds an op that has no function in `tf.raw_ops` to the graph being traced. Gives all its outputs."""
+    return list(op_def_library._apply_op_helper(name, **arguments)[2].outputs)
 
 
 def with_autograph(fn: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -114,21 +119,65 @@ def map_inline(dataset: tf.data.Dataset, fn: Callable[..., object]) -> tf.data.D
     return map_op._MapDataset(dataset, fn, use_inter_op_parallelism=False, preserve_cardinality=True)
 
 
-class _Unsaveable(dataset_ops.UnaryUnchangedStructureDataset):
-    def __init__(self, dataset: tf.data.Dataset, reason: str) -> None:
-        self._input_dataset, self._reason = dataset, reason
+class _QuickIterator(iterator_ops.OwnedIterator):
+    """TensorFlow works out an element's structure anew for each one, which can take longer than making it."""
+
+    @cached_property
+    def _plain_shapes(self) -> list[list[int | None] | None] | None:
+        """None unless every part is a dense tensor."""
+        specs = tf.nest.flatten(self.element_spec)
+        if not all(type(each) is tf.TensorSpec for each in specs):
+            return None
+        return [None if each.shape.rank is None else each.shape.as_list() for each in specs]
+
+    @cached_property
+    def _pack(self) -> Callable[[list[tf.Tensor]], object]:
+        return _packer(tf.nest.pack_sequence_as(self.element_spec, list(range(len(self._flat_output_types)))))
+
+    def _next_internal(self) -> object:
+        if not tf.executing_eagerly() or not self._plain_shapes:
+            return super()._next_internal()
+        with context.execution_mode(context.SYNC):
+            return self._pack(
+                gen_dataset_ops.iterator_get_next(
+                    self._iterator_resource, self._flat_output_types, self._plain_shapes
+                )
+            )
+
+
+def _packer(positions: int | tuple[Nest, ...] | dict[str, Nest]) -> Callable[[list[tf.Tensor]], object]:
+    """Puts tensors where their positions stand in this structure."""
+    if isinstance(positions, dict):
+        by_key = {key: _packer(each) for key, each in positions.items()}
+        return lambda tensors: {key: pack(tensors) for key, pack in by_key.items()}
+    if isinstance(positions, tuple):
+        parts = list(map(_packer, positions))
+        return lambda tensors: tuple(pack(tensors) for pack in parts)
+    return operator.itemgetter(positions)
+
+
+class _Delivered(dataset_ops.UnaryUnchangedStructureDataset):
+    def __init__(self, dataset: tf.data.Dataset, unsaveable: str | None) -> None:
+        self._input_dataset, self._unsaveable = dataset, unsaveable
         super().__init__(dataset, dataset._variant_tensor)
 
     def __iter__(self) -> tf.data.Iterator:
-        iterator, reason = super().__iter__(), self._reason
+        if not tf.executing_eagerly():
+            return super().__iter__()
+        with tf.device(self._variant_tensor.device):
+            iterator = _QuickIterator(self)
 
         def refuse() -> None:
-            raise tf.errors.FailedPreconditionError(None, None, reason)
+            raise tf.errors.FailedPreconditionError(None, None, self._unsaveable)
 
-        iterator._serialize_to_tensors = refuse
+        if self._unsaveable:
+            iterator._serialize_to_tensors = refuse
         return iterator
 
 
-def refusing_checkpoints(dataset: tf.data.Dataset, reason: str) -> tf.data.Dataset:
-    """Saving one of its iterators fails with `reason`. TensorFlow's own error can only name an op's type."""
-    return _Unsaveable(dataset, reason)
+def delivered(dataset: tf.data.Dataset, unsaveable: str | None = None) -> tf.data.Dataset:
+    """The same dicts and tuples, with a quicker loop in Python.
+
+    Saving one of its iterators fails with the reason `unsaveable`. TensorFlow's can only name an op's type.
+    """
+    return _Delivered(dataset, unsaveable)

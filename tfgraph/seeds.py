@@ -22,6 +22,7 @@ class Use(IntEnum):
     GROUP = 4
     BATCH = 5
     STEP = 6
+    PERMUTATION = 7
 
 
 class Seeds(NamedTuple):
@@ -42,12 +43,9 @@ def derive(seed: Seed, use: Use, *numbers: Size) -> Seed:
     return tf.bitcast(tf.fingerprint(tf.stack([parts, parts[::-1]])), tf.int64) % _SEED_RANGE
 
 
-def permutation(seed: Seed, size: Size, window: int | None = None, first: Size = 0) -> tf.Tensor:
-    """Sorts the positions from `first` on by their hashes, within each `window`. Counts from `first`."""
-    places = tf.range(size, dtype=tf.int64)
-    keys = hashes(seed, places + first)
-    if window is not None:
-        keys = places // window * 2**40 + keys % 2**40
+def permutation(seed: Seed, size: Size) -> tf.Tensor:
+    """Sorts the positions by their hashes."""
+    keys = hashes(seed, tf.range(size, dtype=tf.int64))
     return tf.cast(tf.math.top_k(-keys, tf.size(keys)).indices, tf.int64)
 
 

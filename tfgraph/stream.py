@@ -1,10 +1,11 @@
 """A dataset of nested structures. tf.data sees only tuples, since `scan` and the service take no others."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
 import tensorflow as tf
 
 from tfgraph import private_tf
@@ -116,6 +117,14 @@ class Stream:
 
         return self._through(transform)
 
+    def map_inline(self, fn: Callable[[Nest], Nest]) -> "Stream":
+        """Quicker to start and to call, for a few small ops that call no function."""
+        return self._through(
+            lambda flatten: private_tf.map_inline(
+                self.dataset, plain(lambda *parts: flatten(fn(self._whole(parts))))
+            )
+        )
+
     def filter(self, keep: Callable[[Nest], tf.Tensor]) -> "Stream":
         return Stream(self.dataset.filter(plain(lambda *parts: keep(self._whole(parts)))), self.spec)
 
@@ -136,6 +145,9 @@ class Stream:
     def scan(self, start: Nest, step: Callable[[Nest, Nest], tuple[Nest, Nest]]) -> "Stream":
         def transform(flatten: Callable[[Nest], Nest]) -> tf.data.Dataset:
             def call(state: Nest, parts: Nest) -> tuple[Nest, Nest]:
+                # tf.data traces again when the shapes of the state widen, so a first trace may be a short one.
+                if any(each.shape.rank and each.shape[0] is not None for each in state):
+                    return tuple(map(loosened, state)), ()
                 state, element = step(tf.nest.pack_sequence_as(start, list(state)), self._whole(parts))
                 return tuple(tf.nest.flatten(state)), flatten(element)
 
@@ -160,3 +172,40 @@ class Stream:
 
         dataset = self.dataset.flat_map(plain(each))
         return Stream(dataset, (self.spec, *dataset.element_spec[1]))
+
+
+def stepped(
+    step: Callable[..., Sequence[np.ndarray | bytes] | None],
+    start: Sequence[tf.Tensor],
+    specs: Sequence[tf.TensorSpec],
+) -> tf.data.Dataset:
+    """Elements from Python. Unlike a generator's, their state is in tensors, so a checkpoint can hold it.
+
+    `step` takes the state's arrays. It gives the next state's and then an element's, or None at the end.
+    """
+    nothing = [
+        np.full(
+            [size or 0 for size in spec.shape],
+            b"" if spec.dtype == tf.string else 0,
+            spec.dtype.as_numpy_dtype,
+        )
+        for spec in specs
+    ]
+
+    def call(*state: np.ndarray) -> list[object]:
+        found = step(*state)
+        return [False, *state, *nothing] if found is None else [True, *found]
+
+    def advance(state: tuple[tf.Tensor, ...], _: tf.Tensor) -> tuple[Nest, Nest]:
+        results = [tf.TensorSpec([], tf.bool), *state, *specs]
+        made = tf.numpy_function(call, list(state), [each.dtype for each in results], stateful=False)
+        for tensor, result in zip(made, results, strict=True):
+            tensor.set_shape(result.shape)
+        return tuple(made[1 : 1 + len(state)]), (made[0], *made[1 + len(state) :])
+
+    steps = tf.data.Dataset.range(2**62).scan(tuple(start), plain(advance))
+    found = private_tf.map_inline(
+        steps.take_while(plain(lambda more, *_: more)), plain(lambda _, *parts: parts)
+    )
+    # Python may have to wait for its turn.
+    return found.prefetch(1)

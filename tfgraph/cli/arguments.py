@@ -33,6 +33,10 @@ def _sample(text: str) -> int | None:
     return None if text == "all" else _positive(text)
 
 
+def _shuffle(text: str) -> int | bool:
+    return True if text.lower() in ("all", "true") else _count(text)
+
+
 def _limit(text: str) -> tuple[str, int]:
     name, _, value = text.partition("=")
     if name not in _LIMITS:
@@ -161,7 +165,7 @@ def _add_batching(sub: argparse.ArgumentParser) -> None:
     size.add_argument("--batch-size", type=_positive, metavar="N", help="rows in a batch (default 256)")
     size.add_argument("--tokens-per-batch", type=_positive, metavar="N", help="rows times width in a batch")
     for flag, kind, default, text in (
-        ("--shuffle", _count, 0, "records in the shuffle buffer"),
+        ("--shuffle", _shuffle, 0, "records in the shuffle buffer, or `all` for a permutation"),
         ("--seed", int, None, "makes the order repeat"),
         ("--epochs", _positive, 1, "passes over the data (default 1)"),
         ("--batches", _positive, None, "stop after this many batches"),

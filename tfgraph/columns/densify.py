@@ -1,13 +1,15 @@
-"""Lists to a padded tensor, in two forms: the fastest on a CPU, and one whose ops have GPU kernels."""
+"""Lists to a padded tensor, in a form for each kind of kernel."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from enum import Enum
 
 import numpy as np
 import tensorflow as tf
 
 from tfgraph.columns.column import Column
 from tfgraph.columns.deferred import AnyColumn, Deferred, from_bytes, item_bytes
+from tfgraph.native import ops
 from tfgraph.tensors import Size
 
 # Up to this width, a mask is gathered from a constant triangle, which beats comparing.
@@ -19,10 +21,51 @@ _CARRIERS = dict.fromkeys((tf.int8, tf.uint8, tf.int16, tf.uint16), tf.float32) 
 )
 
 
-def on_cpu(
-    column: AnyColumn, widths: Sequence[Size], fill: np.ndarray, left: bool, snug: bool = False
+def _native_lists(column: AnyColumn) -> tuple[ops.Lists, tf.TensorShape]:
+    """With the shape of an item. The op cuts and decodes as it copies."""
+    if isinstance(column, Deferred) and column.raw is not None and column.wide is None:
+        return ops.Lists(column.base.values, tf.zeros([0], tf.int64), column.limit), tf.TensorShape(
+            column.raw.shape
+        )
+    lists = innermost_lists(column)
+    return lists, lists.values.shape[1:]
+
+
+def innermost_lists(column: AnyColumn) -> ops.Lists:
+    if isinstance(column, Deferred) and column.raw is None:
+        return ops.Lists(column.base.values, column.base.splits[0], column.limit)
+    solid = column.solid()
+    return ops.Lists(solid.values, solid.splits[-1])
+
+
+class Kernels(Enum):
+    CPU = "stock ops"
+    NATIVE = "stock ops, and tfgraph's own"
+    GPU = "stock ops that have GPU kernels"
+
+
+def padded(
+    column: AnyColumn,
+    widths: Sequence[Size],
+    fill: np.ndarray,
+    kernels: Kernels,
+    left: bool = False,
+    snug: bool = False,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The padded data and its mask. `snug` says that the first width is no more than the longest list."""
+    if fill.dtype != object:
+        if kernels is Kernels.GPU:
+            return _on_gpu(column.solid(), widths, fill, left)
+        if kernels is Kernels.NATIVE and len(widths) == 1:
+            lists, item_shape = _native_lists(column)
+            if all(item_shape):
+                return ops.pad(lists, widths[0], np.broadcast_to(fill, item_shape), left)
+    return _on_cpu(column, widths, fill, left, snug)
+
+
+def _on_cpu(
+    column: AnyColumn, widths: Sequence[Size], fill: np.ndarray, left: bool, snug: bool = False
+) -> tuple[tf.Tensor, tf.Tensor]:
     if isinstance(column, Deferred):
         width = widths[0]
         fits = snug or column.limit is None or (isinstance(width, int) and width <= column.limit)
@@ -37,7 +80,7 @@ def on_cpu(
         # Right padding of the mirror image.
         axes = list(range(len(widths) + 1))
         mirror = Column(column.values[::-1], tuple(splits[-1] - splits[::-1] for splits in column.splits))
-        data, mask = on_cpu(mirror, widths, fill, False)
+        data, mask = _on_cpu(mirror, widths, fill, False)
         return tf.reverse(data, axes), tf.reverse(mask, axes)
     lengths = column.lengths(len(widths) - 1)
     if len(widths) > 1:
@@ -98,7 +141,7 @@ def cell_indexes(
     return index, mask
 
 
-def on_device(
+def _on_gpu(
     column: Column, widths: Sequence[Size], fill: np.ndarray, left: bool
 ) -> tuple[tf.Tensor, tf.Tensor]:
     index, mask = cell_indexes(column.splits, widths, left)

@@ -5,16 +5,19 @@ and not splits, and no vector of a fixed size.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 import tensorflow as tf
 
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column, size_of, splits_of, with_zeros
+from tfgraph.columns.deferred import AnyColumn
+from tfgraph.columns.densify import Kernels, innermost_lists
 from tfgraph.compiler.stages import Stage
 from tfgraph.compiler.values import Value
 from tfgraph.graph.kernels import disguised, undisguised
+from tfgraph.native import ops
 from tfgraph.schema import list_shape, ragged_depth
 from tfgraph.seeds import Seeds
 
@@ -58,15 +61,38 @@ def _is_narrowed(column: Column) -> bool:
     return bool(column.splits) and column.values.dtype in (tf.int32, tf.int64) and all(column.item_shape)
 
 
-def _shared_size(tensors: Iterable[tf.Tensor]) -> tf.Tensor:
-    """The least power of two that holds the rows of each."""
-    most = tf.reduce_max([tf.constant(_LEAST_SIZE, tf.int64), *map(size_of, tensors)])
-    powers = tf.constant([2**n for n in range(63)], tf.int64)
-    return tf.reduce_min(tf.where(powers >= most, powers, tf.int64.max))
+def _narrowed(
+    columns: Sequence[Column], sizes: Sequence[tf.Tensor | None], shares_width: bool
+) -> list[tuple[tf.Tensor, tf.Tensor]]:
+    """For each, its bytes and its least value. The bytes are filled up to its size, if it has one."""
+    numbers = [tf.cast(tf.reshape(column.values, [-1]), tf.int64) for column in columns]
+    spans = list(map(_span, numbers))
+    widest = tf.reduce_max([choice for _, choice in spans]) if shares_width else None
+    return [
+        (_filled(_narrow(each - least, choice if widest is None else widest), size), least)
+        for each, (least, choice), size in zip(numbers, spans, sizes, strict=True)
+    ]
+
+
+def _natively_narrowed(
+    columns: Sequence[AnyColumn], sizes: Sequence[tf.Tensor | None], shares_width: bool
+) -> list[tuple[tf.Tensor, tf.Tensor]]:
+    lists = [each._replace(values=tf.cast(each.values, tf.int64)) for each in map(innermost_lists, columns)]
+    return ops.narrow(lists, [0 if size is None else size for size in sizes], shares_width)
+
+
+def _filled(tensor: tf.Tensor, rows: tf.Tensor | None) -> tf.Tensor:
+    return tensor if rows is None else with_zeros(tensor, rows - size_of(tensor))
+
+
+def _shared_size(sizes: Iterable[tf.Tensor]) -> tf.Tensor:
+    """The least power of two that holds each."""
+    powers = tf.constant([2**n for n in range(63) if 2**n >= _LEAST_SIZE], tf.int64)
+    return tf.reduce_min(tf.where(powers >= tf.reduce_max(list(sizes)), powers, tf.int64.max))
 
 
 def _sizes_with_slack(
-    device: Stage, sealed: Batch, columns: Mapping[Value, Column], sent: Compact
+    device: Stage, sealed: Batch, columns: Mapping[Value, Column], lengths: Mapping[Value, list[tf.Tensor]]
 ) -> dict[str, tf.Tensor]:
     """The rows for each tensor whose size would follow the records' lengths.
 
@@ -75,56 +101,62 @@ def _sizes_with_slack(
     """
     tasks = [task for task in device.tasks if not task.op.takes_slack]
     exact = {*device.results, *(value for task in tasks for value in task.inputs.values())}
-    values, lengths = {}, []
+    cells: dict[Value, tf.Tensor] = {}
+    inner: dict[str, tf.Tensor] = {}
     for task in device.tasks:
         if not task.op.takes_slack or any(each.late for each in task.inputs.values()):
             continue
         value, measure = task.inputs.values()
-        if value not in exact and (column := columns[value]).splits:
+        if value not in exact and (own := lengths[value]):
             widths = sealed.columns[measure.id].solid().widths(measure.feature.shape)
-            values[value] = column.rows * math.prod(tf.cast(width, tf.int64) for width in widths)
-            is_packed = len(column.splits) > len(widths)
+            cells[value] = sealed.rows * math.prod(
+                width if isinstance(width, int) else tf.cast(width, tf.int64) for width in widths
+            )
+            is_packed = len(own) > len(widths)
             first = 1 if is_packed else list_shape(value.feature.shape).index(None) + 1
-            lengths += [f"lengths{value.id}_{axis}" for axis in range(first, len(column.splits))]
-    items = _shared_size(columns[value].values for value in values)
-    sizes = dict.fromkeys(lengths, _shared_size(sent[name] for name in lengths))
-    for value, cells in values.items():
-        column = columns[value]
-        name, each = (
-            (f"bytes{value.id}", math.prod(column.item_shape))
-            if _is_narrowed(column)
-            else (f"values{value.id}", 1)
-        )
-        sizes[name] = tf.minimum(items, cells) * each
+            inner |= {f"lengths{value.id}_{axis}": size_of(own[axis]) for axis in range(first, len(own))}
+    sizes = dict.fromkeys(inner, _shared_size(inner.values())) if inner else {}
+    items = _shared_size(tf.reduce_sum(lengths[value][-1]) for value in cells) if cells else None
+    for value, most in cells.items():
+        column, size = columns[value], tf.minimum(items, most)
+        if _is_narrowed(column):
+            sizes[f"bytes{value.id}"] = size * math.prod(column.item_shape) if column.item_shape else size
+        else:
+            sizes[f"values{value.id}"] = size
     return sizes
 
 
-def compact(device: Stage, sealed: Batch, seeds: Seeds | None, slack: bool = False) -> Compact:
+def compact(
+    device: Stage, sealed: Batch, seeds: Seeds | None, slack: bool = False, kernels: Kernels = Kernels.CPU
+) -> Compact:
     """All that the stage `device` needs. With `slack`, its tensors take only a few shapes."""
     sent = {"rows": sealed.rows}
     if device.is_random:
         sent.update(zip(_SEED_NAMES, tf.unstack(tf.concat(seeds, 0), 4), strict=True))
-    columns = {value: sealed.columns[value.id].solid() for value in device.needs if not _is_known(value)}
-    numbers = {
-        value: tf.cast(tf.reshape(column.values, [-1]), tf.int64)
-        for value, column in columns.items()
-        if _is_narrowed(column)
+    given = {value: sealed.columns[value.id] for value in device.needs if not _is_known(value)}
+    # Where the native op makes a deferred cut, only the types of these are used, and their ops never run.
+    columns = {value: column.solid() for value, column in given.items()}
+    lengths = {
+        value: list(map(given[value].lengths, range(len(each.splits)))) for value, each in columns.items()
     }
-    spans = {value: _span(each) for value, each in numbers.items()}
-    widest = tf.reduce_max([choice for _, choice in spans.values()]) if slack and spans else None
-    for value, column in columns.items():
-        if value in spans:
-            least, choice = spans[value]
-            sent[f"bytes{value.id}"] = _narrow(numbers[value] - least, choice if widest is None else widest)
-            sent[f"least{value.id}"] = least
+    sizes = _sizes_with_slack(device, sealed, columns, lengths) if slack else {}
+    if narrowed := [value for value, column in columns.items() if _is_narrowed(column)]:
+        rows = [sizes.get(f"bytes{value.id}") for value in narrowed]
+        if kernels is Kernels.NATIVE:
+            found = _natively_narrowed([given[value] for value in narrowed], rows, slack)
         else:
-            sent[f"values{value.id}"] = disguised(column.values)
-        for axis in range(len(column.splits)):
-            sent[f"lengths{value.id}_{axis}"] = tf.cast(column.lengths(axis), tf.uint32)
+            found = _narrowed([columns[value] for value in narrowed], rows, slack)
+        for value, (data, least) in zip(narrowed, found, strict=True):
+            sent[f"bytes{value.id}"], sent[f"least{value.id}"] = data, least
+    for value, column in columns.items():
+        parts = {
+            f"lengths{value.id}_{axis}": tf.cast(each, tf.uint32) for axis, each in enumerate(lengths[value])
+        }
+        if not _is_narrowed(column):
+            parts[f"values{value.id}"] = disguised(column.values)
         if column.present is not None:
-            sent[f"present{value.id}"] = column.present
-    for name, size in (_sizes_with_slack(device, sealed, columns, sent) if slack else {}).items():
-        sent[name] = with_zeros(sent[name], size - size_of(sent[name]))
+            parts[f"present{value.id}"] = column.present
+        sent |= {name: _filled(part, sizes.get(name)) for name, part in parts.items()}
     return sent
 
 

@@ -10,6 +10,7 @@ import tensorflow as tf
 from tfgraph import seeds
 from tfgraph.columns.column import Column
 from tfgraph.columns.deferred import AnyColumn
+from tfgraph.columns.densify import Kernels
 from tfgraph.compiler.values import Value
 from tfgraph.limits import Limits
 from tfgraph.tensors import Seed
@@ -49,7 +50,7 @@ class Context:
     limits: Limits
     seeds: seeds.Seeds | None  # Given if the op is `random`.
     most_rows: int | None  # A bound on `rows`, where one is known while tracing.
-    for_gpu: bool  # Only ops that have GPU kernels may be used.
+    kernels: Kernels  # Which ops may be used.
 
     @property
     def made(self) -> Value:
@@ -100,12 +101,17 @@ class Op(ABC):
 
     @abstractmethod
     def lower(self, inputs: Columns, context: Context) -> Results:
-        """Stock TensorFlow ops that make at least the outputs that `context` lists."""
+        """TensorFlow ops that make at least the outputs that `context` lists."""
 
     @property
     def most_rows(self) -> int | None:
         """How many records it should get at once, if what it makes may be far larger than they are."""
         return None
+
+    @property
+    def can_fail(self) -> bool:
+        """Whether some record may make it fail. The source then runs it, so as to name that record."""
+        return True
 
     @property
     def takes_slack(self) -> bool:

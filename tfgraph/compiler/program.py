@@ -8,6 +8,7 @@ import tensorflow as tf
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column, even_splits, size_of
 from tfgraph.columns.deferred import AnyColumn
+from tfgraph.columns.densify import Kernels
 from tfgraph.compiler.plan import Node, Observation, Place, Plan
 from tfgraph.compiler.stages import Stage, Task, last_filter, tally
 from tfgraph.compiler.values import REAL_ROWS, Port, Value, column_spec
@@ -207,11 +208,16 @@ class Program:
             columns[value.id] = batch.columns[value.id].with_empty_rows(count, shape)
         return Batch(batch.rows + count, columns)
 
-    def finish(self, sealed: Batch, seeds: Seeds | None, *, for_gpu: bool = False) -> dict[str, AnyTensor]:
+    def finish(
+        self, sealed: Batch, seeds: Seeds | None, kernels: Kernels = Kernels.CPU
+    ) -> dict[str, AnyTensor]:
         """Runs `device`, and gives the outputs by name."""
-        columns = self.device(sealed, seeds, for_gpu=for_gpu).batch.columns
+        columns = self.device(sealed, seeds, kernels=kernels).batch.columns
         return {name: port.tensor(columns[port.value.id]) for name, port in self.outputs.items()}
 
-    def tally_sealed(self, sealed: Batch, seeds: Seeds | None, real_rows: tf.Tensor) -> Tallies:
+    def tally_sealed(
+        self, sealed: Batch, seeds: Seeds | None, real_rows: tf.Tensor, kernels: Kernels = Kernels.CPU
+    ) -> Tallies:
         """What the device half makes is counted from a second run, on the host, of just what is observed."""
-        return tally(self.batch_observations, self._watch(sealed, seeds).batch, tf.stack([0, real_rows]))
+        watched = self._watch(sealed, seeds, kernels=kernels).batch
+        return tally(self.batch_observations, watched, kernels, tf.stack([0, real_rows]))

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import size_of
+from tfgraph.columns.densify import Kernels
 from tfgraph.compiler.op import Columns, Context, Op, Traits
 from tfgraph.compiler.plan import Node, Observation
 from tfgraph.compiler.values import Value
@@ -56,12 +57,14 @@ def last_filter(tasks: Sequence[Task]) -> int:
     return max((task.node.step for task in tasks if task.traits.rows == "fewer"), default=-1)
 
 
-def tally(observations: Sequence[Observation], batch: Batch, bounds: tf.Tensor | None = None) -> Tallies:
+def tally(
+    observations: Sequence[Observation], batch: Batch, kernels: Kernels, bounds: tf.Tensor | None = None
+) -> Tallies:
     """A row of counts for each of the batches into which `bounds` cuts the rows; by default, for all as one."""
     if bounds is None and observations:
         bounds = tf.stack([0, batch.rows])
     return {
-        each.meter.tag: each.meter.count([batch.columns[value.id] for value in each.values], bounds)
+        each.meter.tag: each.meter.count([batch.columns[value.id] for value in each.values], bounds, kernels)
         for each in observations
     }
 
@@ -91,6 +94,10 @@ class Stage:
         return any(task.traits.random for task in self.tasks)
 
     @property
+    def can_fail(self) -> bool:
+        return any(task.op.can_fail for task in self.tasks)
+
+    @property
     def draws_by_group(self) -> bool:
         """Whether a record's random numbers depend on the records that it is called with."""
         return any(task.traits.random and not task.traits.per_row for task in self.tasks)
@@ -109,14 +116,19 @@ class Stage:
         return Stage(self.tasks[index:], self.results, self.limits, self.counts)
 
     def __call__(
-        self, batch: Batch, seeds: Seeds | None, *, most_rows: int | None = None, for_gpu: bool = False
+        self,
+        batch: Batch,
+        seeds: Seeds | None,
+        *,
+        most_rows: int | None = None,
+        kernels: Kernels = Kernels.CPU,
     ) -> Outcome:
         """`seeds` is needed if the stage is random. The others are handed to each op, in its Context."""
         columns, tallies, kept = dict(batch.columns), {}, None
         batch = Batch(batch.rows, columns)
         for index, task in enumerate(self.tasks):
             context = Context(
-                task.node.step, task.inputs, task.outputs, batch.rows, self.limits, seeds, most_rows, for_gpu
+                task.node.step, task.inputs, task.outputs, batch.rows, self.limits, seeds, most_rows, kernels
             )
             with tf.name_scope(task.name):
                 made = task.op.lower(task.columns(batch), context)
@@ -127,5 +139,5 @@ class Stage:
             else:
                 columns.update({value.id: made[position] for position, value in task.outputs.items()})
             if task.node in self.counts:
-                tallies.update(tally([self.counts[task.node]], batch))
+                tallies.update(tally([self.counts[task.node]], batch, kernels))
         return Outcome(batch.only(value.id for value in self.results), tallies, kept)

@@ -1,107 +1,87 @@
-"""Puts a dataset together: blocks from the source or the cache, then batches, then the stages on each batch."""
+"""Puts a dataset together: blocks from a feed, then batches, then the stages on each batch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 
 import tensorflow as tf
 
 from tfgraph import private_tf
 from tfgraph.columns.batch import Batch
-from tfgraph.columns.column import Column, size_of
-from tfgraph.compiler.stages import Stage, tally
-from tfgraph.dataset import batching, device, service
+from tfgraph.columns.column import size_of
+from tfgraph.compiler.stages import tally
+from tfgraph.dataset import batching, device
 from tfgraph.dataset.batching import Chunk
-from tfgraph.dataset.cache import Cache
 from tfgraph.dataset.delivery import Delivery
+from tfgraph.dataset.feed import Feed, RunStage
 from tfgraph.dataset.options import Options
-from tfgraph.dataset.order import Order
 from tfgraph.dataset.remainder import Remainder
 from tfgraph.dataset.tuning import Tuning
 from tfgraph.graph.traced import plain
 from tfgraph.monitor.counting import Counter
 from tfgraph.monitor.meters import Tallies
+from tfgraph.native.library import say_if_missing
 from tfgraph.seeds import Seeds, Use
-from tfgraph.sources.source import Request, Source
+from tfgraph.sources.source import Source
 from tfgraph.stream import Stream, tuned
-from tfgraph.tensors import Nest, Seed, Size
+from tfgraph.tensors import Nest, Size
 
 # A chunk, the rows from one bound to another, and the index of that batch in the chunk.
 _Piece = tuple[Chunk, tf.Tensor, tf.Tensor, tf.Tensor]
 
 _NO_CHECKPOINT = (
     "tf.train.Checkpoint cannot hold a place in tar files, since Python reads them. Resume with start_batch=, "
-    "pass cache=, or convert them to TFRecords with tg.convert."
+    "pass cache= or shuffle=True, or convert them to TFRecords with tg.convert."
 )
 
 
 class Assembly:
-    def __init__(self, delivery: Delivery, source: Source, options: Options) -> None:
+    """`progress` is told of the records that go into a cache."""
+
+    def __init__(
+        self,
+        delivery: Delivery,
+        source: Source,
+        options: Options,
+        progress: Callable[[int], None] | None = None,
+    ) -> None:
         self.delivery, self.program, self.source, self.options = delivery, delivery.program, source, options
         self.tuning = Tuning(self.program, source, options)
-        self.order = Order(options, self.program.is_random)
         self.remainder = Remainder(options, "packed row" if self.program.packing else "record")
         self.counter = None
         if options.monitor is not None:
             self.counter = Counter(options.monitor, self.program.meters, options.start_batch)
+        self._gpu = None if options.device == "defer" else device.choose_gpu(options.device, delivery)
+        say_if_missing()
+        self.feed = Feed(self.program, source, options, self.tuning, progress)
+        self._load: Callable[[Batch], Batch] | None = None
 
-    def build(self, progress: Callable[[int], None] | None = None) -> tf.data.Dataset:
-        """`progress` is told of the records that go into a cache."""
-        options, delivery, rows = self.options, self.delivery, self.tuning.known_rows
-        gpu = None if options.device == "defer" else device.choose_gpu(options.device, delivery)
-        chunks = self._batches(
-            self._source_blocks() if options.cache is None else self._cached_blocks(progress)
+    @property
+    def _counts_each_batch(self) -> bool:
+        return bool(self.counter) and (self.tuning.counts_each_batch or self._load is not None)
+
+    def build(self, run: RunStage | None = None) -> tf.data.Dataset:
+        options, delivery, rows, kernels = (
+            self.options,
+            self.delivery,
+            self.tuning.known_rows,
+            self.tuning.kernels,
         )
+        blocks, self._load = self.feed(run)
+        chunks = self._batches(blocks)
         if options.start_batch or options.epochs is None or self.program.is_random or self.remainder.carries:
-            chunks = self.order.passes.resume(chunks, self.remainder)
+            chunks = self.feed.order.passes.resume(chunks, self.remainder)
         if self.counter:
             chunks = self._counted(chunks, self.counter)
         if options.device == "defer":
-            return self._finish(chunks, partial(delivery.compact, slack=True))
+            return self._finish(chunks, partial(delivery.compact, slack=True, kernels=kernels))
         if (stack := self.tuning.stack()) > 1:
             on_host = self._finish_stacked(chunks, stack)
         else:
-            on_host = self._finish(chunks, partial(delivery.on_host, rows=rows))
-        if gpu is None:
+            on_host = self._finish(chunks, partial(delivery.on_host, rows=rows, kernels=kernels))
+        if self._gpu is None:
             return on_host
-        return device.GpuDataset(
-            on_host, self._finish(chunks, delivery.compact), gpu, partial(delivery.on_device, rows=rows)
-        )
-
-    def _on_block(self, stage: Stage, batch: Batch, seed: Seed, number: tf.Tensor) -> tuple[Batch, Tallies]:
-        """Runs `stage`, and leaves the batch in the form that is cheapest to regroup."""
-        seeds = self.order.seeds_for(seed, Use.GROUP, number) if stage.is_random else None
-        batch, tallies, _ = stage(batch.unbundled(), seeds)
-        # The records that wait for a Pack must not hold on to what was cut off.
-        return batch.solid() if self.program.packing else batch.bundled(), tallies
-
-    def _source_blocks(self) -> Stream:
-        stage, address = self.tuning.on_blocks, self.options.service
-
-        def run(
-            columns: Mapping[str, Column], ids: tf.Tensor, seed: Seed, number: tf.Tensor
-        ) -> tuple[Batch, Tallies]:
-            return self._on_block(stage, self.program.start(columns, ids), seed, number)
-
-        blocks = self.source.blocks(
-            Request(
-                features=self.program.features,
-                schema=self.program.plan.schema,
-                stage=run,
-                order=self.order,
-                size=self.tuning.size,
-                most_rows=stage.most_rows,
-                group_rows=self.tuning.group_rows if stage.draws_by_group else None,
-                service=None if address is None else partial(service.distribute, address),
-            )
-        )
-        return blocks if address is None else service.repeat(blocks, self.options.epochs)
-
-    def _cached_blocks(self, progress: Callable[[int], None] | None) -> Stream:
-        stored, rest = self.program.split_at_impure(self.tuning.on_blocks)
-        reader = Cache(self.program, stored, self.source, self.options).open(progress)
-        group = self.tuning.group_rows
-        rows = group if rest.draws_by_group else self.tuning.size.rows_within(rest.most_rows)
-        return reader.blocks(self.order, self.options.shuffle, group, rows, partial(self._on_block, rest))
+        compact = self._finish(chunks, partial(delivery.compact, kernels=kernels))
+        return device.GpuDataset(on_host, compact, self._gpu, partial(delivery.on_device, rows=rows))
 
     def _batches(self, blocks: Stream) -> Stream:
         sizes = self.tuning.sizes
@@ -113,13 +93,15 @@ class Assembly:
 
     def _counted(self, chunks: Stream, counter: Counter) -> Stream:
         """Counts what filters may have dropped and, where a chunk shows it, what its batches hold."""
-        whole = not self.tuning.counts_each_batch
+        whole = not self._counts_each_batch
         if not whole and not chunks.spec.block.tallies:
             return chunks
 
         def tallied(chunk: Chunk) -> tuple[Chunk, Tallies]:
             observations = self.program.batch_observations if whole else []
-            return chunk, tally(observations, chunk.block.batch.unbundled(), chunk.bounds)
+            return chunk, tally(
+                observations, chunk.block.batch.unbundled(), self.tuning.kernels, chunk.bounds
+            )
 
         def count(element: tuple[Chunk, Tallies]) -> Chunk:
             chunk, tallies = element
@@ -133,8 +115,9 @@ class Assembly:
     ) -> tuple[Batch, Seeds | None]:
         seeds = None
         if self.program.is_random:
-            seeds = self.order.seeds_for(chunk.block.epoch.seed, Use.BATCH, chunk.first + index)
-        batch = self.tuning.on_batches(chunk.block.batch.between(start, stop).unbundled(), seeds).batch
+            seeds = self.feed.order.seeds_for(chunk.block.epoch.seed, Use.BATCH, chunk.first + index)
+        batch = chunk.block.batch.between(start, stop)
+        batch = self.tuning.on_batches(self._load(batch) if self._load else batch.unbundled(), seeds).batch
         if self.options.remainder == "pad":
             batch = self.program.with_empty_rows(batch, -batch.rows % self._full_rows(batch))
         return self.program.seal(batch, seeds, most_rows=max(self.tuning.sizes)).batch, seeds
@@ -150,12 +133,14 @@ class Assembly:
             lambda chunk: (chunk.bounds[:-1], chunk.bounds[1:], tf.range(size_of(chunk.bounds) - 1))
         )
         counter, ahead = self.counter, self.tuning.batches_ahead
-        if counter is None or not self.tuning.counts_each_batch:
+        if counter is None or not self._counts_each_batch:
             return self._tuned(pieces.finish(lambda piece: deliver(*self._sealed(*piece)), parallel=ahead))
 
         def tallied(piece: _Piece) -> tuple[Nest, Tallies]:
             sealed = self._sealed(*piece)
-            return deliver(*sealed), self.program.tally_sealed(*sealed, piece[2] - piece[1])
+            return deliver(*sealed), self.program.tally_sealed(
+                *sealed, piece[2] - piece[1], self.tuning.kernels
+            )
 
         count = plain(lambda outputs, tallies: counter.count(outputs, {}, tallies, 1))
         return self._tuned(pieces.finish(tallied, parallel=ahead).map(count).prefetch(2))
@@ -174,7 +159,7 @@ class Assembly:
             chunk, start, stop = piece
             rows = self.tuning.known_rows or tf.minimum(stop - start, size)
             batches = (stop - start + rows - 1) // rows
-            outputs = self.delivery.on_host(*self._sealed(chunk, start, stop, 0))
+            outputs = self.delivery.on_host(*self._sealed(chunk, start, stop, 0), kernels=self.tuning.kernels)
             return tf.nest.map_structure(
                 lambda each: tf.reshape(each, [batches, rows, *each.shape[1:]]), outputs
             )
@@ -183,6 +168,8 @@ class Assembly:
         return self._tuned(stacks.unbatch().prefetch(self.tuning.block_rows // size))
 
     def _tuned(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
-        if self.source.can_checkpoint or self.options.cache is not None:
-            return tuned(dataset)
-        return private_tf.refusing_checkpoints(tuned(dataset, saveable=False), _NO_CHECKPOINT)
+        if self.feed.extent and (length := self.feed.extent.length) is not None:
+            dataset = dataset.apply(tf.data.experimental.assert_cardinality(length))
+        if self.source.can_checkpoint or self.feed.cache or self.feed.order.permutes:
+            return private_tf.delivered(tuned(dataset))
+        return private_tf.delivered(tuned(dataset, saveable=False), _NO_CHECKPOINT)

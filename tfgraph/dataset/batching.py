@@ -14,7 +14,7 @@ from tfgraph.columns.column import positions_of, size_of, splits_of
 from tfgraph.compiler.program import Program
 from tfgraph.compiler.stages import Task
 from tfgraph.dataset.remainder import Remainder
-from tfgraph.sources.blocks import Block
+from tfgraph.sources.blocks import PLACES, Block
 from tfgraph.stream import Stream, either, loosened
 
 
@@ -28,7 +28,9 @@ class Chunk(NamedTuple):
 
 
 def _pool(waiting: Batch, block: Block) -> Batch:
-    """Most blocks find nothing waiting, and are not copied."""
+    """Most blocks find nothing waiting, and are not copied. Places are too small to be worth the question."""
+    if PLACES in waiting.columns:
+        return waiting.followed_by(block.batch)
     return either(waiting.rows > 0, lambda: waiting.followed_by(block.batch), lambda: block.batch)
 
 

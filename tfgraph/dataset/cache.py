@@ -3,7 +3,9 @@
 import hashlib
 import logging
 import os
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 
 import numpy as np
 import tensorflow as tf
@@ -15,20 +17,24 @@ from tfgraph.compiler.program import Program
 from tfgraph.compiler.stages import Stage
 from tfgraph.dataset import cache_file
 from tfgraph.dataset.cache_arrays import to_arrays
-from tfgraph.dataset.cache_reader import SEGMENT_ROWS, CacheReader
+from tfgraph.dataset.cache_reader import CacheReader
 from tfgraph.dataset.options import Options
 from tfgraph.dataset.order import Order
 from tfgraph.errors import DataError, quote
 from tfgraph.graph.traced import to_graph_function
 from tfgraph.graph_errors import python_errors
 from tfgraph.monitor.meters import Tallies
-from tfgraph.sources.blocks import Block, BlockSize
+from tfgraph.sources.blocks import BlockSize
 from tfgraph.sources.source import Request, Source
 from tfgraph.stream import tuned
 
 _log = logging.getLogger("tfgraph")
-# A part ends with its segment, or once it holds this much.
-_PART_BYTES = 2**22
+
+
+@cache
+def _temporary() -> tempfile.TemporaryDirectory[str]:
+    """Python removes it when the process ends."""
+    return tempfile.TemporaryDirectory(prefix="tfgraph-cache-", ignore_cleanup_errors=True)
 
 
 class Cache:
@@ -42,7 +48,9 @@ class Cache:
         shard = options.num_shards, options.shard_index
         data = program.plan.schema, program.features, self._fingerprint, source.faults.skipping, source.limits
         key = hashlib.sha256(repr((cache_file.FORMAT_VERSION, steps, shard, data)).encode()).hexdigest()[:32]
-        self._folder = os.fspath(options.cache or ".")
+        self._folder = (
+            _temporary().name if isinstance(options.cache, bool) else os.fspath(options.cache or ".")
+        )
         self.path = storage.join(storage.resolve(self._folder), f"{key}.tfgraph-cache")
 
     def _stored(self, batch: Batch) -> tuple[Batch, Tallies]:
@@ -57,39 +65,32 @@ class Cache:
         traced, (spec, tallies) = self._program.trace(self._stored)
         return spec, f"{to_graph_function(traced, 'steps').function_def.signature.name} {sorted(tallies)}"
 
-    def open(self, progress: Callable[[int], None] | None = None) -> CacheReader:
+    def open(self, native: bool, progress: Callable[[int], None] | None = None) -> CacheReader:
         """Fills the cache first, if it is missing or damaged."""
-        manifest = cache_file.open_manifest(self.path)
-        if manifest is None:
+        found = cache_file.read(self.path)
+        if found is None:
             if tf.io.gfile.exists(self.path):
                 _log.warning("The cache %s is damaged, and is being rebuilt.", quote(self.path))
             self._fill(progress)
-            manifest = cache_file.open_manifest(self.path)
-        if manifest is None:
+            found = cache_file.read(self.path)
+        if found is None:
             raise storage.unwritable(self._folder, OSError("the cache does not read back as it was written"))
-        for record_id, message in manifest.faults:
+        for record_id, message in found[0].faults:
             self._source.faults.report(record_id, message)
-        return CacheReader(self.path, manifest, self._spec)
+        return CacheReader(*found, self._spec, native)
 
     def _pieces(self, source: Source) -> tf.data.Dataset:
-        """Gives a count of rows, tallies and arrays. No piece crosses the end of a segment."""
+        """Gives a count of rows, tallies, and arrays with their bounds."""
         size, program = BlockSize(source.typical_record_bytes), self._program
         request = Request(
             program.features, program.plan.schema, self._run, Order(self._once), size, self._stage.most_rows
         )
-
-        def cut(stored: tf.Tensor, block: Block) -> tuple[tf.Tensor, tuple[Block, tf.Tensor]]:
-            rows = block.batch.rows
-            ends = tf.range(tf.minimum(SEGMENT_ROWS - stored % SEGMENT_ROWS, rows), rows, SEGMENT_ROWS)
-            return stored + rows, (block, tf.concat([[0], ends, rows[None]], 0))
-
-        def flat(piece: tuple[tuple[Block, tf.Tensor], tf.Tensor, tf.Tensor]) -> tuple[object, ...]:
-            (block, _), start, stop = piece
-            tallies = block.tallied_if(tf.equal(start, 0)).tallies
-            return stop - start, tallies, *to_arrays(block.batch.between(start, stop))
-
-        blocks = source.blocks(request).scan(tf.zeros([], tf.int64), cut)
-        return tuned(blocks.pieces(lambda each: (each[1][:-1], each[1][1:])).finish(flat, parallel=1))
+        blocks = source.blocks(request)
+        return tuned(
+            blocks.finish(
+                lambda block: (block.batch.rows, block.tallies, *to_arrays(block.batch)), parallel=1
+            )
+        )
 
     def _fill(self, progress: Callable[[int], None] | None) -> None:
         # Its faults must be those of this pass alone.
@@ -105,13 +106,7 @@ class Cache:
                             np.vstack([totals[tag], counts]) if tag in totals else counts
                         )
                     if rows:
-                        yield (
-                            int(rows),
-                            [
-                                np.frombuffer(each, np.uint8) if isinstance(each, bytes) else each
-                                for each in found
-                            ],
-                        )
+                        yield int(rows), [_array(*each) for each in found]
                     if progress:
                         progress(int(rows))
             if source.fingerprint() != self._fingerprint:
@@ -123,8 +118,8 @@ class Cache:
             tf.io.gfile.makedirs(storage.split(self.path)[0])
             cache_file.write(
                 self.path,
-                _parts(arrays()),
-                [spec.dtype for spec in pieces.element_spec[2:]],
+                arrays(),
+                [tf.uint8 if spec.dtype == tf.string else spec.dtype for spec, _ in pieces.element_spec[2:]],
                 lambda: (
                     sorted(source.faults.found.items()),
                     {tag: each.tolist() for tag, each in totals.items()},
@@ -134,20 +129,5 @@ class Cache:
             raise storage.unwritable(self._folder, error) from None
 
 
-def _parts(pieces: Iterator[cache_file.Part]) -> Iterator[cache_file.Part]:
-    """Joins the pieces of a segment, since each part costs a read."""
-    waiting: list[cache_file.Part] = []
-    stored = size = 0
-
-    def joined() -> cache_file.Part:
-        counts, arrays = zip(*waiting, strict=True)
-        return sum(counts), list(map(np.concatenate, zip(*arrays, strict=True)))
-
-    for rows, arrays in pieces:
-        waiting.append((rows, arrays))
-        stored, size = stored + rows, size + sum(each.nbytes for each in arrays)
-        if stored % SEGMENT_ROWS == 0 or size >= _PART_BYTES:
-            yield joined()
-            waiting, size = [], 0
-    if waiting:
-        yield joined()
+def _array(values: np.ndarray | bytes, bounds: np.ndarray) -> cache_file.Array:
+    return cache_file.Array(np.frombuffer(values, np.uint8) if isinstance(values, bytes) else values, bounds)

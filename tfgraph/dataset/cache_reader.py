@@ -1,116 +1,165 @@
-"""Feeds epochs from a cache.
+"""Feeds epochs from a cache. Python finds the places of the rows, and a native op or Python reads them."""
 
-To shuffle, it takes segments of records in a random order, and permutes each window of that stream. Both are
-counted in records, so the order does not depend on how the file is cut into parts.
-"""
-
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 import tensorflow as tf
 
-from tfgraph import seeds
+from tfgraph import storage
 from tfgraph.columns.batch import Batch
-from tfgraph.dataset import cache_file
-from tfgraph.dataset.cache_arrays import from_arrays
+from tfgraph.columns.column import Column, size_of, splits_of
+from tfgraph.dataset import cache_arrays
+from tfgraph.dataset.cache_file import Manifest, Rows
 from tfgraph.dataset.order import Order
+from tfgraph.errors import DataError
 from tfgraph.monitor.meters import Tallies
-from tfgraph.seeds import Use
+from tfgraph.native import ops
 from tfgraph.sources import blocks
-from tfgraph.sources.blocks import Block, Epoch
-from tfgraph.stream import Stream, loosened
+from tfgraph.sources.blocks import PLACES, Block, BlockSize, Epoch, cuts
+from tfgraph.sources.places import ID, LENGTH
+from tfgraph.stream import Stream, loosened, stepped
 from tfgraph.tensors import Seed
 
-# These two shape the order, so they must stay. A window of four buffers mixes as well as one shuffle buffer.
-SEGMENT_ROWS = 1024
-_BUFFERS_IN_A_WINDOW = 4
+_PLACES_SPEC = tf.TensorSpec([None, 4], tf.int64)
+_STRING_SPEC = tf.TensorSpec([], tf.string)
 
 
 class _Span(NamedTuple):
-    """Whole windows of an epoch's stream: `rows` records, from the position `start` on."""
+    """Some of an epoch's stream, from the position `start` on. An empty one ends the epoch."""
 
     start: tf.Tensor
-    rows: tf.Tensor
-    parts: tf.Tensor
-    offset: tf.Tensor  # The records of the first part that come before it.
+    places: tf.Tensor
+    # What Python was asked for: the rows' bytes, or some of their lengths.
+    extras: tuple[tf.Tensor, ...]
     epoch: Epoch
-    data: tf.Tensor
 
 
 class CacheReader:
-    def __init__(self, path: str, manifest: cache_file.Manifest, spec: Batch) -> None:
-        self._parts, self._spec, self._tallies = cache_file.Parts(path, manifest), spec, manifest.tallies
-        self._rows = np.array([part[0] for part in manifest.parts], np.int64)
-        row_bytes = (manifest.array_bytes().sum(axis=1) / self._rows).max(initial=1)
-        self._best_rows = int(min(2 * blocks.BLOCK_ROWS, blocks.BLOCK_BYTES / row_bytes))
-
-    def _spans(self, epoch: Epoch, order: Order, span: int) -> Stream:
-        total = int(self._rows.sum())
-        parts = tf.range(len(self._rows), dtype=tf.int64)
-        if order.turn:
-            places = seeds.permutation(order.derive(epoch.seed, Use.FILES), -(-total // SEGMENT_ROWS))
-            segments = (self._rows.cumsum() - self._rows) // SEGMENT_ROWS
-            parts = tf.cast(
-                tf.argsort(tf.gather(tf.math.invert_permutation(places), segments), stable=True), tf.int64
-            )
-        rows = tf.gather(self._rows, parts)
-        ends, starts = tf.cumsum(rows), tf.range(0, total, span, dtype=tf.int64)
-        stops = tf.minimum(starts + span, total)
-        firsts, lasts = tf.searchsorted(ends, starts, side="right"), tf.searchsorted(ends, stops)
-        offsets = starts - tf.gather(ends - rows, firsts)
-
-        def read(element: tuple[tf.Tensor, ...]) -> Stream:
-            start, stop, offset, first, last = element
-            numbers = parts[first : last + 1]
-            return Stream.of(self._parts.read(numbers)).map(
-                lambda data: _Span(start, stop - start, numbers, offset, epoch, data)
-            )
-
-        spans = Stream.of(
-            tf.data.Dataset.from_tensor_slices((starts, stops, offsets, firsts, lasts))
-        ).flat_map(read)
-        zero = tf.zeros([], tf.int64)
-        return spans.ending_with(
-            _Span(zero, zero, tf.zeros([0], tf.int64), zero, epoch, tf.zeros([0], tf.string))
+    def __init__(self, manifest: Manifest, rows: Rows, spec: Batch, native: bool) -> None:
+        self.rows, self._spec, self._tallies = rows, spec, manifest.tallies
+        self._stored, self._wide = (
+            list(map(tf.as_dtype, each)) for each in (manifest.dtypes, manifest.wide_dtypes)
         )
+        self.is_local = not storage.is_remote(rows.path)
+        self.reads_natively = native and self.is_local
+
+    def _spans(
+        self,
+        order: Order,
+        rows: int,
+        add: Callable[[np.ndarray], Sequence[np.ndarray | bytes]],
+        specs: Sequence[tf.TensorSpec],
+        most_bytes: float = np.inf,
+    ) -> Stream:
+        """`add` takes places. It gives them, and extras of those `specs`."""
+
+        def step(key: np.int64, position: np.int64) -> list[np.ndarray | bytes] | None:
+            wanted, places = rows, None
+            while places is None or places[:, LENGTH].sum() > most_bytes:
+                numbers = order.permuted(int(key), len(self.rows), int(position), wanted)
+                if places is not None and len(numbers) == len(places):
+                    break
+                wanted, places = len(numbers) // 2, self.rows.places(numbers)
+            if not len(places):
+                return None
+            return [np.array(key), np.array(position + len(places)), np.array(position), *add(places)]
+
+        def spans_of(epoch: Epoch) -> Stream:
+            found = stepped(step, order.beginning(epoch), (tf.TensorSpec([], tf.int64), _PLACES_SPEC, *specs))
+            spans = Stream.of(found).map_inline(lambda each: _Span(each[0], each[1], each[2:], epoch))
+            start, places, *extras = (
+                tf.zeros([size or 0 for size in each.shape], each.dtype) for each in found.element_spec
+            )
+            return spans.ending_with(_Span(start, places, tuple(extras), epoch))
+
+        return order.epochs().flat_map(spans_of)
+
+    def _read(self, places: np.ndarray) -> list[np.ndarray | bytes]:
+        """The places in the bytes, the bytes, and an error or none."""
+        try:
+            data, places = self.rows.read(places) if len(places) else (b"", places)
+            return [places, data, b""]
+        except DataError as error:
+            return [places, b"", str(error).encode(errors="backslashreplace")]
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise DataError(self.rows.damaged)
+
+    def _batch(
+        self, places: tf.Tensor, data: tf.Tensor | None = None, error: tf.Tensor | None = None
+    ) -> Batch:
+        """Of places in the file, or else in the `data` that Python has read."""
+        arrays: Sequence[cache_arrays.Unpacked | cache_arrays.Shares]
+        if data is None:
+            fetched = ops.fetch(places, [self.rows.path], 2**62, self._refuse)
+            arrays = cache_arrays.unpacked(fetched, self._stored, self._wide)
+        else:
+            with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.equal(error, b""), data=[error])]):
+                arrays = cache_arrays.shares(data, tf.identity(places), self._stored)
+        return cache_arrays.from_arrays(self._spec, size_of(places), arrays)
+
+    def load(self, places: tf.Tensor) -> Batch:
+        """The rows at some of the places that `placed_blocks` gave."""
+        if self.reads_natively:
+            return self._batch(places)
+        found = tf.numpy_function(self._read, [places], [tf.int64, tf.string, tf.string], stateful=False)
+        return self._batch(*map(tf.ensure_shape, found, ([None, 4], [], [])))
+
+    def _block(self, span: _Span, batch: Batch, tallies: Tallies) -> Block:
+        # What was counted before a filter is known only as a whole, so it comes with the epoch's end.
+        last = tf.equal(tf.size(span.places), 0)
+        totals = {tag: loosened(tf.constant([row], tf.float64)) for tag, row in self._tallies.items()}
+        ending = Block(batch, totals, span.epoch, last).tallied_if(last)
+        return ending._replace(tallies=ending.tallies | tallies)
+
+    def placed_blocks(self, order: Order, unit: int, lengths_of: Iterable[int] = ()) -> Stream:
+        """Blocks of PLACES. The columns `lengths_of` come too, with the lengths of their lists and no values."""
+        keys, arrays = list(lengths_of), cache_arrays.first_arrays(self._spec)
+        parts = [each for _, each in self.rows.parts([arrays[key] for key in keys])] if keys else []
+        tables = [
+            np.concatenate([np.zeros(0, np.uint8), *(part[n].values for part in parts)])
+            for n in range(len(keys))
+        ]
+
+        def with_lengths(places: np.ndarray) -> list[np.ndarray]:
+            return [places, *(table[places[:, ID]].astype(np.int64) for table in tables)]
+
+        def block(span: _Span) -> Block:
+            columns = {PLACES: Column(span.places)}
+            for key, splits in zip(keys, map(splits_of, span.extras), strict=True):
+                columns[key] = Column(tf.zeros([splits[-1], 0], tf.bool), (splits,))
+            return self._block(span, Batch(size_of(span.places), columns), {})
+
+        specs = [tf.TensorSpec([None], tf.int64)] * len(keys)
+        return self._spans(order, BlockSize(1, unit).place_rows, with_lengths, specs).map(block)
 
     def blocks(
         self,
         order: Order,
-        shuffle: int,
-        group_rows: int,
-        block_rows: int,
+        unit: int,
+        most_rows: int | None,
+        group_rows: int | None,
         stage: Callable[[Batch, Seed, tf.Tensor], tuple[Batch, Tallies]],
     ) -> Stream:
-        """Blocks of `block_rows`, on which `stage` has run. Windows hold whole groups of `group_rows`."""
-        window = max(-(-_BUFFERS_IN_A_WINDOW * shuffle // group_rows), 1) * group_rows
-        span = max(self._best_rows // window, 1) * window
-        block_rows = min(block_rows, max(self._best_rows // group_rows, 1) * group_rows)
+        """Blocks on which `stage` has run. The last three arguments are as in a Request."""
+        size = BlockSize(self.rows.mean_bytes, unit)
+        if self.reads_natively:
+            spans = self._spans(order, size.place_rows, lambda places: [places], ())
+        else:
+            spans = self._spans(order, 4 * size.rows, self._read, [_STRING_SPEC] * 2, blocks.BLOCK_BYTES)
 
-        def unpack(each: _Span) -> tuple[_Span, Batch, tf.Tensor]:
-            stored = from_arrays(self._spec, *self._parts.arrays(each.parts, each.data))
-            seed = order.derive(each.epoch.seed, Use.WINDOWS)
-            places = (
-                seeds.permutation(seed, each.rows, window, each.start) if shuffle else tf.zeros([0], tf.int64)
+        def bounds(span: _Span) -> tuple[tf.Tensor, tf.Tensor]:
+            if not group_rows:
+                return cuts(span.places[:, LENGTH], size, size.rows_within(most_rows))
+            starts = tf.range(0, tf.maximum(size_of(span.places), 1), group_rows)
+            return starts, starts + group_rows
+
+        def block(piece: tuple[_Span, tf.Tensor, tf.Tensor]) -> Block:
+            span, start, stop = piece
+            batch = self._batch(span.places[start:stop], *span.extras)
+            return self._block(
+                span, *stage(batch, span.epoch.seed, (span.start + start) // (group_rows or 1))
             )
-            return each._replace(data=()), stored, places + each.offset
 
-        def block(piece: tuple[tuple[_Span, Batch, tf.Tensor], tf.Tensor]) -> Block:
-            (each, stored, places), start = piece
-            stop, last = tf.minimum(start + block_rows, each.rows), tf.equal(each.rows, 0)
-            batch = (
-                stored.take(places[start:stop])
-                if shuffle
-                else stored.between(each.offset + start, each.offset + stop)
-            )
-            batch, tallies = stage(batch, each.epoch.seed, (each.start + start) // block_rows)
-            # What was counted before a filter is known only as a whole, so it comes with the epoch's end.
-            totals = {tag: loosened(tf.constant([row], tf.float64)) for tag, row in self._tallies.items()}
-            ending = Block(batch, totals, each.epoch, last).tallied_if(last)
-            return ending._replace(tallies=ending.tallies | tallies)
-
-        spans = order.epochs().flat_map(lambda epoch: self._spans(epoch, order, span))
-        unpacked = spans.map(unpack).apply(lambda each: each.prefetch(1))
-        pieces = unpacked.pieces(lambda each: (tf.range(0, tf.maximum(each[0].rows, 1), block_rows),))
-        return pieces.map(block, parallel=1)
+        return spans.pieces(bounds).map(block, parallel=1)

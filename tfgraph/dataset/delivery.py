@@ -9,6 +9,7 @@ from functools import cached_property
 import tensorflow as tf
 
 from tfgraph.columns.batch import Batch
+from tfgraph.columns.densify import Kernels
 from tfgraph.compiler.compact import Compact, compact, expand
 from tfgraph.compiler.plan import Plan
 from tfgraph.compiler.program import Program
@@ -96,12 +97,19 @@ class Delivery:
         text = re.sub(r" at 0x\w+", "", repr((plan.steps, plan.schema, self.roles, self.training)))
         return "compact_" + hashlib.sha256(text.encode()).hexdigest()[:8]
 
-    def on_host(self, sealed: Batch, seeds: Seeds | None, rows: int | None = None) -> Nest:
+    def on_host(
+        self, sealed: Batch, seeds: Seeds | None, rows: int | None = None, kernels: Kernels = Kernels.CPU
+    ) -> Nest:
         """`rows` is the batch size, if it is known to hold."""
-        return _with_rows(self.roles.arrange(self.program.finish(sealed, seeds)), rows)
+        return _with_rows(
+            self.roles.arrange(self.program.finish(sealed, seeds, kernels)),
+            rows,
+        )
 
-    def compact(self, sealed: Batch, seeds: Seeds | None, slack: bool = False) -> dict[str, Compact]:
-        return {self.name: compact(self.program.device, sealed, seeds, slack)}
+    def compact(
+        self, sealed: Batch, seeds: Seeds | None, slack: bool = False, kernels: Kernels = Kernels.CPU
+    ) -> dict[str, Compact]:
+        return {self.name: compact(self.program.device, sealed, seeds, slack, kernels)}
 
     def compact_spec(self) -> Nest:
         def host_half(batch: Batch) -> dict[str, Compact]:
@@ -115,7 +123,7 @@ class Delivery:
         )
 
     def on_device(self, sent: Mapping[str, Compact], rows: int | None = None) -> Nest:
-        outputs = self.program.finish(*expand(self.program.device, sent[self.name]), for_gpu=True)
+        outputs = self.program.finish(*expand(self.program.device, sent[self.name]), Kernels.GPU)
         return _with_rows(self.roles.arrange(outputs), rows)
 
 

@@ -1,6 +1,5 @@
 """The stage that copies compact batches to a GPU and pads them there."""
 
-import warnings
 from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from tfgraph.dataset.delivery import Delivery
 from tfgraph.errors import SchemaError, quote, quote_all
 from tfgraph.graph.kernels import ops_without_gpu_kernel, transfers
 from tfgraph.graph.traced import plain
+from tfgraph.notices import warn
 from tfgraph.tensors import ConcreteFunction, Nest
 
 PREFETCH = 4
@@ -71,7 +71,7 @@ def choose_gpu(device: object, delivery: Delivery) -> str | None:
     """Like `place`, and warns of what a user would not expect."""
     found = place(device, delivery)
     if found.remark:
-        warnings.warn(found.warning, stacklevel=6)
+        warn(found.warning)
     return found.gpu
 
 
@@ -98,12 +98,12 @@ class GpuDataset(private_tf.SameDataset):
         self, on_host: tf.data.Dataset, compact: tf.data.Dataset, gpu: str, finish: Callable[[Nest], Nest]
     ) -> None:
         super().__init__(on_host, tf.data.experimental.to_variant(on_host))
-        self._on_host, self._compact, self._gpu, self._finish = on_host, compact, gpu, finish
+        self._on_host, self.compact, self._gpu, self._finish = on_host, compact, gpu, finish
 
     @cached_property
     def _on_gpu(self) -> tf.data.Dataset:
         name = f"/device:{self._gpu}"
-        copied = self._compact.prefetch(PREFETCH).apply(tf.data.experimental.copy_to_device(name))
+        copied = self.compact.prefetch(PREFETCH).apply(tf.data.experimental.copy_to_device(name))
         with tf.device(name):
             # The first prefetch lets the next copy overlap the padding.
             return private_tf.map_on_gpu(copied.prefetch(2), plain(self._finish)).prefetch(2)
@@ -115,7 +115,7 @@ class GpuDataset(private_tf.SameDataset):
         return self._on_host.as_numpy_iterator()
 
     def _before_the_copy(self, change: Callable[[tf.data.Dataset], tf.data.Dataset]) -> "GpuDataset":
-        return GpuDataset(change(self._on_host), change(self._compact), self._gpu, self._finish)
+        return GpuDataset(change(self._on_host), change(self.compact), self._gpu, self._finish)
 
     def take(self, count: int, name: str | None = None) -> "GpuDataset":
         return self._before_the_copy(lambda each: each.take(count, name))

@@ -1,5 +1,6 @@
 """The arguments of `Preprocessor.dataset`, checked."""
 
+import os
 from dataclasses import dataclass
 
 from tfgraph import storage
@@ -11,7 +12,7 @@ from tfgraph.monitor.monitor import Monitor
 class Options:
     batch_size: int | None = None
     tokens_per_batch: int | None = None
-    shuffle: int = 0
+    shuffle: int | bool = 0
     seed: int | None = None
     epochs: int | None = 1
     repeatable: bool = False
@@ -20,7 +21,7 @@ class Options:
     rows_multiple_of: int = 1
     device: object = None
     monitor: Monitor | None = None
-    cache: storage.PathLike | None = None
+    cache: storage.PathLike | bool | None = None
     start_batch: int = 0
     num_shards: int = 1
     shard_index: int = 0
@@ -29,17 +30,17 @@ class Options:
     def __post_init__(self) -> None:
         if (self.batch_size is None) == (self.tokens_per_batch is None):
             raise SchemaError("Give either batch_size or tokens_per_batch.")
-        if self.shuffle is True:
-            raise SchemaError(
-                "shuffle is the number of records in the buffer, such as shuffle=10_000, not True."
-            )
         object.__setattr__(self, "shuffle", self.shuffle or 0)
+        object.__setattr__(self, "cache", None if self.cache is False else self.cache)
+        if not isinstance(self.cache, str | os.PathLike | bool | None):
+            raise SchemaError(f"cache takes a folder, or True for a temporary one, not {self.cache!r}.")
         least = {"batch_size": 1, "tokens_per_batch": 1, "seed": None, "epochs": 0}
         for name, bound in (
             least | {"rows_multiple_of": 1, "shuffle": 0, "start_batch": 0, "num_shards": 1, "shard_index": 0}
         ).items():
-            if name not in least or getattr(self, name) is not None:
-                object.__setattr__(self, name, whole_number(name, getattr(self, name), bound))
+            given = getattr(self, name)
+            if not (given is None and name in least) and not (given is True and name == "shuffle"):
+                object.__setattr__(self, name, whole_number(name, given, bound))
         if self.remainder == "drop":
             raise SchemaError("To drop the remainder, pass drop_remainder=True.")
         if self.remainder is not None:
@@ -65,4 +66,9 @@ class Options:
             raise SchemaError(
                 "service= has no fixed order and no local pass, so it takes none of start_batch=, repeatable= "
                 "and cache=. Drop one."
+            )
+        if self.service is not None and self.shuffle is True:
+            raise SchemaError(
+                "Service workers read their files from start to end, so shuffle=True does not go with service=. "
+                "Shuffle in a buffer, as with shuffle=10_000."
             )

@@ -9,6 +9,7 @@ from tfgraph.columns.batch import Batch
 from tfgraph.columns.checks import checked
 from tfgraph.columns.column import size_of
 from tfgraph.dataset.batching import Chunk
+from tfgraph.dataset.extent import Start
 from tfgraph.dataset.options import Options
 from tfgraph.dataset.remainder import Remainder
 from tfgraph.graph.traced import plain
@@ -31,9 +32,10 @@ class _Progress(NamedTuple):
 
 
 class Passes:
-    """`varies` says whether one epoch can differ from another."""
+    """`varies` says whether one epoch can differ from another. The first iteration begins at `start`."""
 
-    def __init__(self, options: Options, varies: bool) -> None:
+    def __init__(self, options: Options, varies: bool, start: Start) -> None:
+        self._start = start
         self._start_batch, self._endless = options.start_batch, options.epochs is None
         self._length = _ENDLESS if options.epochs is None else options.epochs
         self._begun: tf.Tensor | None = None
@@ -60,13 +62,16 @@ class Passes:
     def epochs(self) -> tf.data.Dataset:
         """The numbers of an iteration's epochs. They go on where the last iteration's left off."""
         if self._begun is None:
-            return tf.data.Dataset.range(self._length)
+            return tf.data.Dataset.range(self._start.epoch, self._length)
 
         def numbers(number: tf.Tensor) -> tf.data.Dataset:
             length = tf.where(
                 tf.equal(number, 0) & self._may_overrun, _ENDLESS, tf.constant(self._length, tf.int64)
             )
-            return tf.data.Dataset.range(number * self._length, number * self._length + length)
+            first = tf.where(
+                tf.equal(number, 0), tf.constant(self._start.epoch, tf.int64), number * self._length
+            )
+            return tf.data.Dataset.range(first, number * self._length + length)
 
         return tf.data.Dataset.range(1).map(plain(lambda _: self._begin())).flat_map(plain(numbers))
 
@@ -74,6 +79,7 @@ class Passes:
         """Numbers the batches of each epoch, and passes over the first `start_batch` before they are padded."""
 
         def step(before: _Progress, chunk: Chunk) -> tuple[_Progress, Chunk | tuple[tf.Tensor, Chunk]]:
+            before = self._begun_with(before, chunk.block.epoch.number)
             now, seen = self._advance(before, chunk, remainder), before.batches
             first = tf.clip_by_value(now.to_skip, seen, now.batches)
             # Tallies of records that a resumed run has already seen must not count again.
@@ -87,11 +93,19 @@ class Passes:
             return numbered.take_while(lambda each: ~each[0]).map(lambda each: each[1])
         return numbered
 
-    def _advance(self, before: _Progress, chunk: Chunk, remainder: Remainder) -> _Progress:
-        last, number = chunk.block.last, chunk.block.epoch.number
-        to_skip = tf.where(
-            before.to_skip < 0, tf.cast(tf.equal(number, 0), tf.int64) * self._start_batch, before.to_skip
+    def _begun_with(self, before: _Progress, epoch: tf.Tensor) -> _Progress:
+        """Only the first iteration skips, and it may have been placed past some of its batches already."""
+        start, is_new = self._start, before.to_skip < 0
+        is_first = tf.cast(is_new & tf.equal(epoch, start.epoch), tf.int64)
+        return before._replace(
+            to_skip=tf.maximum(before.to_skip, is_first * self._start_batch),
+            batches=before.batches + is_first * start.batches,
+            epochs=before.epochs + is_first * start.epoch,
+            earlier_batches=before.earlier_batches + is_first * start.earlier_batches,
         )
+
+    def _advance(self, before: _Progress, chunk: Chunk, remainder: Remainder) -> _Progress:
+        last, number, to_skip = chunk.block.last, chunk.block.epoch.number, before.to_skip
         batches, epochs = before.batches + size_of(chunk.bounds) - 1, before.epochs + tf.cast(last, tf.int64)
         carried = chunk.left.rows if isinstance(chunk.left, Batch) else before.carried
         was_empty = last & tf.equal(batches, before.earlier_batches) & tf.equal(carried, before.carried)

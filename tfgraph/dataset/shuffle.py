@@ -7,6 +7,7 @@ the buffer's alone, and shapes the order, so it must stay.
 
 from dataclasses import dataclass
 
+import numpy as np
 import tensorflow as tf
 
 from tfgraph import seeds
@@ -39,6 +40,11 @@ class Shuffle:
     @property
     def turn(self) -> int:
         return self._group * _GROUPS_IN_A_TURN
+
+    def in_whole_groups(self, places: np.ndarray) -> np.ndarray:
+        """A turn as it is filled up below, so that several can come as one."""
+        holes = -len(places) % self._group
+        return np.concatenate([places, np.full((holes, 4), _HOLE)]) if holes else places
 
     def __call__(self, turns: tf.data.Dataset, size: BlockSize, seed: Seed | None) -> tf.data.Dataset:
         """Takes and gives blocks of records and ids. Without a seed, the clock stands in."""

@@ -2,10 +2,12 @@
 
 import math
 
+from tfgraph.columns.densify import Kernels
 from tfgraph.compiler.program import Program
 from tfgraph.compiler.stages import Stage
 from tfgraph.dataset.options import Options
 from tfgraph.errors import SchemaError
+from tfgraph.native.library import has_native_ops
 from tfgraph.sources.blocks import BlockSize
 from tfgraph.sources.source import Source
 
@@ -44,6 +46,8 @@ def batch_rows(program: Program, options: Options) -> list[int]:
 class Tuning:
     def __init__(self, program: Program, source: Source, options: Options) -> None:
         self._program, self.sizes = program, batch_rows(program, options)
+        # A service gets the graph, and has only stock ops.
+        self.kernels = Kernels.NATIVE if options.service is None and has_native_ops() else Kernels.CPU
         all_full = options.drop_remainder or options.remainder is not None
         self.known_rows = self.sizes[0] if all_full and len(set(self.sizes)) == 1 else None
         regroups = bool(program.bucketing or program.packing)

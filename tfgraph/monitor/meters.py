@@ -12,6 +12,8 @@ import tensorflow as tf
 from tfgraph.buckets import DBL_MAX, bucket_limits
 from tfgraph.columns.column import lengths_of, size_of, splits_of
 from tfgraph.columns.deferred import AnyColumn
+from tfgraph.columns.densify import Kernels
+from tfgraph.native import ops
 from tfgraph.schema import Shape
 from tfgraph.tensors import Size
 
@@ -30,10 +32,13 @@ class HistogramMeter:
     limits: tuple[float, ...] | None
     non_finite_tag: str | None
 
-    def count(self, columns: Sequence[AnyColumn], bounds: tf.Tensor) -> tf.Tensor:
+    def count(self, columns: Sequence[AnyColumn], bounds: tf.Tensor, kernels: Kernels) -> tf.Tensor:
         """Takes a list of numbers for each record."""
         numbers = columns[0].solid()
-        return _histogram(numbers.values, tf.gather(numbers.bounds(), bounds), self)
+        bounds = tf.gather(numbers.bounds(), bounds)
+        if kernels is Kernels.NATIVE:
+            return ops.histogram(numbers.values, bounds, bucket_limits(self.limits)[:-1])
+        return _histogram(numbers.values, bounds, self)
 
     def combine(self, rows: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -46,7 +51,7 @@ class FlagMeter:
 
     tag: str
 
-    def count(self, columns: Sequence[AnyColumn], bounds: tf.Tensor) -> tf.Tensor:
+    def count(self, columns: Sequence[AnyColumn], bounds: tf.Tensor, kernels: Kernels) -> tf.Tensor:
         flags = columns[0].solid()
         records = tf.gather(flags.bounds(), bounds)
         return _fraction(_sums(tf.cast(flags.values, tf.int64), records), lengths_of(records))
@@ -63,7 +68,7 @@ class PaddingMeter(FlagMeter):
     shape: Shape | None
     widths: Shape
 
-    def count(self, columns: Sequence[AnyColumn], bounds: tf.Tensor) -> tf.Tensor:
+    def count(self, columns: Sequence[AnyColumn], bounds: tf.Tensor, kernels: Kernels) -> tf.Tensor:
         """Takes the feature and, unless all are known, its widths in the one batch."""
         lists = columns[0] if self.shape is None else columns[0].as_list(self.shape)
         widths: Sequence[Size] = (

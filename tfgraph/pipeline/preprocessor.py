@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import tensorflow as tf
@@ -17,6 +18,7 @@ from tfgraph.dataset import device as devices
 from tfgraph.dataset.assembly import Assembly
 from tfgraph.dataset.delivery import Delivery, Names, Roles
 from tfgraph.dataset.options import Options
+from tfgraph.dataset.timing import seconds_by_stage
 from tfgraph.errors import SchemaError
 from tfgraph.graph.function import GraphFunction
 from tfgraph.graph.traced import plain
@@ -153,7 +155,7 @@ class Preprocessor:
         *,
         batch_size: int | None = None,
         tokens_per_batch: int | None = None,
-        shuffle: int = 0,
+        shuffle: int | bool = 0,
         seed: int | None = None,
         epochs: int | None = 1,
         repeatable: bool = False,
@@ -167,7 +169,7 @@ class Preprocessor:
         weight: Names = None,
         device: str | None = None,
         monitor: Monitor | None = None,
-        cache: storage.PathLike | None = None,
+        cache: storage.PathLike | bool | None = None,
         start_batch: int = 0,
         num_shards: int = 1,
         shard_index: int = 0,
@@ -179,7 +181,8 @@ class Preprocessor:
             source: What `read` gave, or a dataset of serialized records.
             batch_size: The rows in a batch.
             tokens_per_batch: Instead: the rows are this budget divided by the padded width.
-            shuffle: The records in the shuffle buffer.
+            shuffle: `True` for a new permutation of all the records in each epoch, which takes local, plain files
+                or a cache. Or the number of records in a shuffle buffer.
             seed: With one, the batches depend only on the data, the steps and these arguments.
             epochs: How many one iteration gives; `None` for ever.
             repeatable: Every iteration gives the same stream, instead of the next epochs.
@@ -194,7 +197,8 @@ class Preprocessor:
             weight: Gives `(features, label, weight)`, likewise.
             device: Where to pad: `"auto"`, a name such as `"GPU:0"`, or `"defer"` to leave it to `device`.
             monitor: Gets the histograms, and the shares of padding and truncation.
-            cache: A folder in which to store the records as the first steps leave them.
+            cache: A folder in which to store the records as the first steps leave them, or `True` for a
+                temporary one.
             start_batch: Leaves out this many batches, to resume a run.
             num_shards: Into how many disjoint parts the records are divided.
             shard_index: Which of those to give.
@@ -235,13 +239,22 @@ class Preprocessor:
             raise SchemaError(
                 f"dataset takes tg.read(files) or a dataset of serialized records, not {source!r}."
             )
+        delivery = self._delivery_for(source, options, training, names)
+        return Assembly(delivery, source, options, progress).build()
+
+    @plain
+    def _seconds_by_stage(self, source: Source, options: Options) -> dict[str, float]:
+        return seconds_by_stage(self._delivery_for(source, replace(options, monitor=None)), source, options)
+
+    def _delivery_for(
+        self, source: Source, options: Options, training: bool = True, names: tuple[Names, ...] = ()
+    ) -> Delivery:
         # A record whose histogram cannot be made is skipped. That must not depend on whether anyone looks.
         has_histograms = any(each.subject is None for each in self._plan(training).observations)
         monitored = options.monitor is not None or (source.faults.skipping and has_histograms)
         plan = self._plan(training)
         roles = Roles.of(plan.with_row_mask() if options.remainder == "pad" else plan, *names)
-        delivery = self._delivery(roles, training, monitored)
-        return Assembly(delivery, source, options).build(progress)
+        return self._delivery(roles, training, monitored)
 
     @property
     def output_spec(self) -> dict[str, AnySpec]:

@@ -1,17 +1,18 @@
 """Finds out in Python why a block failed: names the file and record, or skips the bad records."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import tensorflow as tf
 
 from tfgraph.errors import DataError
 from tfgraph.graph_errors import graph_message
-from tfgraph.sources.file_blocks import FileBlocks
-from tfgraph.sources.formats import Record
+from tfgraph.sources.blocks import Epoch
+from tfgraph.sources.formats import Format, Numbered
+from tfgraph.sources.reader import Reader
 from tfgraph.tensors import ConcreteFunction
-
-_Block = list[tuple[int, Record]]
 
 # Mending is slow, so halving first narrows the search.
 _MENDED_AT_ONCE = 64
@@ -26,36 +27,56 @@ _NOT_THE_DATA = (
 )
 
 
+class Reading(Protocol):
+    """One way to read a shard's records. It never raises in the graph: a marker stands for each fault."""
+
+    @property
+    def reader(self) -> Reader: ...
+
+    @property
+    def form(self) -> Format: ...
+
+    def read(self, epoch: Epoch | None) -> tf.data.Dataset:
+        """Blocks of records and ids. A service worker is told no epoch."""
+
+    def resolved(self, block: Numbered) -> Numbered:
+        """Without markers, or records that cannot be read. Their faults are raised or skipped."""
+
+
+def failure_of(parse: Callable[[], object]) -> str | None:
+    """What `parse` finds wrong with its records, if anything."""
+    try:
+        with tf.device("CPU:0"):
+            parse()
+    except _NOT_THE_DATA as error:
+        raise DataError(graph_message(error)) from None
+    except (tf.errors.OpError, DataError) as error:
+        return graph_message(error)
+    except UnicodeDecodeError as error:
+        return graph_message(ValueError(error.object.decode(errors="backslashreplace")))
+    return None
+
+
 @dataclass(frozen=True)
 class BadRecords:
-    files: FileBlocks
+    files: Reading
     parse: ConcreteFunction  # Raises on some records as it did in the pipeline.
 
     def __call__(
         self, records: np.ndarray, ids: np.ndarray, *others: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, bytes]:
         """The block's good records and their ids, and the error to raise, if any."""
-        block: _Block = []
+        form = self.files.form
         try:
-            for record_id, record in zip(ids.tolist(), records.tolist(), strict=True):
-                block += [(record_id, record)] if record_id >= 0 else self.files.rest(~record_id)
-            return *self.files.arrays(self._sift(block, others)), b""
+            block = self.files.resolved(list(zip(ids.tolist(), records.tolist(), strict=True)))
+            return *form.arrays(self._sift(block, others)), b""
         except DataError as error:
-            return *self.files.arrays([]), str(error).encode()
+            return *form.arrays([]), str(error).encode()
 
-    def _failure(self, block: _Block, others: tuple[np.ndarray, ...]) -> str | None:
-        try:
-            with tf.device("CPU:0"):
-                self.parse(*map(tf.constant, (*self.files.arrays(block), *others)))
-        except _NOT_THE_DATA as error:
-            raise DataError(graph_message(error)) from None
-        except tf.errors.OpError as error:
-            return graph_message(error)
-        except UnicodeDecodeError as error:
-            return graph_message(ValueError(error.object.decode(errors="backslashreplace")))
-        return None
+    def _failure(self, block: Numbered, others: tuple[np.ndarray, ...]) -> str | None:
+        return failure_of(lambda: self.parse(*map(tf.constant, (*self.files.form.arrays(block), *others))))
 
-    def _sift(self, block: _Block, others: tuple[np.ndarray, ...], mended: bool = False) -> _Block:
+    def _sift(self, block: Numbered, others: tuple[np.ndarray, ...], mended: bool = False) -> Numbered:
         """Halves a block until its bad records stand alone."""
         form, reader = self.files.form, self.files.reader
         if not block or (failure := self._failure(block, others)) is None:

@@ -1,6 +1,6 @@
 """Blocks of records, and how they are kept small in bytes without a function call for each record.
 
-Until they are parsed, records travel as a pair: strings with a row for each record, and their int64 ids.
+Until they are parsed, records travel as a pair: a row of strings or a place for each, and their int64 ids.
 """
 
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from tfgraph.columns.column import positions_of, size_of, splits_of, with_zeros
 from tfgraph.columns.deferred import byte_lengths
 from tfgraph.graph.traced import plain
 from tfgraph.monitor.meters import Tallies
+from tfgraph.sources.places import LENGTH
 from tfgraph.tensors import Nest, Seed
 
 # A block costs about a millisecond of dispatch, whatever its size. No result depends on these.
@@ -23,6 +24,11 @@ BLOCK_BYTES = 2**24
 _LARGEST_READ = 32
 # From this size on, copying a record costs more than a call to handle it.
 _LARGE_RECORD_BYTES = 2**14
+# Python hands over this many places at once, for records of about this many bytes at most.
+_MOST_PLACES, _PLACED_BYTES = 2**15, 2**26
+
+# The key of a batch's places, where its columns are still to be loaded. No value has this id.
+PLACES = 10**9 + 1
 
 
 class Epoch(NamedTuple):
@@ -61,6 +67,11 @@ class BlockSize:
         """For records of the expected size. Those that are a little larger still fit."""
         return self.whole_units(min(BLOCK_ROWS, int(0.75 * BLOCK_BYTES / self.record_bytes)))
 
+    @property
+    def place_rows(self) -> int:
+        """Whole blocks, and enough of them that the call into Python does not count."""
+        return max(min(_MOST_PLACES, int(_PLACED_BYTES / self.record_bytes)) // self.rows, 1) * self.rows
+
     def whole_units(self, rows: int) -> int:
         return max(rows // self.unit, 1) * self.unit
 
@@ -89,7 +100,7 @@ def join_reads(reads: tf.data.Dataset, size: BlockSize) -> tf.data.Dataset:
 
     def spread(*parts: tf.Tensor) -> tuple[tf.Tensor, ...]:
         count = size_of(parts[0])
-        taken = tf.minimum(tf.reduce_sum(byte_lengths(parts[0])) // slot_bytes + 1, slots)
+        taken = tf.minimum(tf.reduce_sum(record_sizes(parts[0])) // slot_bytes + 1, slots)
         holes = taken * rows - count
         shaped = [tf.reshape(with_zeros(each, holes), [-1, rows, *each.shape[1:]]) for each in parts]
         return tf.pad(count[None], [[0, taken - 1]]), *shaped
@@ -108,6 +119,8 @@ def join_reads(reads: tf.data.Dataset, size: BlockSize) -> tf.data.Dataset:
 
 
 def record_sizes(records: tf.Tensor) -> tf.Tensor:
+    if records.dtype != tf.string:
+        return records[:, LENGTH]
     sizes = byte_lengths(records)
     return sizes if records.shape.rank == 1 else tf.reduce_sum(sizes, axis=1)
 

@@ -6,13 +6,12 @@ from tfgraph.errors import SchemaError
 from tfgraph.graph.traced import plain
 from tfgraph.limits import Limits
 from tfgraph.schema import Schema
-from tfgraph.sources.blocks import join_reads
+from tfgraph.sources.blocks import Epoch, join_reads
 from tfgraph.sources.faults import Faults
 from tfgraph.sources.formats import Examples
 from tfgraph.sources.source import Request, Source
 from tfgraph.sources.stored import Parser, stored_blocks
 from tfgraph.stream import Stream
-from tfgraph.tensors import Seed
 
 
 class DatasetSource(Source):
@@ -40,7 +39,7 @@ class DatasetSource(Source):
             after = count + tf.size(block, tf.int64)
             return after, (block, tf.range(count, after) * order.num_shards + order.shard_index)
 
-        def read(seed: Seed | None) -> tf.data.Dataset:
+        def read(_: Epoch | None) -> tf.data.Dataset:
             found = records.batch(order.turn or request.size.read_rows)
             if records.element_spec.shape.rank is None:
                 found = found.map(plain(lambda block: tf.ensure_shape(block, [None])))
@@ -51,6 +50,12 @@ class DatasetSource(Source):
         parser = Parser(Examples(request.features, request.schema), request)
         blocks = stored_blocks(request, read).map(parser, parallel=1)
         return request.service(blocks, parser.traced) if request.service else blocks
+
+    def indexed_count(self, num_shards: int, shard_index: int) -> int:
+        raise SchemaError(
+            "shuffle=True reads the records in any order, which a tf.data dataset cannot. Shuffle in a buffer, "
+            "as with shuffle=10_000, or pass tg.read(files), with cache= if they are compressed or remote."
+        )
 
     def describe(self, record_id: int) -> str:
         return f"Record {record_id} of the dataset"

@@ -60,7 +60,8 @@ def recover(
 
     def again(stored: Stored) -> Block:
         given = [stored.records, stored.ids, stored.epoch.seed, stored.number]
-        records, ids, error = tf.numpy_function(sift, given, [tf.string, tf.int64, tf.string], stateful=False)
+        dtypes = [stored.records.dtype, tf.int64, tf.string]
+        records, ids, error = tf.numpy_function(sift, given, dtypes, stateful=False)
         error = tf.ensure_shape(error, [])
         with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.equal(error, b""), data=[error])]):
             records, ids = tf.ensure_shape(records, stored.records.shape), tf.ensure_shape(ids, [None])

@@ -19,9 +19,11 @@ from tfgraph.columns.deferred import byte_lengths
 from tfgraph.errors import DataError
 from tfgraph.graph.traced import plain
 from tfgraph.sources import blocks
-from tfgraph.sources.formats import Format, Record
+from tfgraph.sources.blocks import Epoch
+from tfgraph.sources.formats import Format, Numbered, Record, size_in_bytes
+from tfgraph.sources.frames import FRAME_BYTES
 from tfgraph.sources.reader import ID_BITS, ChangeError, Reader, change_id, place_of, record_id_of
-from tfgraph.sources.shards import FRAME_BYTES
+from tfgraph.sources.share import Share
 from tfgraph.sources.source import Request
 from tfgraph.sources.stamps import Stamp
 from tfgraph.sources.watch import Watch
@@ -30,37 +32,11 @@ from tfgraph.tensors import Seed
 
 _READ_BUFFER = 2**18
 # When shuffling, this many files take turns. It shapes the order, so it must stay.
-_OPEN_FILES = 4
+OPEN_FILES = 4
 
 _Item = TypeVar("_Item")
-_Ids = TypeVar("_Ids", int, tf.Tensor)
 _Arrays = tuple[np.ndarray, np.ndarray]
 _Tensors = tuple[tf.Tensor, tf.Tensor]
-
-
-@dataclass(frozen=True)
-class Share:
-    """One shard's part of a source: some files, and of their records those at `offset` in every `stride`."""
-
-    files: tuple[int, ...]
-    stride: int = 1
-    offset: int = 0
-
-    @classmethod
-    def of(cls, reader: Reader, num_shards: int, shard_index: int) -> "Share":
-        """Whole files where they divide evenly. Otherwise every shard reads all files, and keeps its records."""
-        sizes = [shard.size for shard in reader.shards]
-        loads, owners = [0] * num_shards, {}
-        for file in sorted(range(len(sizes)), key=lambda file: -sizes[file]):
-            owners[file] = loads.index(min(loads))
-            loads[owners[file]] += sizes[file]
-        if min(loads) >= 0.8 * max(loads):
-            return cls(tuple(file for file in sorted(owners) if owners[file] == shard_index))
-        return cls(tuple(sorted(owners)), num_shards, shard_index)
-
-    def owns(self, ids: _Ids) -> tf.Tensor:
-        """Each file starts one shard further on, which evens out small ones."""
-        return (ids // (1 << ID_BITS) + ids % (1 << ID_BITS)) % self.stride == self.offset
 
 
 @dataclass(frozen=True)
@@ -75,8 +51,10 @@ class FileBlocks:
         turn = self.request.order.turn
         return turn and turn * self.share.stride
 
-    def read(self, files: tf.Tensor, seed: Seed | None) -> tf.data.Dataset:
-        """`files` are numbers. They come one by one, or when shuffling take turns. `seed` is their epoch's."""
+    def read(self, epoch: Epoch | None) -> tf.data.Dataset:
+        """The files come one by one, or when shuffling take turns."""
+        seed = None if epoch is None else epoch.seed
+        files = self.request.order.files(np.array(self.share.files, np.int64), seed)
         if self.reader.has_tar:
             signature = self.form.spec, tf.TensorSpec([None], tf.int64)
             found = tf.data.Dataset.from_generator(self._in_python, args=(files,), output_signature=signature)
@@ -87,7 +65,10 @@ class FileBlocks:
             found = self._watched(files, seed)
         return found if self.share.stride == 1 else found.map(self._own)
 
-    def rest(self, first: int) -> list[tuple[int, Record]]:
+    def resolved(self, block: Numbered) -> Numbered:
+        return [pair for each in block for pair in ([each] if each[0] >= 0 else self._rest(~each[0]))]
+
+    def _rest(self, first: int) -> Numbered:
         """This shard's records that a marker stands for. A fault is raised or skipped."""
         file = place_of(first)[0]
         if first == change_id(file):
@@ -100,9 +81,6 @@ class FileBlocks:
     def _own(self, records: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         kept = positions_of(self.share.owns(ids) | (ids < 0))
         return tf.gather(records, kept), tf.gather(ids, kept)
-
-    def arrays(self, pairs: list[tuple[int, Record]]) -> _Arrays:
-        return self.form.array([each[1] for each in pairs]), np.array([each[0] for each in pairs], np.int64)
 
     def _watched(self, files: tf.Tensor, seed: Seed | None) -> tf.data.Dataset:
         """TFRecord files, which TensorFlow reads and Python checks for changes."""
@@ -130,9 +108,9 @@ class FileBlocks:
         if not self._turn or len(self.share.files) <= 1:
             return each.flat_map(read)
         # One thread reads as fast as three parse. Any number of them gives the same order.
-        threads = min(cores() // 3, _OPEN_FILES)
+        threads = min(cores() // 3, OPEN_FILES)
         parallel = {"num_parallel_calls": threads, "deterministic": True} if threads > 1 else {}
-        return each.interleave(read, _OPEN_FILES, **parallel)
+        return each.interleave(read, OPEN_FILES, **parallel)
 
     def _missed(
         self,
@@ -150,10 +128,10 @@ class FileBlocks:
             if watch.has_changed(file, noted, saved):
                 self.reader.report_change(file)
             elif not watch.adds_up(file, int(count), int(size)):
-                return self.arrays(self.rest(first))
+                return self.form.arrays(self._rest(first))
         except DataError as error:
-            return self.arrays([self._marker(first, error)])
-        return self.arrays([])
+            return self.form.arrays([self._marker(first, error)])
+        return self.form.arrays([])
 
     def _marker(self, first: int, error: DataError) -> tuple[int, Record]:
         return ~(change_id(place_of(first)[0]) if isinstance(error, ChangeError) else first), self.form.blank
@@ -241,12 +219,12 @@ class FileBlocks:
         block, size, rows = [], 0, self._turn or self.request.size.rows
         for pair in pairs:
             block.append(pair)
-            size += len(pair[1]) if isinstance(pair[1], bytes) else sum(map(len, pair[1]))
+            size += size_in_bytes(pair[1])
             if len(block) == rows or (size >= blocks.BLOCK_BYTES and not self._turn):
-                yield self.arrays(block)
+                yield self.form.arrays(block)
                 block, size = [], 0
         if block:
-            yield self.arrays(block)
+            yield self.form.arrays(block)
 
     def _in_python(self, files: np.ndarray) -> Iterator[_Arrays]:
         stamps = Watch(self.reader).stamps(files.tolist()).tolist()
@@ -259,8 +237,8 @@ class FileBlocks:
 
 def _in_turns(waiting: Iterator[Iterator[_Item]]) -> Iterator[_Item]:
     """The order of `Dataset.interleave`: when a file ends, the next takes its place from the next round on."""
-    places: list[Iterator[_Item] | None] = [None] * _OPEN_FILES
-    for place in cycle(range(_OPEN_FILES)):
+    places: list[Iterator[_Item] | None] = [None] * OPEN_FILES
+    for place in cycle(range(OPEN_FILES)):
         current = places[place] = places[place] or next(waiting, None)
         if current is None:
             if not any(places):

@@ -1,22 +1,29 @@
 """TFRecord files and tar shards as a Source."""
 
 import os
+from dataclasses import replace
 from functools import partial
 
-import numpy as np
 import tensorflow as tf
 
 from tfgraph import storage
 from tfgraph.errors import DataError, SchemaError, quote, quote_all
+from tfgraph.native.library import has_native_ops
 from tfgraph.schema import Schema
 from tfgraph.sources.ahead import READS, at_once, map_ahead
-from tfgraph.sources.bad_records import BadRecords
+from tfgraph.sources.bad_records import BadRecords, Reading
 from tfgraph.sources.failures import recover, try_blocks
-from tfgraph.sources.file_blocks import FileBlocks, Share
+from tfgraph.sources.file_blocks import FileBlocks
 from tfgraph.sources.formats import Examples, Format, Members
+from tfgraph.sources.indexed_blocks import Indexed, IndexedBlocks
+from tfgraph.sources.native_formats import NativeExamples, PlacedExamples, suits_native_parser
+from tfgraph.sources.place_faults import PlaceFaults
+from tfgraph.sources.places import ID
 from tfgraph.sources.reader import Reader
-from tfgraph.sources.source import Request, Source
-from tfgraph.sources.stored import Parser, stored_blocks
+from tfgraph.sources.scanned_blocks import ScannedBlocks
+from tfgraph.sources.share import Share
+from tfgraph.sources.source import Placed, Request, Source
+from tfgraph.sources.stored import Parser, placed_blocks, stored_blocks
 from tfgraph.stream import Stream
 
 
@@ -43,24 +50,55 @@ class FileSource(Source):
             raise SchemaError(
                 "Service workers cannot read tar shards. Write them as TFRecords with `tfgraph convert`."
             )
-        order, form = request.order, self._format(request)
-        share = Share.of(self.reader, order.num_shards, order.shard_index)
-        files, parser = FileBlocks(self.reader, form, share, request), Parser(form, request)
-        numbers = np.array(share.files, np.int64)
-        tried = try_blocks(
-            stored_blocks(request, lambda seed: files.read(order.files(numbers, seed), seed)), parser
-        )
+        reading = self._reading(request)
+        parser = Parser(reading.form, request)
+        tried = try_blocks(stored_blocks(request, reading.read), parser)
         if request.service:
             tried = request.service(tried, parser.traced)
-        return recover(tried, parser, BadRecords(files, parser.traced))
+        return recover(tried, parser, BadRecords(reading, parser.traced))
 
-    def _format(self, request: Request) -> Format:
+    def places(self, request: Request) -> Placed | None:
+        if self.faults.skipping or not self._has_places(request):
+            return None
+        reading = self._reading(request)
+        form = reading.form
+        assert isinstance(form, PlacedExamples)
+        if not form.parses_natively:
+            return None
+        form = replace(form, names_records=True)
+        blocks = placed_blocks(request.order, request.size, reading.read)
+        return Placed(blocks, lambda places: (form.columns(places), places[:, ID]))
+
+    def indexed_count(self, num_shards: int, shard_index: int) -> int:
+        return Indexed(self.reader, Share.of(self.reader, num_shards, shard_index)).total
+
+    def _has_places(self, request: Request) -> bool:
+        """Whether a native op can read the files."""
+        is_seekable = all(shard.is_seekable for shard in self.reader.shards)
+        return is_seekable and not self.reader.has_tar and not request.service and has_native_ops()
+
+    def _reading(self, request: Request) -> Reading:
+        reader, order = self.reader, request.order
+        share = Share.of(reader, order.num_shards, order.shard_index)
+        faults = PlaceFaults(reader, has_index=order.permutes)
+        form = self._format(request, faults)
+        if order.permutes:
+            return IndexedBlocks(reader, form, share, request, faults)
+        if self._has_places(request):
+            return ScannedBlocks(reader, form, share, request, faults)
+        return FileBlocks(reader, form, share, request)
+
+    def _format(self, request: Request, faults: PlaceFaults) -> Format:
         """Tar samples become Examples only to mix with TFRecords, or to meet a schema of more than strings."""
         only_tar = self.reader.has_tar and all(shard.container != "tfrecord" for shard in self.reader.shards)
         strings = all(each.dtype == tf.string and len(each.shape) <= 1 for each in request.features.values())
         if only_tar and strings and not request.schema.sequence_keys:
             return Members(request.features)
-        return Examples(request.features, request.schema, self.limits)
+        stock = Examples(request.features, request.schema, self.limits)
+        natively = not request.service and has_native_ops() and suits_native_parser(stock, self.reader)
+        if self._has_places(request):
+            return PlacedExamples(request.features, stock, self.reader, faults.explain, natively)
+        return NativeExamples(request.features, request.schema, self.limits) if natively else stock
 
     def describe(self, record_id: int) -> str:
         return self.reader.describe(record_id)

@@ -14,37 +14,55 @@ from tfgraph.columns.deferred import byte_lengths
 from tfgraph.errors import DataError, quote
 from tfgraph.limits import Limits
 from tfgraph.schema import SCHEMA_FIX, STORED_DTYPES, Feature, Schema, fixed_elements, stored_list_names
+from tfgraph.sources import tar
 from tfgraph.sources.examples import open_record, values_of
 from tfgraph.sources.faults import Fault
 from tfgraph.sources.parse import from_flat, parse
 from tfgraph.sources.reader import Reader
 
-# One record in Python: a string, or a row of them.
-Record: TypeAlias = bytes | Sequence[bytes]
+# One record in Python: a string, a row of them, or its place.
+Record: TypeAlias = bytes | Sequence[bytes] | Sequence[int]
+# Records, each after its id.
+Numbered: TypeAlias = list[tuple[int, Record]]
+
+
+def size_in_bytes(record: Record) -> int:
+    return (
+        len(record)
+        if isinstance(record, bytes)
+        else sum(len(each) for each in record if isinstance(each, bytes))
+    )
 
 
 @dataclass(frozen=True)
 class Format(ABC):
     features: Mapping[str, Feature]
 
+    dtype = tf.string
+
     @property
     @abstractmethod
     def shape(self) -> tuple[int, ...]:
-        """That of one record's strings."""
+        """That of one record."""
 
     @property
     def spec(self) -> tf.TensorSpec:
-        return tf.TensorSpec([None, *self.shape], tf.string)
+        return tf.TensorSpec([None, *self.shape], self.dtype)
 
-    def array(self, records: Sequence[Record]) -> np.ndarray:
-        return np.array(records, object).reshape(-1, *self.shape)
+    def arrays(self, block: Numbered) -> tuple[np.ndarray, np.ndarray]:
+        """The records and their ids."""
+        records = np.array([each[1] for each in block], self.dtype.as_numpy_dtype).reshape(-1, *self.shape)
+        return records, np.array([each[0] for each in block], np.int64)
 
     @property
     def blank(self) -> Record:
         return np.full(self.shape, b"", object).tolist()
 
-    @abstractmethod
-    def read(self, reader: Reader, file: int) -> Iterator[Record | Fault]: ...
+    def read(self, reader: Reader, file: int) -> Iterator[Record | Fault]:
+        return reader.records(file)
+
+    def of_sample(self, sample: tar.Sample) -> Record:
+        return tar.as_example(sample)
 
     @abstractmethod
     def columns(self, records: tf.Tensor) -> dict[str, Column]: ...
@@ -68,15 +86,15 @@ class Examples(Format):
 
     shape = ()
 
-    def read(self, reader: Reader, file: int) -> Iterator[Record | Fault]:
-        return reader.records(file)
-
-    def columns(self, records: tf.Tensor) -> dict[str, Column]:
+    def within_limit(self, records: tf.Tensor) -> tf.Tensor:
         if self.limits is not None:
             longest = largest(byte_lengths(records))
             message = "it has ", longest, f" bytes, {self.limits.exceeded('record_bytes')}"
             records = checked(records, longest <= self.limits.record_bytes, *message)
-        return parse(records, self.features, self.schema, worded=self.limits is None)
+        return records
+
+    def columns(self, records: tf.Tensor) -> dict[str, Column]:
+        return parse(self.within_limit(records), self.features, self.schema, worded=self.limits is None)
 
     def _stored(self, example: tf.train.SequenceExample) -> Iterator[tuple[str, tf.train.Feature]]:
         """Each wanted key with its tf.train.Feature, or with each of its steps."""
@@ -131,12 +149,13 @@ class Members(Format):
         return (1 + len(self.features),)
 
     def read(self, reader: Reader, file: int) -> Iterator[Record | Fault]:
-        for sample in reader.samples(file):
-            if isinstance(sample, Fault):
-                yield sample
-            else:
-                flags = bytes(key in sample for key in self.features)
-                yield [flags, *(sample.get(key, b"") for key in self.features)]
+        return (each if isinstance(each, Fault) else self.of_sample(each) for each in reader.samples(file))
+
+    def of_sample(self, sample: tar.Sample) -> Record:
+        return [
+            bytes(key in sample for key in self.features),
+            *(sample.get(key, b"") for key in self.features),
+        ]
 
     def columns(self, records: tf.Tensor) -> dict[str, Column]:
         flags, *members = tf.unstack(records, axis=1)

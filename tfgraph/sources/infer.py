@@ -10,16 +10,19 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph.errors import DataError, SchemaError, quote, quote_all
+from tfgraph.native import library
 from tfgraph.schema import STEPS_SUFFIX, STORED_DTYPES, Feature, InferredSchema, Schema, stored_list_names
 from tfgraph.sources import tar
 from tfgraph.sources.ahead import READS, at_once, map_ahead
 from tfgraph.sources.examples import OtherProtoError, open_record, values_of
 from tfgraph.sources.faults import Fault, without_skip_advice
 from tfgraph.sources.reader import Reader, record_id_of
-from tfgraph.sources.tfrecord import Oversize
+from tfgraph.sources.tfrecord import Forged, Oversize
 
 # With a declared schema, this many records show that they are Examples.
 _GLANCE = 32
+# Native code surveys this much at once.
+_GROUP_BYTES = 2**20
 
 
 @dataclass
@@ -82,11 +85,24 @@ class _Survey:
     def _fault(self, fault: Fault) -> None:
         """When skipping, a fault is counted by the pass that meets it, and not here."""
         self.first_fault = self.first_fault or self.reader.faults.worded(fault.message)
-        if not self.reader.faults.skipping and (not self.tolerant or isinstance(fault, Oversize)):
+        if not self.reader.faults.skipping and (not self.tolerant or isinstance(fault, Forged | Oversize)):
             raise DataError(fault.message)
 
     def _read(self, file: int, records: Iterator[bytes | Fault]) -> None:
-        for record_id, record in enumerate(records, record_id_of(file, 0)):
+        first = record_id_of(file, 0)
+        for group in _groups(records):
+            whole = [each for each in group if not isinstance(each, Fault)]
+            if len(whole) == len(group) and library.has_native_ops() and (findings := library.survey(whole)):
+                for key, kind, count, times, row in findings:
+                    self.context[key].add(kind, count, first + row, times)
+                self.records += len(group)
+                self._check_count(file)
+            else:
+                self._read_each(file, group, first)
+            first += len(group)
+
+    def _read_each(self, file: int, records: list[bytes | Fault], first: int) -> None:
+        for record_id, record in enumerate(records, first):
             if isinstance(record, Fault):
                 self._fault(record)
                 continue
@@ -155,6 +171,17 @@ class _Survey:
         for (_, count), times in seen.counts.items():
             counts[count] += times
         return STORED_DTYPES[winner], counts
+
+
+def _groups(records: Iterator[bytes | Fault]) -> Iterator[list[bytes | Fault]]:
+    group, size = [], 0
+    for record in records:
+        group.append(record)
+        if (size := size + len(record)) >= _GROUP_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
 def _spread(files: list[int]) -> Iterator[int]:

@@ -4,12 +4,13 @@ import copy
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from tfgraph.errors import DataError, quote
 from tfgraph.limits import Limits
 from tfgraph.sources import tar, tfrecord
 from tfgraph.sources.faults import Change, Fault, Faults
+from tfgraph.sources.places import Index
 from tfgraph.sources.shards import Shard, refreshed
 from tfgraph.sources.stamps import ABSENT, Stamp
 
@@ -40,6 +41,15 @@ class ChangeError(DataError):
     """What a Change raises."""
 
 
+class Catalog(NamedTuple):
+    """Where the records of some files lay, when those had these stamps."""
+
+    stamps: dict[int, Stamp]
+    counts: list[int]
+    tfrecords: Index
+    faults: list[tuple[int, str]]
+
+
 class Reader:
     """`shards` stay as they were first seen. A TFRecord file is read as it is now, and a tar must not change."""
 
@@ -52,6 +62,8 @@ class Reader:
         # By file: a version that was read to its end, and how many records it had.
         self._counts: dict[int, tuple[Stamp, int]] = {}
         self._indexes: dict[int, tar.Index] = {}
+        # By the files that each covers. The datasets of one source share them.
+        self.catalogs: dict[tuple[int, ...], Catalog] = {}
 
     def with_own_faults(self) -> "Reader":
         """Shares all that this one has learnt, but keeps an account of its own."""
@@ -79,7 +91,7 @@ class Reader:
         now = self.stamp(file)
         return now != ABSENT and not now.same_version(since)
 
-    def _change(self, file: int) -> Change:
+    def change(self, file: int) -> Change:
         shard = self.shards[file]
         if shard.container == "tar":
             return shard.outdated()
@@ -91,7 +103,7 @@ class Reader:
     def report_change(self, file: int) -> None:
         """Raises ChangeError, or when skipping counts one fault for the file."""
         try:
-            self.faults.report(change_id(file), self._change(file).message)
+            self.faults.report(change_id(file), self.change(file).message)
         except DataError as error:
             raise ChangeError(str(error)) from None
 
@@ -104,7 +116,7 @@ class Reader:
         if file in self._safe and not self._safe[file][0].same_version(self.last_seen(file).stamp):
             # The new version may be mended, or hold that length elsewhere.
             stamp = self.last_seen(file).stamp
-            found = (n for n, each in enumerate(self.records(file)) if isinstance(each, tfrecord.Oversize))
+            found = (n for n, each in enumerate(self.records(file)) if isinstance(each, tfrecord.Forged))
             self._safe[file] = stamp, next(found, -1)
         return self._safe[file][1] if file in self._safe else -1
 
@@ -124,11 +136,7 @@ class Reader:
             return (
                 sum(map(len, each.values())) for each in self.samples(file) if not isinstance(each, Fault)
             )
-        # Not `self.records`, which would end the file at a record over the limit. A guess must shape no result.
-        self.stamp(file)
-        now = self.last_seen(file)
-        records = tfrecord.records(now, self.limits) if now.container == "tfrecord" else ()
-        return (len(each) for each in records if not isinstance(each, Fault))
+        return (len(each) for each in self.records(file) if not isinstance(each, Fault))
 
     def tar_index(self, file: int) -> tar.Index:
         if file not in self._indexes:
@@ -158,15 +166,15 @@ class Reader:
             return
         fault = None
         for index, record in enumerate(tfrecord.records(shard, self.limits)):
-            if isinstance(record, Fault):
+            if isinstance(record, Fault) and not isinstance(record, tfrecord.Oversize):
                 fault = record
-                if isinstance(fault, tfrecord.Oversize):
+                if isinstance(fault, tfrecord.Forged):
                     self._safe[file] = shard.stamp, index
             else:
                 yield record
         # A fault ends the file. If the file has changed, that is the cause to name.
         if self.has_changed(file, began):
-            yield self._change(file)
+            yield self.change(file)
         elif fault:
             yield fault
 

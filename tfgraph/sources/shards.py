@@ -1,6 +1,5 @@
 """What a file is, from its bytes."""
 
-import struct
 import tarfile
 import zlib
 from contextlib import suppress
@@ -9,11 +8,9 @@ from dataclasses import dataclass
 from tfgraph import storage
 from tfgraph.errors import DataError, quote
 from tfgraph.sources.faults import Change, Fault
+from tfgraph.sources.frames import HEADER_BYTES, length_in
 from tfgraph.sources.stamps import END_BYTES, Stamp, status
 from tfgraph.sources.streams import READ_ERRORS, ByteStream, Inflated, opened
-
-HEADER_BYTES = 12
-FRAME_BYTES = 16  # A record's header and its checksum.
 
 ARRAY_RECORD = "ArrayRecord (Riegeli)"
 
@@ -45,6 +42,11 @@ class Shard:
     def size(self) -> int:
         return self.stamp.size
 
+    @property
+    def is_seekable(self) -> bool:
+        """Whether its records can be read quickly in any order. A file of no known format has none."""
+        return not storage.is_remote(self.path) and not (self.container and self.compression)
+
     def unrecognised(self) -> Fault:
         if self.looks_like == ARRAY_RECORD:
             return Fault(
@@ -66,22 +68,8 @@ class Shard:
         )
 
 
-def is_record_header(header: bytes) -> bool:
-    """Whether the length matches its masked CRC-32C."""
-    if len(header) < HEADER_BYTES:
-        return False
-    crc = 0xFFFFFFFF
-    for byte in header[:8]:
-        crc ^= byte
-        for _ in range(8):
-            crc = (crc >> 1) ^ (0x82F63B78 if crc & 1 else 0)
-    crc ^= 0xFFFFFFFF
-    masked = (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
-    return masked == struct.unpack_from("<I", header, 8)[0]
-
-
 def _container(head: bytes) -> str:
-    if not head or is_record_header(head):
+    if not head or length_in(head) is not None:
         return "tfrecord"
     if head == bytes(tarfile.BLOCKSIZE):
         return "tar"
@@ -101,7 +89,7 @@ def _kind(start: bytes, file: ByteStream) -> tuple[str, str, str]:
     with suppress(zlib.error, EOFError):
         inflated = Inflated(file, compression, start)
         head = inflated.read(HEADER_BYTES)
-        head += b"" if is_record_header(head) else inflated.read(tarfile.BLOCKSIZE - HEADER_BYTES)
+        head += inflated.read(tarfile.BLOCKSIZE - HEADER_BYTES) if length_in(head) is None else b""
         container = _container(head)
     other = next((name for magic, name in _OTHER_FORMATS.items() if head.startswith(magic)), "")
     return container, compression, other

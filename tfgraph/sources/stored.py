@@ -1,14 +1,16 @@
-"""For sources whose records stay strings until their order is settled, since strings move cheaply."""
+"""For sources whose records stay strings or places until their order is settled, since those move cheaply."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import tensorflow as tf
 
 from tfgraph import seeds
-from tfgraph.sources.blocks import Block, Epoch, cuts, join_reads, record_sizes
+from tfgraph.columns.batch import Batch
+from tfgraph.columns.column import Column, size_of
+from tfgraph.sources.blocks import PLACES, Block, BlockSize, Epoch, cuts, join_reads, record_sizes
 from tfgraph.sources.formats import Format
-from tfgraph.sources.source import Request
+from tfgraph.sources.source import Order, Request
 from tfgraph.stream import Stream, either, loosened
 from tfgraph.tensors import Seed
 
@@ -23,35 +25,60 @@ class Stored(NamedTuple):
     last: tf.Tensor
 
 
-def stored_blocks(request: Request, read: Callable[[Seed | None], tf.data.Dataset]) -> Stream:
-    """Gives Stored blocks. `read` takes an epoch's seed, and gives its records and ids before any shuffle."""
+Read: TypeAlias = Callable[[Epoch | None], tf.data.Dataset]
+
+
+def _ordered(request: Request, read: Read) -> Stream:
     order, size = request.order, request.size
 
-    def arranged(blocks: tf.data.Dataset, seed: Seed | None) -> tf.data.Dataset:
+    def arranged(epoch: Epoch | None) -> tf.data.Dataset:
+        blocks = read(epoch)
         if order.turn:
-            blocks = order.shuffled(blocks, size, seed)
-        elif size.has_large_records:
+            blocks = order.shuffled(blocks, size, None if epoch is None else epoch.seed)
+        elif size.has_large_records and blocks.element_spec[0].dtype == tf.string:
             # tf.data moves single records without a copy. Ending blocks where batches end saves two copies.
             blocks = join_reads(blocks.unbatch().batch(size.read_rows), size)
         return blocks.unbatch().batch(request.group_rows) if request.group_rows else blocks
 
-    def numbered(seed: Seed | None, epoch: Callable[[], Epoch]) -> Stream:
-        blocks = Stream.of(arranged(read(seed), seed)).numbered()
-        return blocks.map(lambda each: Stored(each[1][0], each[1][1], each[0], epoch(), tf.constant(False)))
+    def numbered(blocks: tf.data.Dataset, epoch: Callable[[], Epoch]) -> Stream:
+        stream = Stream.of(blocks).numbered()
+        return stream.map_inline(
+            lambda each: Stored(each[1][0], each[1][1], each[0], epoch(), tf.constant(False))
+        )
 
     def blocks_of(epoch: Epoch) -> Stream:
-        stream = numbered(epoch.seed, lambda: epoch)
+        stream = numbered(arranged(epoch), lambda: epoch)
         records, ids = (tf.zeros([0, *spec.shape[1:]], spec.dtype) for spec in stream.spec[:2])
         return stream.ending_with(Stored(records, ids, tf.zeros([], tf.int64), epoch, tf.constant(True)))
 
     if request.service:
         # The dispatcher deals out the elements of the first dataset, which must be the files.
-        stream = numbered(None, lambda: Epoch(tf.zeros([], tf.int64), seeds.of_clock()))
-    else:
-        stream = order.epochs().flat_map(blocks_of)
+        return numbered(arranged(None), lambda: Epoch(tf.zeros([], tf.int64), seeds.of_clock()))
+    return order.epochs().flat_map(blocks_of)
+
+
+def stored_blocks(request: Request, read: Read) -> Stream:
+    """Gives Stored blocks. `read` gives an epoch's records and ids before any shuffle buffer."""
+    stream = _ordered(request, read)
     if request.group_rows:
         return stream
-    return stream.pieces(lambda each: cuts(record_sizes(each.records), size, request.most_rows)).map(_piece)
+    return stream.pieces(lambda each: cuts(record_sizes(each.records), request.size, request.most_rows)).map(
+        _piece
+    )
+
+
+def placed_blocks(order: Order, size: BlockSize, read: Read) -> Stream:
+    """Gives Blocks of the places that `read` gives. They are small, so their records' bytes do not count."""
+
+    def blocks_of(epoch: Epoch) -> Stream:
+        def block(places: tf.Tensor, last: bool) -> Block:
+            return Block(Batch(size_of(places), {PLACES: Column(places)}), {}, epoch, tf.constant(last))
+
+        found = order.shuffled(read(epoch), size, epoch.seed) if order.turn else read(epoch)
+        stream = Stream.of(found).map_inline(lambda each: block(each[0], False))
+        return stream.ending_with(block(tf.zeros([0, 4], tf.int64), True))
+
+    return order.epochs().flat_map(blocks_of)
 
 
 def _piece(element: tuple[Stored, tf.Tensor, tf.Tensor]) -> Stored:

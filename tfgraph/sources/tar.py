@@ -8,6 +8,7 @@ import tarfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -40,6 +41,13 @@ class Index:
     members: np.ndarray = field(default_factory=lambda: np.empty((0, 4), np.int64))
     bad_samples: dict[int, Fault] = field(default_factory=dict)
     damage: Fault | None = None
+
+    @cached_property
+    def by_record(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The sample behind each record that `samples` gives, its first member, and the members so sorted."""
+        members = self.members[np.argsort(self.members[:, 0], kind="stable")]
+        kept = np.union1d(members[:, 0], np.array(list(self.bad_samples), np.int64))
+        return kept, np.append(np.searchsorted(members[:, 0], kept), len(members)), members
 
 
 class _HeaderReader:
@@ -208,6 +216,21 @@ def samples(shard: Shard, index: Index, limits: Limits) -> Iterator[Sample | Fau
     yield from waiting.values()
     if index.damage:
         yield index.damage
+
+
+def sample_at(file: ByteStream, number: int, shard: Shard, index: Index, limits: Limits) -> Sample | Fault:
+    """What `samples` gives in that place, from a plain tar that is open."""
+    kept, firsts, members = index.by_record
+    sample = int(kept[number])
+    if sample in index.bad_samples:
+        return index.bad_samples[sample]
+    found: dict[int, Sample | Fault] = {}
+    for _, feature, offset, size in members[firsts[number] : firsts[number + 1]].tolist():
+        file.seek(offset)
+        if len(data := file.read(size)) < size:
+            raise EOFError("it has shrunk since it was opened")
+        _add(found, sample, index.keys[sample], index.features[feature], data, shard, limits)
+    return found[sample]
 
 
 def _add(

@@ -1,47 +1,56 @@
 """Reads a TFRecord file in Python, and sees the damage that TensorFlow's reader passes over or crashes on."""
 
+import itertools
 from collections.abc import Iterator
-from contextlib import closing
 
-from tfgraph import private_tf, storage
+from tfgraph import storage
 from tfgraph.errors import quote
 from tfgraph.limits import Limits
 from tfgraph.sources.faults import DAMAGE_FIX, Fault
-from tfgraph.sources.shards import FRAME_BYTES, HEADER_BYTES, Shard, is_record_header
+from tfgraph.sources.frames import FRAME_BYTES, HEADER_BYTES, checksum, length_in
+from tfgraph.sources.shards import Shard
 from tfgraph.sources.streams import READ_ERRORS, opened
 
 
 class Oversize(Fault):
+    """A record over the limit that a plain file really holds. The next one can still be read."""
+
+
+class Forged(Fault):
     """A length that TensorFlow's reader must never see, since it would try to allocate it."""
 
 
-def records(shard: Shard, limits: Limits) -> Iterator[bytes | Fault]:
-    """Each length is checked here before TensorFlow reads that record and verifies its checksums."""
-    index = 0
+def records(shard: Shard, limits: Limits, offset: int = 0, first: int = 0) -> Iterator[bytes | Fault]:
+    """From the record `first` on, whose frame starts at `offset`. Any fault but an Oversize ends them."""
+    index = first
     try:
-        with (
-            opened(shard.path, shard.compression) as file,
-            closing(private_tf.record_iterator(shard.path, shard.compression)) as checked,
-        ):
-            position = 0
-            while header := file.read(HEADER_BYTES):
+        with opened(shard.path, shard.compression) as file:
+            file.seek(offset)
+            for index in itertools.count(first):
+                if not (header := file.read(HEADER_BYTES)):
+                    return
                 if len(header) < HEADER_BYTES:
                     raise EOFError("it is cut short, inside a header")
-                length = int.from_bytes(header[:8], "little")
+                if (length := length_in(header)) is None:
+                    raise OSError("a length does not match its checksum")
+                offset += length + FRAME_BYTES
+                is_past_the_end = not shard.compression and offset > shard.size
                 if length > limits.record_bytes:
-                    if not is_record_header(header):
-                        raise OSError("a length does not match its checksum")
-                    over = limits.exceeded("record_bytes")
-                    yield Oversize(f"{quote(shard.name)}, record {index}, claims {length} bytes, {over}")
-                    return
-                position += length + FRAME_BYTES
-                file.seek(position - 1)
-                if not file.read(1):
-                    raise EOFError("it is cut short" if is_record_header(header) else "a length is corrupt")
-                if (record := next(checked, None)) is None:
+                    where, over = f"{quote(shard.name)}, record {index}", limits.exceeded("record_bytes")
+                    if shard.compression or is_past_the_end:
+                        yield Forged(f"{where}, claims {length} bytes, {over}")
+                        return
+                    yield Oversize(f"{where}: it has {length} bytes, {over}")
+                    file.seek(offset)
+                    continue
+                if is_past_the_end:
                     raise EOFError("it is cut short")
+                record, stored = file.read(length), file.read(4)
+                if len(stored) < 4:
+                    raise EOFError("it is cut short")
+                if checksum(record) != int.from_bytes(stored, "little"):
+                    raise OSError("a record does not match its checksum")
                 yield record
-                index += 1
     except READ_ERRORS as error:
         yield Fault(
             f"{quote(shard.name)} is unreadable from record {index} on: {storage.reason(error)}. {DAMAGE_FIX}"

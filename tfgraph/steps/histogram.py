@@ -78,6 +78,7 @@ class HistogramOp(Op):
     of_lengths: bool
 
     traits = ROW_WISE
+    can_fail = False
 
     def lower(self, inputs: Columns, context: Context) -> Results:
         if 1 in inputs:

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph.columns.column import Column
+from tfgraph.columns.densify import Kernels
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results, Traits
 from tfgraph.compiler.values import Value
 from tfgraph.steps.batch_limit import is_large
@@ -35,7 +36,9 @@ class LayoutOp(Op):
         widths, known = inputs[1].solid(), context.inputs[1].feature.shape
         # On a GPU the host has checked already, and a constant has no check behind it.
         waits = (
-            not context.for_gpu and tf.is_symbolic_tensor(widths.values) and widths.values.op.type != "Const"
+            context.kernels is not Kernels.GPU
+            and tf.is_symbolic_tensor(widths.values)
+            and widths.values.op.type != "Const"
         )
         vague = waits and any(map(is_large, known))
         known = tuple(None if vague and is_large(size) else size for size in known)

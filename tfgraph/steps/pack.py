@@ -156,8 +156,9 @@ class PackOp(LayoutOp):
 
     def lay_out(self, inputs: Columns, widths: list[Size], context: Context) -> list[tf.Tensor]:
         packed = inputs[0].solid()
-        pad = densify.on_device if context.for_gpu and self.dtype != tf.string else densify.on_cpu
-        made = [*pad(Column(packed.values, (packed.bounds(),)), widths, self.fill, False)]
+        made = [
+            *densify.padded(Column(packed.values, (packed.bounds(),)), widths, self.fill, context.kernels)
+        ]
         return made + self._segments(packed, widths[0]) if context.outputs.keys() & {2, 3} else made
 
     def _segments(self, packed: Column, length: Size) -> list[tf.Tensor]:

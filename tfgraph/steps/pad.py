@@ -135,10 +135,7 @@ class PadOp(LayoutOp):
     def lay_out(self, inputs: Columns, widths: list[Size], context: Context) -> list[tf.Tensor]:
         shape = context.inputs[0].feature.shape
         lists = inputs[0].as_list(shape)
-        if context.for_gpu and self.dtype != tf.string:
-            made = [*densify.on_device(lists.solid(), widths, self.fill, self.left)]
-        else:
-            made = [*densify.on_cpu(lists, widths, self.fill, self.left, self.snug)]
+        made = [*densify.padded(lists, widths, self.fill, context.kernels, self.left, self.snug)]
         if 2 in context.outputs:
             made.append(tf.cast(lists.record_lengths(list_shape(shape)), tf.int32))
         return made

@@ -99,18 +99,35 @@ class TruncateOp(Op):
     keep: int
 
     traits = ROW_WISE
+    can_fail = False
 
     def lower(self, inputs: Columns, context: Context) -> Results:
-        column, was_cut = self._cut(inputs[0])
-        return [column, Column(was_cut | inputs[1].solid().values if 1 in inputs else was_cut)]
+        made = {0: self._cut(inputs[0])}
+        if 1 in context.outputs:
+            was_cut = self._is_too_long(inputs[0])
+            made[1] = Column(was_cut | inputs[1].solid().values if 1 in inputs else was_cut)
+        return made
 
-    def _cut(self, column: AnyColumn) -> tuple[AnyColumn, tf.Tensor]:
+    def _is_too_long(self, column: AnyColumn) -> tf.Tensor:
+        if isinstance(column, Deferred) and not self.axis:
+            return column.lengths() > self.length
+        column = column.solid()
+        if self.axis >= len(column.splits):
+            fits = column.values.shape[self.axis - len(column.splits) + 1] <= self.length
+            return tf.zeros([column.rows], tf.bool) if fits else column.has_values()
+        too_long = column.lengths(self.axis) > self.length
+        if not self.axis:
+            return too_long
+        return lengths_of(tf.gather(splits_of(tf.cast(too_long, tf.int64)), column.bounds(self.axis))) > 0
+
+    def _cut(self, column: AnyColumn) -> AnyColumn:
         if not (self.axis or self.left or self.keep):
             if isinstance(column, Deferred):
-                limit = self.length if column.limit is None else min(column.limit, self.length)
-                return replace(column, limit=limit), column.lengths() > self.length
+                return replace(
+                    column, limit=self.length if column.limit is None else min(column.limit, self.length)
+                )
             if len(column.splits) == 1:
-                return Deferred(column, self.length), column.lengths() > self.length
+                return Deferred(column, self.length)
         column = column.solid()
         head = self.keep if self.left else self.length - self.keep
         if self.axis >= len(column.splits):
@@ -118,14 +135,12 @@ class TruncateOp(Op):
         lengths = column.lengths(self.axis)
         heads = tf.minimum(lengths, head)
         tails = tf.maximum(heads, lengths - (self.length - head))
-        result = column.keep_ranges(self.axis, tf.stack([heads * 0, tails], 1), tf.stack([heads, lengths], 1))
-        cuts = splits_of(tf.cast(lengths > self.length, tf.int64))
-        return result, lengths_of(tf.gather(cuts, column.bounds(self.axis))) > 0
+        return column.keep_ranges(self.axis, tf.stack([heads * 0, tails], 1), tf.stack([heads, lengths], 1))
 
-    def _cut_dense(self, column: Column, head: int) -> tuple[Column, tf.Tensor]:
+    def _cut_dense(self, column: Column, head: int) -> Column:
         axis = self.axis - len(column.splits) + 1
         size = column.values.shape[axis]
         if size <= self.length:
-            return column, tf.zeros([column.rows], tf.bool)
+            return column
         kept = tf.constant([*range(head), *range(size - self.length + head, size)], tf.int64)
-        return replace(column, values=tf.gather(column.values, kept, axis=axis)), column.has_values()
+        return replace(column, values=tf.gather(column.values, kept, axis=axis))

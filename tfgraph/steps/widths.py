@@ -68,6 +68,11 @@ class _Rule:
             raise SchemaError(f"Tracing {type(strategy).__name__}.padding_size failed: {error}") from error
         return cls(strategy, compute if built_in else lambda longest: traced(tf.stack(longest)), tuple(known))
 
+    def is_settled(self, position: int, column: AnyColumn) -> bool:
+        """Whether that feature's width needs no look at the batch."""
+        width = self.known[position]
+        return width is not None and self.surely_fits(column, width)
+
     def surely_fits(self, column: AnyColumn, width: Size) -> bool:
         kind = type(self.strategy)
         if kind in ALWAYS_WIDE_ENOUGH or (kind is FixedLength and not isinstance(width, int)):
@@ -143,6 +148,8 @@ class WidthsOp(Op):
         }
         for nth, rule in enumerate(self.rules):
             axes = {position: found[nth] for position, found in variable.items() if nth < len(found)}
+            if all(rule.is_settled(position, lists[position]) for position in axes):
+                continue
             longest = {position: largest(lists[position].lengths(axis)) for position, axis in axes.items()}
             if any(rule.known[position] is None for position in axes):
                 given = [tf.cast(longest.get(position, 0), tf.int64) for position in range(len(self.shapes))]

@@ -11,9 +11,10 @@ import tensorflow as tf
 from tfgraph.cli import display, loading
 from tfgraph.compiler.values import MASK, ROW_MASK, SEGMENT_IDS
 from tfgraph.dataset.options import Options
-from tfgraph.errors import printable
+from tfgraph.errors import DataError, printable
 from tfgraph.graph_errors import python_errors
 from tfgraph.monitor.monitor import Monitor
+from tfgraph.native.library import why_not_native
 from tfgraph.pipeline.preprocessor import Preprocessor
 from tfgraph.sources.source import Source
 from tfgraph.tensors import AnyTensor
@@ -26,13 +27,35 @@ _SHOWN_VALUES = 8
 def run(args: argparse.Namespace) -> None:
     prep, source, _ = loading.compile_file(args)
     display.say(prep.explain(device=args.device))
+    reason = "a service takes stock ops only." if args.service else why_not_native()
+    display.say(f"Native ops are not in use: {reason}" if reason else "Native ops are in use.")
     given = {field.name: getattr(args, field.name) for field in fields(Options) if hasattr(args, field.name)}
     given["batch_size"] = None if args.tokens_per_batch else args.batch_size or _BATCH_SIZE
     with Monitor(args.logdir, every=_LOG_EVERY) if args.logdir else nullcontext() as monitor:
-        drain(prep, source, Options(**given, monitor=monitor), args.batches)
+        batches = drain(prep, source, Options(**given, monitor=monitor), args.batches)
     loading.report_skipped(source)
+    if batches and not args.service:
+        _show_time(prep, source, Options(**given))
     if args.logdir:
         display.tensorboard_hint(args.logdir)
+
+
+def _show_time(prep: Preprocessor, source: Source, options: Options) -> None:
+    try:
+        with python_errors():
+            seconds = prep._seconds_by_stage(source, options)
+    except DataError as error:
+        # With --batches, the timing may read further than the run did.
+        display.say(f"\nThe stages could not be timed: {error}")
+        return
+    rows = [
+        (name, f"{1e6 * each:,.2f}", f"{each / sum(seconds.values()):.0%}") for name, each in seconds.items()
+    ]
+    display.heading("Where the time goes")
+    display.table(
+        ["Stage", "Microseconds a record", "Share"],
+        rows if "the copy" in seconds else [*rows, ("the copy", "none: the batches stay on the host", "")],
+    )
 
 
 def _first_row(tensor: AnyTensor) -> str:
@@ -61,8 +84,8 @@ def _rows(batch: dict[str, AnyTensor], options: Options) -> int:
 
 def drain(
     prep: Preprocessor, source: Source, options: Options, most: int | None = None, show_first: bool = True
-) -> None:
-    """Shows the first batch, a progress bar, the rate and the share of real tokens."""
+) -> int:
+    """Shows the first batch, a progress bar, the rate and the share of real tokens. Gives the count of batches."""
     with display.progress("Filling the cache") if options.cache else nullcontext() as advance:
         dataset = prep._dataset(source, options, progress=advance)
     masks = [name for name, spec in prep.output_spec.items() if name.endswith(MASK) and spec.shape.rank > 1]
@@ -85,7 +108,7 @@ def drain(
     seconds = time.perf_counter() - started
     if first is None:
         display.say("\nNo batch came. Check the files, the filters and the batching flags.")
-        return
+        return 0
     if show_first:
         display.heading("First batch")
         display.table(
@@ -106,3 +129,4 @@ def drain(
         display.say(
             f"{printable(name.removesuffix(MASK))}: {real[name] / max(cells[name], 1):.1%} real tokens"
         )
+    return batches

@@ -1,0 +1,187 @@
+"""Local, plain files in the order of a permutation."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import BinaryIO
+
+import numpy as np
+import tensorflow as tf
+
+from tfgraph import storage
+from tfgraph.errors import quote
+from tfgraph.sources import blocks, places, tar
+from tfgraph.sources.blocks import Epoch
+from tfgraph.sources.faults import DAMAGE_FIX, Fault
+from tfgraph.sources.formats import Format, Numbered, Record, size_in_bytes
+from tfgraph.sources.place_faults import PlaceFaults, marker_place
+from tfgraph.sources.reader import ID_BITS, Catalog, Reader, change_id, place_of, record_id_of
+from tfgraph.sources.share import Share
+from tfgraph.sources.source import Request, not_indexed
+from tfgraph.stream import stepped
+
+_SCANNED_AT_ONCE = 2**16
+_MOST_OPEN_FILES = 64
+
+
+def _catalog(reader: Reader, files: tuple[int, ...]) -> Catalog:
+    """Reads every header of the files, up to the first fault in each."""
+    faults, counts, found = PlaceFaults(reader, has_index=True), [], []
+
+    def scanned(file: int) -> Iterator[np.ndarray]:
+        shard, offset = reader.shards[file], 0
+        stamp = faults.stamps[file] = shard.stamp if shard.container == "tar" else reader.stamp(file)
+        if shard.container == "tar":
+            index = reader.tar_index(file)
+            counts.append(len(index.by_record[0]))
+            found.extend([(record_id_of(file, counts[-1]), index.damage)] if index.damage else [])
+            return
+        counts.append(0)
+        while True:
+            first = record_id_of(file, counts[-1])
+            part = places.scan(
+                shard.path, first, offset, stamp.size, _SCANNED_AT_ONCE, reader.faults.skipping
+            )
+            if not len(part):
+                found.extend([] if offset == stamp.size else [faults.at(first, offset)])
+                return
+            offset, counts[-1] = int(places.end_of(part[-1])), counts[-1] + len(part)
+            yield part
+
+    index = places.Index.of(part for file in files for part in scanned(file))
+    return Catalog(faults.stamps, counts, index, [(record_id, fault.message) for record_id, fault in found])
+
+
+class Indexed:
+    """One shard's records, numbered file by file."""
+
+    def __init__(self, reader: Reader, share: Share) -> None:
+        for shard in reader.shards:
+            if not shard.is_seekable:
+                kind = "on a remote file system" if storage.is_remote(shard.path) else "compressed"
+                raise not_indexed(f"{quote(shard.name)} is {kind}")
+        known = reader.catalogs.get(share.files)
+        if known is None or any(
+            not reader.stamp(file).same_version(each) for file, each in known.stamps.items()
+        ):
+            known = reader.catalogs[share.files] = _catalog(reader, share.files)
+        for record_id, message in known.faults:
+            reader.faults.report(record_id, message)
+        self.stamps, self._index, self._share = known.stamps, known.tfrecords, share
+        self._files, counts = np.array(share.files, np.int64), np.array(known.counts, np.int64)
+        owned = -((share.first_owned(self._files) - counts) // share.stride)
+        self.total, self._starts = int(owned.sum()), owned.cumsum() - owned
+        indexed = counts * [reader.shards[file].container != "tar" for file in share.files]
+        self._first_entries = (indexed.cumsum() - indexed).astype(np.int64)
+
+    def ids(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The records' ids, and their entries in the index of the TFRecords."""
+        seats = np.searchsorted(self._starts, numbers, side="right") - 1
+        indexes = (numbers - self._starts[seats]) * self._share.stride + self._share.first_owned(self._files)[
+            seats
+        ]
+        return (self._files[seats] << ID_BITS) + indexes, self._first_entries[seats] + indexes
+
+    def places(self, ids: np.ndarray, entries: np.ndarray) -> np.ndarray:
+        return self._index.places(entries, ids, (ids & (1 << ID_BITS) - 1) == 0)
+
+
+class IndexedBlocks:
+    """Gives places if `form` takes those. Otherwise Python reads the records."""
+
+    def __init__(
+        self, reader: Reader, form: Format, share: Share, request: Request, faults: PlaceFaults
+    ) -> None:
+        self.reader, self.form, self._request, self._faults = reader, form, request, faults
+        self._indexed = Indexed(reader, share)
+        faults.stamps = self._indexed.stamps
+
+    def read(self, epoch: Epoch | None) -> tf.data.Dataset:
+        assert epoch is not None
+        specs = self.form.spec, tf.TensorSpec([None], tf.int64)
+        return stepped(self._step, self._request.order.beginning(epoch), specs)
+
+    def resolved(self, block: Numbered) -> Numbered:
+        self._faults.raise_markers(block)
+        return block if self.form.dtype == tf.string else self._faults.readable(block)
+
+    def _step(self, key: np.int64, position: np.int64) -> list[np.ndarray] | None:
+        size, in_python = self._request.size, self.form.dtype == tf.string
+        rows = size.rows if in_python else size.place_rows
+        ids, entries = self._indexed.ids(
+            self._request.order.permuted(int(key), self._indexed.total, int(position), rows)
+        )
+        if not len(ids):
+            return None
+        if in_python:
+            block, taken = self._records(ids, entries)
+            records, ids = self.form.arrays(block)
+        else:
+            records, taken = self._indexed.places(ids, entries), len(ids)
+        for file in np.flatnonzero(np.bincount(ids[ids >= 0] >> ID_BITS)).tolist():
+            if self._faults.has_changed(file):
+                marker = self._faults.marker(*self._faults.change(file))
+                marked = marker_place(marker)[:, places.ID].tolist()
+                ending = (
+                    self.form.arrays([(each, self.form.blank) for each in marked])[0]
+                    if in_python
+                    else marker_place(marker)
+                )
+                kept = ids >> ID_BITS != file
+                records, ids = (
+                    np.concatenate([ending, records[kept]]),
+                    np.array([*marked, *ids[kept]], np.int64),
+                )
+        return [np.array(key), np.array(position + taken), records, ids]
+
+    def _records(self, ids: np.ndarray, entries: np.ndarray) -> tuple[Numbered, int]:
+        """Those that fit in a block, and how many of `ids` that used up."""
+        is_tfrecord = np.array([shard.container != "tar" for shard in self.reader.shards])[ids >> ID_BITS]
+        located = np.zeros((len(ids), 4), np.int64)
+        located[:, places.ID] = ids
+        located[is_tfrecord] = self._indexed.places(ids[is_tfrecord], entries[is_tfrecord])
+        block: Numbered = []
+        size = taken = 0
+        with ExitStack() as stack:
+            files: dict[int, BinaryIO] = {}
+            for taken, place in enumerate(located.tolist(), 1):
+                if len(files) > _MOST_OPEN_FILES:
+                    stack.close()
+                    files.clear()
+                record_id, record = self._record(files, stack, *place)
+                if not isinstance(record, Fault):
+                    block.append((record_id, record))
+                    size += size_in_bytes(record)
+                elif (marker := self._faults.marker(record_id, record)) is not None:
+                    block.append((marker, self.form.blank))
+                if size >= blocks.BLOCK_BYTES and taken % self._request.size.unit == 0:
+                    break
+        return block, taken
+
+    def _record(
+        self,
+        files: dict[int, BinaryIO],
+        stack: ExitStack,
+        record_id: int,
+        offset: int,
+        length: int,
+        checksum: int,
+    ) -> tuple[int, Record | Fault]:
+        """A fault comes with the id under which it counts."""
+        file, index = place_of(record_id)
+        shard, limits = self.reader.shards[file], self.reader.limits
+        try:
+            if file not in files:
+                files[file] = stack.enter_context(open(shard.path, "rb", buffering=0))  # noqa: SIM115
+            if shard.container == "tar":
+                sample = tar.sample_at(files[file], index, shard, self.reader.tar_index(file), limits)
+                return record_id, sample if isinstance(sample, Fault) else self.form.of_sample(sample)
+            record = (
+                places.read(files[file], offset, length, checksum) if length <= limits.record_bytes else None
+            )
+        except (OSError, EOFError) as error:
+            if self._faults.has_changed(file):
+                return self._faults.change(file)
+            return change_id(file), Fault(
+                f"Cannot read {quote(shard.name)}: {storage.reason(error)}. {DAMAGE_FIX}"
+            )
+        return self._faults.of_record(record_id, offset) if record is None else (record_id, record)
