@@ -7,23 +7,16 @@ import tempfile
 from contextlib import nullcontext
 from pathlib import Path
 
-from benchmarks import compiled, crossing, grouping, memory, padding, reading, scaling, serving
+from benchmarks import compiled, crossing, grouping, memory, padding, reading, scaling, serving, starting
 from benchmarks.measure import Bench
 
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(padding.text, padding.small, padding.wide, padding.frames, padding.shuffled, padding.grain),
-        *(
-            padding.monitor,
-            padding.checks,
-            padding.gpu,
-            crossing.crossing,
-            compiled.deferred,
-            grouping.pack,
-            grouping.buckets,
-        ),
-        *(reading.tar, reading.profile, serving.serving, scaling.scaling, memory.memory, memory.start),
+        *(padding.text, padding.small, padding.wide, padding.frames, padding.shuffled, padding.variants),
+        *(padding.others, padding.gpu, crossing.crossing, compiled.deferred, grouping.pack, grouping.buckets),
+        *(reading.tar, reading.profile, serving.serving, starting.start, starting.resume, scaling.scaling),
+        memory.memory,
     )
 }
 

@@ -5,6 +5,8 @@ import os
 import numpy as np
 import tensorflow as tf
 
+from tfgraph.private_tf import delivered
+
 AUTOTUNE = tf.data.AUTOTUNE
 CORES = os.cpu_count()
 
@@ -37,14 +39,9 @@ def _by_hand(dataset):
     return dataset.prefetch(4).with_options(options)
 
 
-def floor(work, files, batch):
-    """Read and parse only, as the expert does them."""
-    return records(files).batch(batch).map(work.parse, AUTOTUNE).prefetch(AUTOTUNE)
-
-
-def tuned_floor(work, files, block):
-    """Read and parse only, with tfgraph's own settings."""
-    return _by_hand(records(files, buffer_size=2**18).batch(block).map(work.parse, 2 * CORES))
+def ceiling(dataset):
+    """One constant batch, which costs only the loop in Python, and that in tfgraph's quicker form."""
+    return delivered(tf.data.Dataset.from_tensors(next(iter(dataset))).repeat())
 
 
 def best_by_hand(work, files, batch, width):

@@ -7,21 +7,24 @@ import numpy as np
 import tfgraph as tg
 from benchmarks import baselines, rivals
 from benchmarks.measure import assert_same, rows_of
+from benchmarks.versions import NATIVE, against_release, three_ways
 from benchmarks.workloads import TEXT
 
 WMT = Path(__file__).parents[2] / "shared/data/wmt"
-WIDTH = 256
+WIDTH, BATCH = 256, 64
 
 
 def sentences(bench):
-    """A source of one file, and the key of its token lists."""
+    """A list of one file, and the key of its token lists."""
     if WMT.exists():
-        return tg.read(WMT), "inputs"
-    return tg.read(TEXT.files(bench.folder)[0]), "input_ids"
+        return [str(each) for each in WMT.iterdir()], "inputs"
+    return TEXT.files(bench.folder)[:1], "input_ids"
 
 
-def _compile(source, key, last):
-    return tg.Pipeline(tg.Select(key), tg.Truncate(key, WIDTH), last).compile(source.schema)
+def _dataset(tg, files, key, last, **options):
+    source = tg.read(files)
+    prep = tg.Pipeline(tg.Select(key), tg.Truncate(key, WIDTH), last).compile(source.schema)
+    return prep.dataset(source, batch_size=BATCH, **options)
 
 
 def _tokens(batches, key):
@@ -33,22 +36,20 @@ def _tokens(batches, key):
 
 
 def pack(bench):
-    source, key = sentences(bench)
-    prep, batch = _compile(source, key, tg.Pack(key, WIDTH)), 64
+    files, key = sentences(bench)
     packed = {
-        "tfgraph": list(prep.dataset(source, batch_size=batch)),
-        "Grain": list(rivals.grain_packed(source.files[0], key, WIDTH, batch)),
+        NATIVE: list(_dataset(tg, files, key, tg.Pack(key, WIDTH))),
+        "Grain": list(rivals.grain_packed(files[0], key, WIDTH, BATCH)),
     }
     np.testing.assert_array_equal(*(_tokens(each, key) for each in packed.values()))
 
     def records(rows):
         return int(np.asarray(rows[f"{key}_segment_ids"]).max(axis=1).sum())
 
-    contestants = {
-        "tfgraph": (prep.dataset(source, batch_size=batch, epochs=None), records),
-        "Grain": (rivals.Endless(lambda: rivals.grain_packed(source.files[0], key, WIDTH, batch)), records),
-    }
-    bench.race("pack", contestants, [("tfgraph", "Grain", 5)])
+    racing = three_ways(bench, lambda tg: _dataset(tg, files, key, tg.Pack(key, WIDTH), epochs=None))
+    racing["Grain"] = rivals.Endless(lambda: rivals.grain_packed(files[0], key, WIDTH, BATCH))
+    ratios = [(NATIVE, "Grain", 5), *against_release(racing)]
+    bench.race("pack", {name: (each, records) for name, each in racing.items()}, ratios)
     for name, batches in packed.items():
         fill = len(_tokens(batches, key)) / sum(np.asarray(each[key]).size for each in batches)
         bench.report(
@@ -60,15 +61,12 @@ def pack(bench):
 
 
 def buckets(bench):
-    source, key = sentences(bench)
-    edges, batch = [16, 32, 64, 128, WIDTH], 64
-    ours = _compile(source, key, tg.Pad(key, tg.Buckets(edges))).dataset(
-        source, batch_size=batch, epochs=None
+    files, key = sentences(bench)
+    edges = [16, 32, 64, 128, WIDTH]
+    racing = three_ways(
+        bench, lambda tg: _dataset(tg, files, key, tg.Pad(key, tg.Buckets(edges)), epochs=None)
     )
-    stock = baselines.bucket_by_length(source.files, key, edges, batch)
-    assert_same(ours, stock, batches=50)
-    bench.race(
-        "buckets",
-        {"tfgraph": (ours, rows_of), "stock": (stock, rows_of)},
-        [("tfgraph", "stock", 3)],
-    )
+    racing["by hand"] = baselines.bucket_by_length(files, key, edges, BATCH)
+    assert_same(racing[NATIVE], racing["by hand"], batches=50)
+    ratios = [(NATIVE, "by hand", 3), *against_release(racing)]
+    bench.race("buckets", {name: (each, rows_of) for name, each in racing.items()}, ratios)

@@ -1,15 +1,12 @@
-"""Peak memory where the first records mislead, and start-up with many features, each in a new process."""
+"""Peak memory where the first records mislead, in a new process."""
 
 import gzip
 import io
 import json
-import statistics
 import sys
 import tarfile
-import time
 from pathlib import Path
 
-import numpy as np
 import tensorflow as tf
 
 import tfgraph as tg
@@ -17,7 +14,6 @@ from benchmarks.measure import in_new_process, peak_megabytes
 from benchmarks.workloads import example_of
 
 MIB = 2**20
-FEATURES = 1000
 
 
 def write_growing(path):
@@ -55,11 +51,8 @@ def _batches(who, path, batch):
 
 
 def _child(who, path, batch):
-    start, first, records = time.perf_counter(), None, 0
-    for each in _batches(who, path, int(batch)):
-        first = first or time.perf_counter() - start
-        records += next(iter(each.values())).shape[0]
-    print(json.dumps({"first": first, "records": records, "peak": peak_megabytes()}))
+    records = sum(next(iter(each.values())).shape[0] for each in _batches(who, path, int(batch)))
+    print(json.dumps({"records": records, "peak": peak_megabytes()}))
 
 
 def measured(who, path, batch):
@@ -80,17 +73,6 @@ def memory(bench):
         assert ours["records"] == records
         bench.report("memory", f"{what}: MB above tf.data", ours["peak"] - stock["peak"], at_most=400)
     growing.unlink()
-
-
-def start(bench):
-    path = Path(bench.folder, "scalars.tfrecord")
-    with tf.io.TFRecordWriter(str(path)) as writer:
-        for number in range(20):
-            writer.write(example_of({f"f{index}": np.array([number]) for index in range(FEATURES)}))
-    seconds = [[measured(who, path, 4)["first"] for who in ("tfgraph", "tf.data")] for _ in range(3)]
-    ours, stock = map(statistics.median, zip(*seconds, strict=True))
-    print(f"\nstart: tfgraph {ours:.2f} s, parse_example {stock:.2f} s")
-    bench.report("start", "1,000 features to the first batch / parse_example", ours / stock, at_most=3)
 
 
 if __name__ == "__main__":

@@ -1,125 +1,147 @@
 """Padded batches, on the CPU and on a GPU."""
 
 import os
+from functools import partial
+from importlib.util import find_spec
+from itertools import product
 
+import numpy as np
 import tensorflow as tf
 
 import tfgraph as tg
 from benchmarks import baselines, rivals
 from benchmarks.measure import assert_same
+from benchmarks.versions import NATIVE, STOCK, against_release, three_ways, without_native_ops
 from benchmarks.workloads import FRAMES, TEXT, WIDE
 
 BUFFER = 8192
 
 
-def ours(work, files, batch, width, *steps, on_error="raise", **options):
+def ours(work, files, batch, width, *steps, on_error="raise", tg=tg, **options):
     source = tg.read(files, sample=1000, on_error=on_error)
-    return (
-        work.pipeline(width, *steps)
-        .compile(source.schema)
-        .dataset(source, batch_size=batch, epochs=None, **options)
-    )
+    prep = work.pipeline(width, *steps, tg=tg).compile(source.schema)
+    return prep.dataset(source, batch_size=batch, **{"epochs": None} | options)
 
 
-def _cpu(bench, work, batch, target, tutorial_target=None):
-    files, width = work.files(bench.folder), work.cpu[1]
-    makers = {
-        "tfgraph": ours,
-        "expert": baselines.expert,
-        "best by hand": baselines.best_by_hand,
-        "tutorial": baselines.tutorial,
-    }
-    for make in makers.values():
-        assert_same(ours(work, files[:1], batch, width), make(work, files[:1], batch, width))
-    block = batch if work is FRAMES else 1024
-    contestants = {name: (make(work, files, batch, width), batch) for name, make in makers.items()}
-    contestants |= {
-        "floor": (baselines.floor(work, files, batch), batch),
-        "tuned floor": (baselines.tuned_floor(work, files, block), block),
-    }
-    targets = {"expert": target, "tutorial": tutorial_target}
-    bench.race(
-        f"{work.name}, batch {batch}",
-        contestants,
-        [("tfgraph", name, targets.get(name)) for name in list(contestants)[1:]],
-    )
+def _race(bench, work, batch, contestants, ratios):
+    bench.race(work, {name: (each, batch) for name, each in contestants.items()}, ratios)
+
+
+def _cpu(bench, work, batch, target):
+    width = work.cpu[1]
+
+    def contestants(files):
+        by_hand = {
+            "expert": baselines.expert,
+            "best by hand": baselines.best_by_hand,
+            "tutorial": baselines.tutorial,
+        }
+        made = three_ways(bench, lambda tg: ours(work, files, batch, width, tg=tg))
+        return made | {name: make(work, files, batch, width) for name, make in by_hand.items()}
+
+    first, *others = contestants(work.files(bench.folder)[:1]).values()
+    for each in others:
+        assert_same(first, each)
+    racing = contestants(work.files(bench.folder)) | {"ceiling": baselines.ceiling(first)}
+    ratios = [
+        (NATIVE, "expert", target),
+        *((NATIVE, each, None) for each in ("best by hand", "tutorial", "ceiling")),
+    ]
+    ratios += [(STOCK, "expert", None), *against_release(racing)]
+    _race(bench, f"{work.name}, batch {batch}", batch, racing, ratios)
 
 
 def text(bench):
-    _cpu(bench, TEXT, 256, 1.1, 10)
+    _cpu(bench, TEXT, 256, 3)
 
 
 def small(bench):
-    _cpu(bench, TEXT, 32, 1.4)
+    _cpu(bench, TEXT, 32, 1.5)
 
 
 def wide(bench):
-    _cpu(bench, WIDE, WIDE.cpu[0], 1.05)
+    _cpu(bench, WIDE, WIDE.cpu[0], 3)
 
 
 def frames(bench):
-    _cpu(bench, FRAMES, FRAMES.cpu[0], 1.05)
+    _cpu(bench, FRAMES, FRAMES.cpu[0], 1.2)
+
+
+def _records(dataset):
+    """A number for each record of an epoch, whatever their order."""
+    weights = np.random.default_rng(0).integers(1, 2**40, TEXT.cpu[1])
+    sums = [
+        sum(value @ weights if value.ndim > 1 else value for value in batch.values())
+        for batch in dataset.as_numpy_iterator()
+    ]
+    return np.sort(np.concatenate(sums)[: TEXT.records])
 
 
 def shuffled(bench):
     files, (batch, width) = TEXT.files(bench.folder), TEXT.cpu
     cache = os.path.join(bench.folder, "cache")
-    assert_same(
-        ours(TEXT, files[:1], batch, width, cache=cache), baselines.expert(TEXT, files[:1], batch, width)
-    )
-    contestants = {
-        "tfgraph": ours(TEXT, files, batch, width, shuffle=BUFFER),
-        "cached": ours(TEXT, files, batch, width, shuffle=BUFFER, cache=cache),
+
+    def make(tg=tg, **options):
+        return ours(TEXT, files, batch, width, tg=tg, **options)
+
+    expected = _records(make(epochs=1))
+    for shuffle, folder in product((True, BUFFER), (None, cache)):
+        np.testing.assert_array_equal(_records(make(shuffle=shuffle, cache=folder, epochs=1)), expected)
+    racing = {
+        **three_ways(bench, lambda tg: make(tg, shuffle=BUFFER), ", buffer"),
+        **three_ways(bench, lambda tg: make(tg, shuffle=BUFFER, cache=cache), ", cached buffer"),
+        "tfgraph, permuted": make(shuffle=True),
+        "tfgraph, cached and permuted": make(shuffle=True, cache=cache),
         "expert": baselines.expert(TEXT, files, batch, width, BUFFER),
         "snapshot": baselines.snapshot(
             TEXT, files, batch, width, BUFFER, os.path.join(bench.folder, "snapshot")
         ),
     }
-    ratios = [("tfgraph", "expert", None), ("cached", "expert", 3), ("cached", "snapshot", None)]
-    bench.race("text, shuffled", {name: (each, batch) for name, each in contestants.items()}, ratios)
+    with without_native_ops():
+        racing["stock ops, permuted"] = make(shuffle=True)
+    ratios = [(name, "expert", 4 if "cached" in name else 3) for name in racing if name.startswith(NATIVE)]
+    ratios += [(name, "expert", None) for name in racing if name.startswith(STOCK)]
+    ratios += [*against_release(racing, ", buffer"), *against_release(racing, ", cached buffer")]
+    _race(bench, "text, shuffled", batch, racing, [*ratios, ("tfgraph, cached buffer", "snapshot", None)])
 
 
-def grain(bench):
-    files, (batch, width) = TEXT.files(bench.folder)[:1], TEXT.cpu
-    pair = ours(TEXT, files, batch, width), rivals.grain_padded(TEXT, files[0], batch, width)
-    assert_same(*pair)
-    bench.race(
-        "text, one file",
-        {"tfgraph": (pair[0], batch), "Grain": (pair[1], batch)},
-        [("tfgraph", "Grain", None)],
-    )
-
-
-def monitor(bench):
+def variants(bench):
+    """Each against the expert, who does none of these."""
     files, (batch, width) = TEXT.files(bench.folder), TEXT.cpu
-    with tg.Monitor(os.path.join(bench.folder, "logs")) as watching:
-        contestants = {"plain": ours(TEXT, files, batch, width)}
-        for of in ("lengths", "values"):
-            contestants[of] = ours(
-                TEXT, files, batch, width, tg.Histogram("input_ids", of=of), monitor=watching
-            )
-        contestants["no monitor"] = ours(TEXT, files, batch, width, tg.Histogram("input_ids"))
-        for each in contestants.values():
-            assert_same(contestants["plain"], each)
-        ratios = [("lengths", "plain", 0.9), ("values", "plain", 0.65), ("no monitor", "plain", None)]
-        bench.race("text, histograms", {name: (each, batch) for name, each in contestants.items()}, ratios)
+    with tg.Monitor(os.path.join(bench.folder, "logs")) as monitor:
+
+        def contestants(files):
+            make = partial(ours, TEXT, files, batch, width)
+            return {
+                "histogram of lengths": make(tg.Histogram("input_ids", of="lengths"), monitor=monitor),
+                "histogram of values": make(tg.Histogram("input_ids"), monitor=monitor),
+                "skipping": make(on_error="skip"),
+                "expert": baselines.expert(TEXT, files, batch, width),
+            }
+
+        *others, expected = contestants(files[:1]).values()
+        source = tg.read(files, sample=1000)
+        prep = TEXT.pipeline(width).compile(source.schema)
+        deferred = prep.dataset(source, batch_size=batch, epochs=None, device="defer")
+        for each in (*others, map(prep.device, deferred)):
+            assert_same(expected, each)
+        targets = {"deferred": 5, "histogram of lengths": 2.7, "histogram of values": 2, "skipping": None}
+        ratios = [(name, "expert", target) for name, target in targets.items()]
+        _race(bench, "text, variants", batch, contestants(files) | {"deferred": deferred}, ratios)
 
 
-def checks(bench):
-    """Given a dataset of records, tfgraph has no files to check."""
+def others(bench):
     files, (batch, width) = TEXT.files(bench.folder)[:1], TEXT.cpu
-    prep = TEXT.pipeline(width).compile(tg.read(files).schema)
-    contestants = {
-        "checked": ours(TEXT, files, batch, width),
-        "unchecked": prep.dataset(
-            tf.data.TFRecordDataset(files, buffer_size=2**18), batch_size=batch, epochs=None
-        ),
-        "skipping": ours(TEXT, files, batch, width, on_error="skip"),
+    racing = {
+        NATIVE: ours(TEXT, files, batch, width),
+        "Grain": rivals.grain_padded(TEXT, files[0], batch, width),
     }
-    for each in contestants.values():
-        assert_same(contestants["checked"], each)
-    ratios = [("checked", "unchecked", 0.95), ("skipping", "checked", 0.6)]
-    bench.race("text, checks", {name: (each, batch) for name, each in contestants.items()}, ratios)
+    assert_same(racing[NATIVE], racing["Grain"])
+    if find_spec("nvidia") and find_spec("nvidia.dali"):
+        racing["DALI"] = rivals.dali_padded(TEXT, files[0], batch, width)
+        unmasked = ({key: each[key] for key in (*TEXT.lists, *TEXT.scalars)} for each in racing[NATIVE])
+        assert_same(unmasked, racing["DALI"])
+    _race(bench, "text, one file", batch, racing, [(NATIVE, name, None) for name in list(racing)[1:]])
 
 
 def gpu(bench):
@@ -127,10 +149,10 @@ def gpu(bench):
         print("\nNo GPU: its figures are not measured.")
         return
     to_gpu = tf.data.experimental.prefetch_to_device("/GPU:0")
-    cases = [(work, 0, None, 1.8) for work in (TEXT, WIDE, FRAMES)]
+    cases = [(work, 0, None, 3) for work in (TEXT, WIDE, FRAMES)]
     for work, shuffle, cache, target in [
         *cases,
-        (TEXT, BUFFER, None, 2.5),
+        (TEXT, BUFFER, None, 3),
         (TEXT, BUFFER, os.path.join(bench.folder, "cache"), 3),
     ]:
         files, (batch, width) = work.files(bench.folder), work.gpu

@@ -1,5 +1,8 @@
 """The same work in other libraries, in one process. Only the benchmarks need them."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import tensorflow as tf
 
@@ -32,6 +35,33 @@ def grain_padded(work, path, batch, width):
         return padded
 
     return Endless(lambda: _grain_examples(path).map(pad).batch(batch))
+
+
+def dali_padded(work, path, batch, width):
+    """Its CPU pipeline, on all cores. It makes no masks."""
+    from nvidia import dali
+    from nvidia.dali import tfrecord
+
+    index, offset = Path(f"{path}.idx"), 0
+    with index.open("w") as file:
+        for record in tf.data.TFRecordDataset(path).as_numpy_iterator():
+            print(offset, len(record) + 16, file=file)
+            offset += len(record) + 16
+    features = {key: tfrecord.VarLenFeature(tfrecord.int64, 0) for key in work.lists}
+    features |= {key: tfrecord.FixedLenFeature([], tfrecord.int64, 0) for key in work.scalars}
+
+    @dali.pipeline_def(batch_size=batch, num_threads=os.cpu_count(), device_id=None)
+    def padded():
+        read = dali.fn.readers.tfrecord(path=path, index_path=str(index), features=features)
+        cut = {"start": [0], "shape": [width], "axes": [0], "out_of_bounds_policy": "pad"}
+        return tuple(dali.fn.slice(read[key], **cut) if key in work.lists else read[key] for key in features)
+
+    def batches():
+        pipeline = padded()
+        while True:
+            yield {key: each.as_array() for key, each in zip(features, pipeline.run(), strict=True)}
+
+    return Endless(batches)
 
 
 def grain_packed(path, key, width, batch):

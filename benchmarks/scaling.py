@@ -6,7 +6,6 @@ import sys
 import time
 
 import tfgraph as tg
-from benchmarks.grouping import sentences
 from benchmarks.measure import in_new_process, peak_megabytes
 from benchmarks.workloads import TEXT
 
@@ -19,9 +18,8 @@ def _child(job, *files):
     else:
         keys = [key for key, feature in source.schema.items() if None in feature.shape]
         prep = tg.Pipeline(tg.Truncate(keys, 256), tg.Pad(keys, tg.FixedLength(256))).compile(source.schema)
-        for _ in prep.dataset(source, batch_size=256, shuffle=0 if job == "first" else 8192):
-            if job == "first":
-                break
+        for _ in prep.dataset(source, batch_size=256, shuffle=8192 if job == "buffer" else True):
+            pass
     print(json.dumps([time.perf_counter() - start, peak_megabytes()]))
 
 
@@ -37,7 +35,7 @@ def _compile_seconds(features):
 def scaling(bench):
     files = TEXT.files(bench.folder)
     print("\nscaling")
-    for job in ("dataset", "profile"):
+    for job in ("buffer", "permutation", "profile"):
         (short, small), (long, large) = (
             in_new_process("benchmarks.scaling", job, *files * times) for times in (1, 10)
         )
@@ -48,8 +46,6 @@ def scaling(bench):
     bench.report(
         "scaling", "compile time: 1,000 / 100 features", _compile_seconds(1000) / hundred, at_most=12
     )
-    starts = [in_new_process("benchmarks.scaling", "first", *sentences(bench)[0].files)[0] for _ in range(3)]
-    bench.report("scaling", "seconds from read to the first batch", statistics.median(starts), at_most=2)
 
 
 if __name__ == "__main__":
