@@ -5,6 +5,14 @@
 #include <mutex>
 #include <new>
 
+// Spare room and kept blocks would hide a stray access from the address sanitizer.
+#ifdef TFGRAPH_SANITIZED
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes)
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes)
+#endif
+
 namespace tfgraph {
 namespace {
 
@@ -34,14 +42,20 @@ class Pool {
     return nullptr;
   }
 
-  void keep(Block* block) {
+  // Destructors and TensorFlow call it, so it must not throw.
+  bool keep(Block* block) {
     const std::lock_guard lock(mutex_);
-    blocks_.push_back(block);
+    try {
+      blocks_.push_back(block);
+    } catch (const std::bad_alloc&) {
+      return false;
+    }
     kept_bytes_ += block->capacity;
     for (; kept_bytes_ > kMostKeptBytes || blocks_.size() > kMostKeptBlocks; blocks_.pop_front()) {
       kept_bytes_ -= blocks_.front()->capacity;
       std::free(blocks_.front());
     }
+    return true;
   }
 
  private:
@@ -68,16 +82,17 @@ Buffer::Buffer(size_t bytes) {
     if (posix_memalign(&memory, kAlignment, sizeof(Block) + capacity) != 0) throw std::bad_alloc();
     block = new (memory) Block{capacity};
   }
+  ASAN_POISON_MEMORY_REGION(block + 1, block->capacity);
+  ASAN_UNPOISON_MEMORY_REGION(block + 1, bytes);
   memory_.reset(block + 1);
 }
 
 void Buffer::recycle(void* memory) {
   Block* block = static_cast<Block*>(memory) - 1;
-  if (block->capacity < kSmallestKept) {
-    std::free(block);
-  } else {
-    pool().keep(block);
-  }
+  ASAN_POISON_MEMORY_REGION(memory, block->capacity);
+  // One that is too large to stay would first push out all the others.
+  const bool is_worth_keeping = kSmallestKept <= block->capacity && block->capacity <= kMostKeptBytes;
+  if (!is_worth_keeping || !pool().keep(block)) std::free(block);
 }
 
 }  // namespace tfgraph

@@ -12,8 +12,8 @@ namespace {
 constexpr int64_t kWidestGap = 1 << 11;
 // A run this small is still in the processor's cache when it is checked.
 constexpr int64_t kLongestRun = 1 << 18;
-// No file reaches this offset, and no sum of offsets and lengths below it overflows.
-constexpr int64_t kFarthest = int64_t{1} << 61;
+// From this size on, it costs next to nothing to see that a record is there before taking memory for it.
+constexpr int64_t kHugeRun = 1 << 20;
 
 // Neighbours that one call reads. They are `first` to `last` in the order of the files.
 struct Run {
@@ -46,6 +46,11 @@ std::vector<Run> runs_of(const Place* places, const std::vector<size_t>& rows) {
   return runs;
 }
 
+bool reaches(const std::string& path, int64_t end) {
+  char last = 0;
+  return File(path.c_str()).read(end - 1, 1, &last) == 1;
+}
+
 bool is_whole(const char* frame, const Place& place) {
   const Bytes record(frame + kHeaderBytes, place.length);
   return length_in(frame) == place.length &&
@@ -66,7 +71,11 @@ Fetched fetch(const std::vector<std::string>& paths, int64_t most_bytes, Place* 
   const std::vector<size_t> rows = rows_in_file_order(places, count);
   const std::vector<Run> runs = runs_of(places, rows);
   int64_t size = 0;
-  for (const Run& run : runs) size += run.end - run.start;
+  for (const Run& run : runs) {
+    const size_t row = rows[run.first];
+    if (run.end - run.start >= kHugeRun && !reaches(paths[places[row].file()], run.end)) return {{}, 0, row};
+    size += run.end - run.start;
+  }
 
   Buffer data(size);
   char* out = data.data();

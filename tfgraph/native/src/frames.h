@@ -8,6 +8,8 @@ namespace tfgraph {
 
 constexpr int64_t kHeaderBytes = 12;
 constexpr int64_t kFrameBytes = 16;
+// No file reaches this offset, and no sum of offsets and lengths below it overflows.
+constexpr int64_t kFarthest = int64_t{1} << 61;
 
 // A row of the int64 tensors that tfgraph/sources/places.py describes.
 struct Place {

@@ -43,8 +43,13 @@ TFGRAPH_EXPORT const char* tfgraph_register(void* framework, Advise python) {
   }
 }
 
-TFGRAPH_EXPORT void tfgraph_answer(Answers* answers, const char* data, size_t size) {
-  answers->emplace_back(data, size);
+// An exception would pass through the interpreter's frames.
+TFGRAPH_EXPORT void tfgraph_answer(Reply* reply, const char* data, size_t size) {
+  try {
+    reply->answers.emplace_back(data, size);
+  } catch (const std::bad_alloc&) {
+    reply->lacks_memory = true;
+  }
 }
 
 // Gives how many findings there are, and writes as many as `out` has room for. Gives -1 if Python must look.

@@ -5,6 +5,8 @@
 namespace tfgraph {
 namespace {
 
+constexpr size_t kMostAxes = 254;
+
 class PadOp : public Kernel {
  public:
   explicit PadOp(const Attributes& attributes)
@@ -14,7 +16,12 @@ class PadOp : public Kernel {
         limit_(attributes.integer("limit")),
         left_(attributes.integer("left") != 0) {
     size_t item_bytes = tf::DataTypeSize(attributes.types("type").at(0));
-    for (const int64_t size : item_shape_) item_bytes *= size;
+    // TensorFlow ends the process on a shape that it cannot hold.
+    require(item_shape_.size() <= kMostAxes - 2, "An item has too many axes.");
+    for (const int64_t size : item_shape_) {
+      require(size > 0 && !__builtin_mul_overflow(item_bytes, size, &item_bytes),
+              "An item's shape is out of range.");
+    }
     require(item_bytes > 0 && fill_.size() == item_bytes, "The fill must be one item.");
   }
 

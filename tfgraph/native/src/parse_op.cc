@@ -17,6 +17,7 @@ ExampleParser parser_for(const Attributes& attributes) {
   std::vector<Feature> features;
   for (size_t at = 0; at < keys.size(); ++at) {
     require(counts[at] > 0 && counts[at] <= INT32_MAX, "A count is out of range.");
+    require(rules[at] >= 0 && rules[at] <= static_cast<int64_t>(Rule::kMultiple), "A rule is unknown.");
     const Kind kind = types[at] == tf::kString  ? Kind::kBytes
                       : types[at] == tf::kFloat ? Kind::kFloat
                                                 : Kind::kInt64;

@@ -36,13 +36,15 @@ class Window {
 }  // namespace
 
 int64_t scan(const char* path, const Scan& wanted, Place* out) {
+  const int64_t file_size = std::min(wanted.file_size, kFarthest);
+  if (wanted.offset < 0 || wanted.offset > file_size) return 0;
   Window window(path);
   int64_t offset = wanted.offset;
   int64_t expected = kFrameBytes;
   for (int64_t count = 0; count < wanted.most_records; ++count) {
     const char* header = window.at(offset, kHeaderBytes, expected);
     const int64_t length = header == nullptr ? -1 : length_in(header);
-    if (length < 0 || length > wanted.file_size - offset - kFrameBytes) return count;
+    if (length < 0 || length > file_size - offset - kFrameBytes) return count;
     const bool hops = length >= kLargeRecord && !wanted.checks_records;
     expected =
         hops ? kFrameBytes : (wanted.most_records - count) * std::min(length + kFrameBytes, kWindowBytes);
