@@ -1,7 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+NATIVE := tfgraph/native/src
+NATIVE_FILES := $(wildcard $(NATIVE)/*.cc $(NATIVE)/*.h)
+CPP_FILES := $(NATIVE_FILES) $(wildcard fuzz/*.cc fuzz/*.h)
+CPP_HEADERS := $(filter %.h,$(CPP_FILES))
+CPP_FLAGS := -std=c++17 -I$(NATIVE)
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+
+.PHONY: demo test lint lint-cpp fuzz fuzz-framing fuzz-parser bench
 
 demo: .venv/tensorboard.installed
 	$(BIN)/tfgraph demo --logdir logs/demo-$(shell date +%Y%m%d-%H%M%S)
@@ -18,11 +25,51 @@ lint: .venv/dev.installed
 bench: .venv/bench.installed
 	TF_CPP_MIN_LOG_LEVEL=2 $(BIN)/python -m benchmarks $(ARGS)
 
+# It needs g++, clang, clang-format and clang-tidy.
+lint-cpp:
+	clang-format --dry-run -Werror $(CPP_FILES)
+	@$(MAKE) --no-print-directory --silent -j$(JOBS) $(patsubst %.cc,build/lint/%.passed,$(filter %.cc,$(CPP_FILES)))
+
+# g++ finds some flaws only when it optimizes.
+build/lint/%.passed: %.cc $(CPP_HEADERS) .clang-tidy Makefile
+	@mkdir -p $(@D)
+	g++ $(CPP_FLAGS) -Wall -Wextra -Werror -O2 -S -o /dev/null $<
+	clang++ $(CPP_FLAGS) -Wall -Wextra -Werror -S -o /dev/null $<
+	clang-tidy --quiet $< -- $(CPP_FLAGS) -fno-caret-diagnostics
+	@touch $@
+
+# A seeded, fixed number of runs, or with FUZZ_SECONDS=600 a new search for that long. It needs clang with libFuzzer.
+fuzz:
+	@$(MAKE) --no-print-directory -j2 fuzz-framing fuzz-parser
+
+SANITIZE := -g -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -DTFGRAPH_SANITIZED
+FUZZ_LENGTH = $(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-seed=1 -runs=$(FUZZ_RUNS))
+fuzz-framing: FUZZ_RUNS ?= 30000
+fuzz-parser: FUZZ_RUNS ?= 30000
+
+# An input that fails is left in build/fuzz. Give it to the target's program to see it fail again.
+fuzz-framing fuzz-parser: fuzz-%: build/fuzz/%
+	@rm -rf $<-inputs
+	@$(PYTHON) fuzz/seeds.py $* $<-inputs
+	$< $(FUZZ_LENGTH) -max_len=2048 -malloc_limit_mb=64 -timeout=30 -artifact_prefix=$<- $<-inputs 2>$<.log \
+	  || { tail -n 60 $<.log; exit 1; }
+	@grep DONE $<.log | sed 's/^/$*: /'
+
+build/fuzz/framing: $(patsubst %,build/fuzz/$(NATIVE)/%.o,buffer crc32c fetch scan)
+build/fuzz/parser: $(patsubst %,build/fuzz/$(NATIVE)/%.o,buffer example survey varints)
+build/fuzz/framing build/fuzz/parser: build/fuzz/%: build/fuzz/fuzz/%.o
+	clang++ $(SANITIZE) -fsanitize=fuzzer -o $@ $^
+
+# Only the ops' own code guides the fuzzer. Tracing the targets' would slow it.
+build/fuzz/%.o: %.cc $(CPP_HEADERS) Makefile
+	@mkdir -p $(@D)
+	clang++ $(CPP_FLAGS) $(SANITIZE) $(if $(filter fuzz/%,$<),,-fsanitize=fuzzer-no-link) -c -o $@ $<
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tfgraph needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 
-# One marker for each extra of the package.
-.venv/%.installed: pyproject.toml | $(BIN)/python
+# One marker for each extra of the package. Installing builds the native ops.
+.venv/%.installed: pyproject.toml setup.py $(NATIVE_FILES) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
 	touch $@

@@ -1,0 +1,191 @@
+// Scans a file, changes it, and fetches from it. Each result must be that of a plain walk over its bytes.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "fetch.h"
+#include "input.h"
+#include "scan.h"
+
+namespace tfgraph {
+namespace {
+
+constexpr size_t kMostPlaces = 32;
+
+// A file in memory, and a copy of what it holds.
+class MemoryFile {
+ public:
+  std::string path() const { return "/proc/self/fd/" + std::to_string(descriptor_); }
+  const std::string& contents() const { return contents_; }
+
+  void write(std::string contents) {
+    contents_ = std::move(contents);
+    const auto size = static_cast<ssize_t>(contents_.size());
+    EXPECT(pwrite(descriptor_, contents_.data(), size, 0) == size && ftruncate(descriptor_, size) == 0);
+  }
+
+ private:
+  int descriptor_ = memfd_create("records", 0);
+  std::string contents_;
+};
+
+template <typename Number>
+std::string stored(Number number) {
+  return {reinterpret_cast<const char*>(&number), sizeof number};
+}
+
+// No fuzzer guesses a checksum, so they are right unless the input asks for a flaw.
+enum Flaw { kRawBytes = 1, kForgedLength = 2, kBadLengthChecksum = 3, kBadRecordChecksum = 4 };
+
+std::string frame_from(Input& input, size_t room) {
+  const int flaw = input.number() % 8;
+  const size_t doublings = input.number() % 16;
+  std::string record(input.piece());
+  if (flaw == kRawBytes) return record;
+  for (size_t done = 0; done < doublings && 2 * record.size() <= room; ++done) record += record;
+  const std::string length = stored(flaw == kForgedLength ? input.number<uint64_t>() : record.size());
+  return length + stored(masked(crc32c(length)) ^ (flaw == kBadLengthChecksum ? 1U : 0U)) + record +
+         stored(masked(crc32c(record)) ^ (flaw == kBadRecordChecksum ? 1U : 0U));
+}
+
+std::string contents_from(Input& input) {
+  // Only large files reach the ends of windows and runs, but they are slow.
+  const uint8_t scale = input.number();
+  const size_t room = scale == 255 ? 1 << 20 : scale == 254 ? 1 << 18 : 1 << 11;
+  std::string contents;
+  for (size_t frames = input.number() % 32; frames > 0 && contents.size() < room + room / 2; --frames) {
+    contents += frame_from(input, room);
+  }
+  return contents;
+}
+
+std::string changed(Input& input, std::string contents) {
+  const int change = input.number() % 5;
+  const size_t at = input.number<uint32_t>() % (contents.size() + 1);
+  if (change == 1) contents.resize(at);
+  if (change == 2 && at < contents.size()) contents[at] ^= 1;
+  if (change == 3) contents.insert(at, input.piece());
+  return change == 4 ? contents_from(input) : contents;
+}
+
+// The frame at `offset`, if there is a sound one.
+std::optional<Place> place_at(Bytes contents, int64_t offset, bool checks_record) {
+  if (offset < 0 || static_cast<size_t>(offset) + 16 > contents.size()) return std::nullopt;
+  const Bytes frame = contents.substr(offset);
+  const auto length = load<uint64_t>(frame.data());
+  if (masked(crc32c(frame.substr(0, 8))) != load<uint32_t>(&frame[8]) || length > frame.size() - 16) {
+    return std::nullopt;
+  }
+  const auto checksum = load<uint32_t>(&frame[12 + length]);
+  if (checks_record && masked(crc32c(frame.substr(12, length))) != checksum) return std::nullopt;
+  return Place{0, offset, static_cast<int64_t>(length), checksum};
+}
+
+bool is_same_frame(const std::optional<Place>& found, const Place& place) {
+  return found && found->offset == place.offset && found->length == place.length &&
+         found->checksum == place.checksum;
+}
+
+void check_checksums(Bytes contents, size_t cut) {
+  const Exact copy(contents.substr(0, 2048));
+  const Bytes bytes = copy.bytes();
+  cut %= bytes.size() + 1;
+  const uint32_t whole = portable_crc32c(bytes);
+  EXPECT(crc32c(bytes) == whole);
+  EXPECT(crc32c(bytes.substr(cut), crc32c(bytes.substr(0, cut))) == whole);
+  EXPECT(portable_crc32c(bytes.substr(cut), portable_crc32c(bytes.substr(0, cut))) == whole);
+}
+
+// Goes on where the last call stopped, as Python does.
+std::vector<Place> checked_scan(const MemoryFile& file, Scan wanted) {
+  const Bytes contents = Bytes(file.contents()).substr(0, std::max<int64_t>(wanted.file_size, 0));
+  std::vector<Place> places;
+  for (int64_t count = wanted.most_records; count == wanted.most_records;) {
+    std::vector<Place> out(wanted.most_records);
+    count = scan(file.path().c_str(), wanted, out.data());
+    EXPECT(0 <= count && count <= wanted.most_records);
+    out.resize(count);
+    for (const Place& place : out) {
+      EXPECT(place.id == wanted.id++);
+      EXPECT(is_same_frame(place_at(contents, wanted.offset, wanted.checks_records), place));
+      wanted.offset = place.end();
+      places.push_back(place);
+    }
+  }
+  EXPECT(!place_at(contents, wanted.offset, wanted.checks_records));
+  return places;
+}
+
+using Files = std::array<MemoryFile, 2>;
+
+// Gives whether all could be read.
+bool checked_fetch(const Files& files, const std::vector<Place>& places, int64_t most_bytes) {
+  const auto is_there = [&](const Place& place) {
+    return place.file() < files.size() && place.length <= most_bytes &&
+           is_same_frame(place_at(files[place.file()].contents(), place.offset, true), place);
+  };
+  std::vector<Place> moved = places;
+  // The third file cannot be opened.
+  const Fetched fetched =
+      fetch({files[0].path(), files[1].path(), ""}, most_bytes, moved.data(), moved.size());
+  if (fetched.failed) {
+    EXPECT(!is_there(places.at(*fetched.failed)));
+    return false;
+  }
+  const Bytes data(fetched.data.data(), fetched.size);
+  for (size_t row = 0; row < places.size(); ++row) {
+    const Place& place = places[row];
+    EXPECT(is_there(place));
+    EXPECT(moved[row].id == place.id && moved[row].length == place.length);
+    EXPECT(data.substr(moved[row].offset, place.length) ==
+           Bytes(files[place.file()].contents()).substr(place.offset + kHeaderBytes, place.length));
+  }
+  return true;
+}
+
+// In any order, some twice, and some forged.
+std::vector<Place> chosen(Input& input, const std::vector<Place>& found) {
+  std::vector<Place> places(input.number() % kMostPlaces);
+  for (Place& place : places) {
+    if (!found.empty()) place = found[input.number() % found.size()];
+    const std::array fields{&place.id, &place.offset, &place.length, &place.checksum};
+    const size_t forged = input.number() % 16;
+    if (0 < forged && forged <= fields.size()) *fields[forged - 1] ^= input.number<int64_t>();
+  }
+  return places;
+}
+
+void check(Input input) {
+  static Files files;
+  std::vector<Place> found;
+  for (size_t number = 0; number < files.size(); ++number) {
+    MemoryFile& file = files[number];
+    file.write(contents_from(input));
+    check_checksums(file.contents(), input.number<uint16_t>());
+
+    const uint8_t flags = input.number();
+    Scan wanted{static_cast<int64_t>(number << 40), 0, static_cast<int64_t>(file.contents().size()),
+                1 + input.number() % 32, (flags & 1) != 0};
+    // The file may have changed since its size was taken.
+    if ((flags & 2) != 0) wanted.file_size = input.number<int64_t>();
+    if ((flags & 4) != 0) wanted.offset = input.number<int64_t>();
+    const std::vector<Place> places = checked_scan(file, wanted);
+    const bool is_read = checked_fetch(files, places, INT64_MAX);
+    EXPECT(is_read || !wanted.checks_records);
+    found.insert(found.end(), places.begin(), places.end());
+  }
+  files[0].write(changed(input, files[0].contents()));
+  const int64_t most_bytes = INT64_MAX >> (input.number() % 64);
+  checked_fetch(files, found, most_bytes);
+  checked_fetch(files, chosen(input, found), most_bytes);
+}
+
+}  // namespace
+}  // namespace tfgraph
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer names it.
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  tfgraph::check({data, size});
+  return 0;
+}
