@@ -9,6 +9,7 @@ import tensorflow as tf
 import tfgraph as tg
 from tests.support import GraphError, column, read_all, rows, write, write_tar
 from tfgraph.sources import stamps
+from tfgraph.sources.scanned_blocks import ScannedBlocks
 from tfgraph.sources.watch import Watch
 
 
@@ -34,16 +35,24 @@ def cut(path):
 
 
 def once_an_epoch_reaches(monkeypatch, file, change):
-    """Calls `change` just before TensorFlow's reader gets that file, which read-ahead would make a race."""
-    opening, pending = Watch.opening, [change]
+    """Calls `change` just before either route first reads that file, which read-ahead would make a race."""
+    opening, scan, pending = Watch.opening, ScannedBlocks._scan, [change]
 
-    def hooked(self, number, *others):
-        answer = opening(self, number, *others)
+    def reach(number):
         if number == file and pending:
             pending.pop()()
+
+    def hooked_opening(self, number, *others):
+        answer = opening(self, number, *others)
+        reach(number)
         return answer
 
-    monkeypatch.setattr(Watch, "opening", hooked)
+    def hooked_scan(self, seat, *others):
+        reach(seat.file)
+        return scan(self, seat, *others)
+
+    monkeypatch.setattr(Watch, "opening", hooked_opening)
+    monkeypatch.setattr(ScannedBlocks, "_scan", hooked_scan)
 
 
 # A coarse clock gives both versions the same time.
@@ -130,9 +139,15 @@ def test_a_rewrite_between_passes_is_read_whole(tmp_path):
     source = tg.read(path)
     dataset = dataset_of(source)
     assert column(dataset, "x") == [1, 2, 3]
-    for values, compression in ([4, 5, 6], ""), ([*range(100)], ""), ([7], ""), ([8, 9], "GZIP"):
-        write(path, rows(*values), compression)
+    for values in [4, 5, 6], [*range(100)], [7]:
+        write(path, rows(*values))
         assert column(dataset, "x") == values
+    write(path, rows(8, 9), "GZIP")
+    if tg.has_native_ops():
+        with pytest.raises(GraphError, match="a` is no longer a plain TFRecord file. Call tg.read again"):
+            list(dataset)
+        dataset = dataset_of(tg.read(path))
+    assert column(dataset, "x") == [8, 9]
     assert source.skipped == 0
 
 

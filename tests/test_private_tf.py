@@ -70,7 +70,8 @@ def test_the_quick_iterator_gives_what_the_stock_one_does():
     for dataset in (dense, dense.map(lambda x, _: x["b"]), dense.ragged_batch(2)):
         quick = private_tf.delivered(dataset)
         assert repr(list(quick)) == repr(list(dataset))
-        assert repr(tf.function(next)(iter(quick))) == repr(tf.function(next)(iter(dataset)))
+        first = tf.function(lambda iterator: next(iterator))
+        assert repr(first(iter(quick))) == repr(first(iter(dataset)))
 
 
 def test_an_op_is_added_by_its_name():
