@@ -3,9 +3,11 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import tarfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +16,13 @@ import tensorflow as tf
 
 import tfgraph as tg
 from tfgraph.dataset import device
+from tfgraph.graph_errors import python_errors
+from tfgraph.native.library import why_not_native
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared folder is not beside this checkout")
+needs_native = pytest.mark.skipif(not tg.has_native_ops(), reason=f"no native ops: {why_not_native()}")
 
 INTS = tg.Feature("int64", (None,))
 INT = tg.Feature("int64")
@@ -100,6 +105,59 @@ def read_all(source, *steps, **options):
     prep = tg.Pipeline(*steps).compile(source.schema)
     batches = [plain(batch) for batch in prep.dataset(source, **{"batch_size": 64} | options)]
     return {key: [row for batch in batches for row in batch[key]] for key in prep.output_spec}
+
+
+@contextmanager
+def stock_ops():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TFGRAPH_NATIVE", "0")
+        yield
+
+
+def on_both_routes(run):
+    """What `run` gives, after checking that it gives the same with stock ops alone."""
+    found = run()
+    if tg.has_native_ops():
+        with stock_ops():
+            stock = run()
+        assert found == stock, f"native: {found!r:.2000}\nstock: {stock!r:.2000}"
+    return found
+
+
+def exact(outputs):
+    """Tensors in a form that is equal only for equal types, shapes and bits."""
+
+    def bits(tensor):
+        array = np.asarray(tensor)
+        return (
+            tensor.dtype.name,
+            array.shape,
+            array.tolist() if tensor.dtype == tf.string else array.tobytes(),
+        )
+
+    if isinstance(outputs, dict):
+        return {key: exact(each) for key, each in outputs.items()}
+    return list(map(bits, tf.nest.flatten(outputs, expand_composites=True)))
+
+
+def outcome(run):
+    """What `run` gives, or the message of its error."""
+    try:
+        with python_errors():
+            return run()
+    except tg.DataError as error:
+        return str(error)
+
+
+def native_ops_in(graph):
+    """The names of tfgraph's ops in a dataset, or in any serialized graph, without their prefix."""
+    if isinstance(graph, tf.data.Dataset):
+        graph = tf.raw_ops.DatasetToGraphV2(
+            input_dataset=graph._variant_tensor, external_state_policy=1
+        ).numpy()
+    return set(
+        map(bytes.decode, re.findall(rb"Tfgraph(Fetch|Parse|Pad|Narrow|Histogram|Strings|Unpack)", graph))
+    )
 
 
 def pretend_gpu(monkeypatch, runs):

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import tfgraph as tg
-from tests.support import column, example, read_all, rows, write
+from tests.support import column, exact, example, on_both_routes, read_all, rows, run_python, write
 from tfgraph import storage
 from tfgraph.dataset import cache as caching
 from tfgraph.sources import blocks
@@ -33,6 +33,71 @@ def test_every_layout_comes_back(tmp_path, monkeypatch):
     assert sorted(
         read_all(source, batch_size=3, cache=tmp_path / "cache", shuffle=4, epochs=2)["n"]
     ) == sorted(numbers * 2)
+
+
+def test_every_type_comes_back_bit_for_bit_on_both_routes(tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 2)
+    late = [0, 1, 255, 256, -1, 70_000, 2**31, -(2**63), 2**63 - 1]
+    records = [
+        example(
+            {f"wide{k}": n // (k + 1) for k in range(17)}
+            | {f"text{k}": b"t" * (i * k % 3) for k in range(16)},
+            lists={"words": [[b"", b"a\0"][: i % 3], [b"b"]][: i % 4], "steps": [[n] * i, [], [1]][: i % 4]},
+            late=[n] * (i % 3),
+            pair=[n, 1] * (i % 2),
+            maybe=[b"yes"] * (i % 2),
+            half=[0.1 * i, -0.0][: i % 3],
+            brain=0.1 * i,
+            flags=[0, 1, 1][: i % 4],
+            unsigned=[n % 2**63] * 2,
+            small=[i * 30] * (i % 2),
+            raw=bytes(range(4 * (i % 3))),
+            grid=[n, 2] * (i % 3),
+        )
+        for i, n in enumerate(late)
+    ]
+    path = write(tmp_path / "a", records)
+    declared = {"pair": tg.Feature("int64", (2,), optional=True), "grid": tg.Feature("int64", (2, None))}
+    schema = tg.Schema({**tg.read(path).schema, **declared}, ["words", "steps"])
+    types = {"half": "float16", "brain": "bfloat16", "flags": "bool", "unsigned": "uint64", "small": "uint16"}
+    steps = (
+        *(tg.Cast(*each) for each in types.items()),
+        tg.Decode("raw", "raw", dtype="int16", shape=(None, 2)),
+    )
+    prep = tg.Pipeline(*steps).compile(schema)
+
+    def run(**options):
+        return list(map(exact, prep.dataset(tg.read(path, schema=schema), batch_size=4, **options)))
+
+    assert on_both_routes(lambda: run(cache=tmp_path / "cache")) == run()
+    assert len(list((tmp_path / "cache").iterdir())) == 1
+
+
+def test_a_cache_of_no_columns_keeps_the_count(tmp_path):
+    source = tg.read(write(tmp_path / "a", rows(1, 2, 3)))
+    prep = tg.Pipeline().compile(source.schema)
+    options = {"batch_size": 2, "remainder": "pad", "features": "row_mask", "cache": True, "shuffle": True}
+    assert on_both_routes(lambda: column(prep.dataset(source, **options), "row_mask")) == [
+        True,
+        True,
+        True,
+        False,
+    ]
+
+
+TEMPORARY = """
+import sys, tempfile, pathlib
+import tfgraph as tg
+from tests.support import read_all
+tempfile.tempdir = sys.argv[2]
+print(read_all(tg.read(sys.argv[1]), cache=True), len(list(pathlib.Path(sys.argv[2]).rglob("*.tfgraph-cache"))))
+"""
+
+
+def test_a_temporary_cache_goes_with_the_process(tmp_path):
+    (tmp_path / "temp").mkdir()
+    done = run_python("-c", TEMPORARY, write(tmp_path / "a", rows(1, 2)), tmp_path / "temp")
+    assert done.stdout == "{'x': [1, 2]} 1\n" and not list((tmp_path / "temp").glob("tfgraph*"))
 
 
 def test_it_is_narrow(tmp_path):

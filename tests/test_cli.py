@@ -1,13 +1,15 @@
 import json
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import tfgraph as tg
-from tests.support import INTS, ROOT, example, rows, run_python, write, write_tar
+from tests.support import INTS, ROOT, example, read_all, rows, run_python, write, write_tar
 from tests.test_damage import forge
 from tfgraph.cli.main import main
 
@@ -67,6 +69,30 @@ def test_run(cli):
     assert "2 records in 1 batch " in cli(
         "run pipeline.py data --tokens-per-batch 8 --shuffle 4 --seed 1 --start-batch 1"
     )
+
+
+def test_run_says_which_ops_it_uses_and_where_the_time_goes(cli, monkeypatch):
+    if tg.has_native_ops():
+        assert "\nNative ops are in use.\n" in cli("run pipeline.py data --batches 1")
+    monkeypatch.setenv("TFGRAPH_NATIVE", "0")
+    shown = cli("run pipeline.py data")
+    assert "\nNative ops are not in use: TFGRAPH_NATIVE is 0.\n" in shown
+    stages = re.findall(
+        r"^ *(\w[a-z ]+?) +[\d,.]+ +(\d+)%", shown.partition("Where the time goes")[2], re.MULTILINE
+    )
+    assert [name for name, _ in stages] == ["reading", "parsing", "the steps"]
+    assert 98 <= sum(int(share) for _, share in stages) <= 102 and "stay on the host" in shown
+
+
+def test_run_shuffles_all(cli):
+    records = rows(*([n] for n in range(100, 600)))
+    source = tg.read(write("many", records), schema={"x": INTS})
+    (first,), *_ = read_all(source, shuffle=True, seed=3)["x"]
+    Path("one.py").write_text("import tfgraph as tg\npipeline = tg.Pipeline()\n")
+    shown = cli("run one.py many --shuffle all --seed 3 --batch-size 64")
+    assert first != 100 and re.search(rf"\(64,\) +{first}\b", shown) and "500 records in 8 batches" in shown
+    write("packed", records, "GZIP")
+    assert "`packed` is compressed" in cli("run one.py packed --shuffle all", 2)
 
 
 def test_errors_in_a_run(cli, tmp_path):

@@ -37,12 +37,15 @@ KINDS = {
     "tfrecord": files(tfrecord),
     "gzip and zlib": files(*(partial(tfrecord, compression=each) for each in ("GZIP", "GZIP", "ZLIB"))),
     "tar": files(tar, *[partial(tar, mode="w:gz")] * 2),
+    "plain tar": files(tar),
     "tar and tfrecord": files(tar, tfrecord, tfrecord),
     "cache": files(tfrecord, cache="cache"),
     "dataset": lambda folder, values, on_error: (tf.data.Dataset.from_tensor_slices(rows(*values)), {}),
 }
 # A user's own dataset has no files to name, and no `on_error`.
 WITH_FILES = [kind for kind in KINDS if kind != "dataset"]
+# These have an index of their own. The other files get one from a cache.
+INDEXED = ["tfrecord", "plain tar", "tar and tfrecord", "cache"]
 
 
 @pytest.fixture
@@ -98,6 +101,33 @@ def test_an_error_names_the_record(opened, kind):
 def test_skipping_drops_only_the_bad_record(opened, kind):
     source, dataset = opened(kind, bad=5, on_error="skip")
     assert column(dataset(batch_size=3, epochs=2), "x") == [n for n in range(COUNT) if n != 5] * 2
+    assert source.skipped == 1
+
+
+@pytest.mark.parametrize("kind", WITH_FILES)
+def test_permuted_shards_are_complete_have_a_length_and_resume(opened, kind):
+    dataset = partial(opened(kind)[1], batch_size=2, shuffle=True, seed=1, epochs=2, repeatable=True)
+    if kind not in INDEXED:
+        with pytest.raises(tg.SchemaError, match="is compressed. Add cache=True"):
+            dataset()
+        dataset = partial(dataset, cache=True)
+    shards = [dataset(num_shards=2, shard_index=index) for index in range(2)]
+    found = [column(shard, "x") for shard in shards]
+    first, second = (
+        [x for each in found for x in each[n * len(each) // 2 :][: len(each) // 2]] for n in (0, 1)
+    )
+    assert sorted(first) == sorted(second) == list(range(COUNT)) and first != second
+    assert list(map(len, shards)) == [len(list(shard)) for shard in shards]
+    assert column(dataset(num_shards=2, start_batch=1), "x") == found[0][2:]
+
+
+@pytest.mark.parametrize("kind", INDEXED)
+def test_a_bad_record_in_a_permutation_is_named_or_skipped(opened, kind):
+    with pytest.raises((GraphError, tg.DataError), match="part2`, record 1: `x` holds .*oops"):
+        list(opened(kind, bad=9)[1](batch_size=3, shuffle=True))
+    source, dataset = opened(kind, bad=5, on_error="skip")
+    found = column(dataset(batch_size=3, shuffle=True, epochs=2), "x")
+    assert sorted(found[:10]) == sorted(found[10:]) == [n for n in range(COUNT) if n != 5]
     assert source.skipped == 1
 
 
