@@ -12,7 +12,7 @@ from tfgraph.errors import DataError, quote
 
 def graph_message(error: BaseException) -> str:
     """The words of a graph error, without TensorFlow's stack, node names and escapes."""
-    text = str(getattr(error, "message", error))
+    text = re.sub(r" \[Op:\w+\]( name: \S*)?\s*$", "", str(getattr(error, "message", error)))
     if found := re.search(
         r"assertion failed: \[(.*)\]", text.split("\n\t [[")[0].rpartition("Detected at")[2], re.DOTALL
     ):

@@ -10,12 +10,15 @@ import tensorflow as tf
 from tfgraph.errors import DataError
 from tfgraph.graph_errors import graph_message
 from tfgraph.sources.blocks import Epoch
+from tfgraph.sources.faults import OR_SKIP_RECORD
 from tfgraph.sources.formats import Format, Numbered
 from tfgraph.sources.reader import Reader
 from tfgraph.tensors import ConcreteFunction
 
 # Mending is slow, so halving first narrows the search.
 _MENDED_AT_ONCE = 64
+
+_UNPARSABLE = f"TensorFlow's parser refuses its encoding. Write the file again{OR_SKIP_RECORD}."
 
 # These say that the program or the machine is at fault, and not a record.
 _NOT_THE_DATA = (
@@ -50,10 +53,11 @@ def failure_of(parse: Callable[[], object]) -> str | None:
             parse()
     except _NOT_THE_DATA as error:
         raise DataError(graph_message(error)) from None
-    except (tf.errors.OpError, DataError) as error:
-        return graph_message(error)
-    except UnicodeDecodeError as error:
-        return graph_message(ValueError(error.object.decode(errors="backslashreplace")))
+    except (tf.errors.OpError, DataError, UnicodeDecodeError) as error:
+        # TensorFlow's message may quote a record, which is no text.
+        undecoded = [each for each in (error, error.__context__) if isinstance(each, UnicodeDecodeError)]
+        cause = ValueError(undecoded[0].object.decode(errors="backslashreplace")) if undecoded else error
+        return _UNPARSABLE if "Could not parse example input" in str(cause) else graph_message(cause)
     return None
 
 

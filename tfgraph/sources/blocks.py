@@ -120,7 +120,8 @@ def join_reads(reads: tf.data.Dataset, size: BlockSize) -> tf.data.Dataset:
 
 def record_sizes(records: tf.Tensor) -> tf.Tensor:
     if records.dtype != tf.string:
-        return records[:, LENGTH]
+        # A marker has a negative length.
+        return tf.maximum(records[:, LENGTH], 0)
     sizes = byte_lengths(records)
     return sizes if records.shape.rank == 1 else tf.reduce_sum(sizes, axis=1)
 

@@ -57,7 +57,9 @@ class PlaceFaults:
                 f"{quote(shard.name)} is no longer a plain TFRecord file. Call tg.read again."
             )
         found = next(tfrecord.records(shard, self._reader.limits, offset, index), None)
-        return (record_id, found) if isinstance(found, Fault) else self.change(file)
+        # A file that is gone counts once, whether a scan or a read misses it.
+        counted = change_id(file) if self._reader.stamp(file) == ABSENT else record_id
+        return (counted, found) if isinstance(found, Fault) else self.change(file)
 
     def of_record(self, record_id: int, offset: int) -> tuple[int, Fault]:
         """Like `at`, for a place that was found whole. Such losses count once for their file."""
