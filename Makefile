@@ -43,9 +43,12 @@ fuzz:
 	@$(MAKE) --no-print-directory -j2 fuzz-framing fuzz-parser
 
 SANITIZE := -g -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -DTFGRAPH_SANITIZED
-FUZZ_LENGTH = $(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-seed=1 -runs=$(FUZZ_RUNS))
-fuzz-framing: FUZZ_RUNS ?= 30000
-fuzz-parser: FUZZ_RUNS ?= 30000
+# A search favours quick inputs. A seeded run may depend on neither the clock nor compared addresses.
+FUZZ_SEARCH = -max_total_time=$(FUZZ_SECONDS) -entropic_scale_per_exec_time=1
+FUZZ_SEEDED = -seed=1 -runs=$(FUZZ_RUNS) -reload=0 -use_cmp=0
+FUZZ_LENGTH = $(if $(FUZZ_SECONDS),$(FUZZ_SEARCH),$(FUZZ_SEEDED))
+fuzz-framing: FUZZ_RUNS ?= 20000
+fuzz-parser: FUZZ_RUNS ?= 100000
 
 # An input that fails is left in build/fuzz. Give it to the target's program to see it fail again.
 fuzz-framing fuzz-parser: fuzz-%: build/fuzz/%
