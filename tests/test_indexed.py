@@ -211,13 +211,14 @@ def test_a_checkpoint_holds_a_place_in_the_permutation(tmp_path, monkeypatch, ki
     assert tail == column(running, "x") and sorted(head + tail) == sorted([*range(61)] * 3)
 
 
-@pytest.mark.xfail(strict=True, reason="the checkpoint of a permutation does not hold the files' stamps")
-def test_a_checkpoint_is_not_applied_to_other_records(tmp_path, monkeypatch):
+@pytest.mark.parametrize("cache", [None, True])
+def test_a_checkpoint_is_not_applied_to_other_records(tmp_path, monkeypatch, cache):
+    monkeypatch.setattr(blocks, "_MOST_PLACES", 512)
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 8)
 
     def batches(count):
         source = tg.read(write(tmp_path / "a", rows(*range(count))))
-        return iter(PREP.dataset(source, batch_size=64, shuffle=True, seed=1, epochs=None))
+        return iter(PREP.dataset(source, batch_size=64, shuffle=True, seed=1, epochs=None, cache=cache))
 
     running = batches(20_000)
     next(running)

@@ -59,6 +59,11 @@ def test_a_peek_changes_nothing_in_a_repeatable_dataset(uneven, whole):
         assert column(dataset, "n") == whole[32 * start :]
 
 
+def test_a_shuffled_dataset_can_be_snapshotted(tmp_path):
+    dataset = numbers(tg.read(write(tmp_path / "a", rows(*range(50), key="n"))))
+    assert sorted(column(dataset.snapshot(str(tmp_path / "snapshot")), "n")) == list(range(50))
+
+
 def test_repeatable_without_a_seed(tmp_path):
     source = tg.read(write(tmp_path / "a", rows(*range(50), key="n")))
     first, second = (numbers(source, seed=None, repeatable=True) for _ in range(2))

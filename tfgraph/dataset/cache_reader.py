@@ -17,6 +17,7 @@ from tfgraph.monitor.meters import Tallies
 from tfgraph.native import ops
 from tfgraph.sources import blocks
 from tfgraph.sources.blocks import PLACES, Block, BlockSize, Epoch, cuts
+from tfgraph.sources.faults import OTHER_RECORDS
 from tfgraph.sources.places import ID, LENGTH
 from tfgraph.stream import Stream, loosened, stepped
 from tfgraph.tensors import Seed
@@ -41,6 +42,7 @@ class CacheReader:
         self._stored, self._wide = (
             list(map(tf.as_dtype, each)) for each in (manifest.dtypes, manifest.wide_dtypes)
         )
+        self._crc = manifest.crc
         self.is_local = not storage.is_remote(rows.path)
         self.reads_natively = native and self.is_local
 
@@ -54,7 +56,9 @@ class CacheReader:
     ) -> Stream:
         """`add` takes places. It gives them, and extras of those `specs`."""
 
-        def step(key: np.int64, position: np.int64) -> list[np.ndarray | bytes] | None:
+        def step(key: np.int64, position: np.int64, crc: np.int64) -> list[np.ndarray | bytes] | None:
+            if crc != self._crc:
+                raise DataError(OTHER_RECORDS)
             wanted, places = rows, None
             while places is None or places[:, LENGTH].sum() > most_bytes:
                 numbers = order.permuted(int(key), len(self.rows), int(position), wanted)
@@ -63,15 +67,16 @@ class CacheReader:
                 wanted, places = len(numbers) // 2, self.rows.places(numbers)
             if not len(places):
                 return None
-            return [np.array(key), np.array(position + len(places)), np.array(position), *add(places)]
+            return [*map(np.array, (key, position + len(places), crc, position)), *add(places)]
 
         def spans_of(epoch: Epoch) -> Stream:
-            found = stepped(step, order.beginning(epoch), (tf.TensorSpec([], tf.int64), _PLACES_SPEC, *specs))
+            start = *order.beginning(epoch), tf.constant(self._crc, tf.int64)
+            found = stepped(step, start, (tf.TensorSpec([], tf.int64), _PLACES_SPEC, *specs))
             spans = Stream.of(found).map_inline(lambda each: _Span(each[0], each[1], each[2:], epoch))
-            start, places, *extras = (
+            position, places, *extras = (
                 tf.zeros([size or 0 for size in each.shape], each.dtype) for each in found.element_spec
             )
-            return spans.ending_with(_Span(start, places, tuple(extras), epoch))
+            return spans.ending_with(_Span(position, places, tuple(extras), epoch))
 
         return order.epochs().flat_map(spans_of)
 

@@ -1,5 +1,6 @@
 """A pass is one iteration over a dataset. This keeps count of them, and spends `start_batch`."""
 
+import uuid
 import warnings
 from typing import NamedTuple
 
@@ -41,8 +42,11 @@ class Passes:
         self._begun: tf.Tensor | None = None
         if not options.repeatable and self._length and (varies or options.start_batch):
             # Unlike a variable, a table is not mirrored by tf.distribute. Unlike Python, it can be serialized.
+            # An anonymous one could not, which `Dataset.snapshot` needs.
             with tf.device("CPU:0"):
-                self._begun = tf.raw_ops.AnonymousMutableHashTable(key_dtype=tf.int64, value_dtype=tf.int64)
+                self._begun = tf.raw_ops.MutableHashTableV2(
+                    key_dtype=tf.int64, value_dtype=tf.int64, shared_name=f"passes_{uuid.uuid4().hex}"
+                )
         # How many batches a pass has shows only at its end, so the first iteration may need several.
         self._may_overrun = self._begun is not None and bool(options.start_batch) and not self._endless
 

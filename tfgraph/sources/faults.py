@@ -13,6 +13,11 @@ OR_SKIP_RECORD = '; if only this record is bad, pass on_error="skip" (--skip-err
 
 DAMAGE_FIX = f"Replace the file{_OR_SKIP_DAMAGE}."
 
+OTHER_RECORDS = (
+    "The records have changed since this iterator's checkpoint was saved, so its place in them no longer holds. "
+    "Restore the files, or start a new iterator."
+)
+
 _log = logging.getLogger("tfgraph")
 _MOST_WARNINGS = 100
 # Shared, so that an account can be copied and pickled.

@@ -11,12 +11,13 @@ from tfgraph import storage
 from tfgraph.errors import quote
 from tfgraph.sources import blocks, places, tar
 from tfgraph.sources.blocks import Epoch
-from tfgraph.sources.faults import DAMAGE_FIX, Fault
+from tfgraph.sources.faults import DAMAGE_FIX, OTHER_RECORDS, Fault
 from tfgraph.sources.formats import Format, Numbered, Record, size_in_bytes
 from tfgraph.sources.place_faults import PlaceFaults, marker_place
 from tfgraph.sources.reader import ID_BITS, Catalog, Reader, change_id, place_of, record_id_of
 from tfgraph.sources.share import Share
 from tfgraph.sources.source import Request, not_indexed
+from tfgraph.sources.stamps import digest
 from tfgraph.stream import stepped
 
 _SCANNED_AT_ONCE = 2**16
@@ -67,6 +68,9 @@ class Indexed:
         for record_id, message in known.faults:
             reader.faults.report(record_id, message)
         self.stamps, self._index, self._share = known.stamps, known.tfrecords, share
+        # The same for a copy of the files. A checkpoint holds it.
+        contents = [(each.size, each.start_digest, each.end_digest) for each in known.stamps.values()]
+        self.version = digest(repr(contents).encode())
         self._files, counts = np.array(share.files, np.int64), np.array(known.counts, np.int64)
         owned = -((share.first_owned(self._files) - counts) // share.stride)
         self.total, self._starts = int(owned.sum()), owned.cumsum() - owned
@@ -98,13 +102,19 @@ class IndexedBlocks:
     def read(self, epoch: Epoch | None) -> tf.data.Dataset:
         assert epoch is not None
         specs = self.form.spec, tf.TensorSpec([None], tf.int64)
-        return stepped(self._step, self._request.order.beginning(epoch), specs)
+        version = tf.constant(self._indexed.version, tf.int64)
+        return stepped(self._step, (*self._request.order.beginning(epoch), version), specs)
 
     def resolved(self, block: Numbered) -> Numbered:
         self._faults.raise_markers(block)
         return block if self.form.dtype == tf.string else self._faults.readable(block)
 
-    def _step(self, key: np.int64, position: np.int64) -> list[np.ndarray] | None:
+    def _step(self, key: np.int64, position: np.int64, version: np.int64) -> list[np.ndarray] | None:
+        if version != self._indexed.version:
+            return [
+                *map(np.array, (key, position, version)),
+                *self._marked(self._faults.fatal(0, OTHER_RECORDS)),
+            ]
         size, in_python = self._request.size, self.form.dtype == tf.string
         rows = size.rows if in_python else size.place_rows
         ids, entries = self._indexed.ids(
@@ -119,19 +129,18 @@ class IndexedBlocks:
             records, taken = self._indexed.places(ids, entries), len(ids)
         for file in np.flatnonzero(np.bincount(ids[ids >= 0] >> ID_BITS)).tolist():
             if self._faults.has_changed(file):
-                marker = self._faults.marker(*self._faults.change(file))
-                marked = marker_place(marker)[:, places.ID].tolist()
-                ending = (
-                    self.form.arrays([(each, self.form.blank) for each in marked])[0]
-                    if in_python
-                    else marker_place(marker)
-                )
+                marked, marker = self._marked(self._faults.marker(*self._faults.change(file)))
                 kept = ids >> ID_BITS != file
-                records, ids = (
-                    np.concatenate([ending, records[kept]]),
-                    np.array([*marked, *ids[kept]], np.int64),
-                )
-        return [np.array(key), np.array(position + taken), records, ids]
+                records, ids = np.concatenate([marked, records[kept]]), np.concatenate([marker, ids[kept]])
+        return [*map(np.array, (key, position + taken, version)), records, ids]
+
+    def _marked(self, marker: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """A block of just that marker, or an empty one."""
+        place = marker_place(marker)
+        ids = place[:, places.ID].copy()
+        if self.form.dtype == tf.string:
+            return self.form.arrays([(each, self.form.blank) for each in ids.tolist()])
+        return place, ids
 
     def _records(self, ids: np.ndarray, entries: np.ndarray) -> tuple[Numbered, int]:
         """Those that fit in a block, and how many of `ids` that used up."""

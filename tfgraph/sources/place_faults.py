@@ -29,9 +29,13 @@ class PlaceFaults:
         try:
             self._reader.faults.report(record_id, fault.message)
         except DataError as error:
-            self._errors[record_id] = str(error)
-            return ~record_id
+            return self.fatal(record_id, str(error))
         return None
+
+    def fatal(self, record_id: int, message: str) -> int:
+        """The id of a marker for an error that cannot be skipped."""
+        self._errors[record_id] = message
+        return ~record_id
 
     def has_changed(self, file: int) -> bool:
         return self._reader.has_changed(file, self.stamps.get(file, ABSENT))
