@@ -9,13 +9,27 @@ import pytest
 import tensorflow as tf
 
 import tfgraph as tg
-from tests.support import INT, INTS, column, compiled, example, plain, read_all, rows, write, write_tar
+from tests.support import (
+    INT,
+    INTS,
+    column,
+    compiled,
+    example,
+    needs_native,
+    plain,
+    read_all,
+    rows,
+    write,
+    write_tar,
+)
 from tfgraph import stream
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import size_of
 from tfgraph.dataset.options import Options
 from tfgraph.dataset.order import Order
+from tfgraph.native import ops
 from tfgraph.sources import blocks, file_blocks
+from tfgraph.sources.places import LENGTH
 from tfgraph.sources.source import Request
 
 SHUFFLED = {"batch_size": 32, "shuffle": 1000, "seed": 1}
@@ -227,6 +241,22 @@ def test_blocks_are_bounded_in_bytes(tmp_path, monkeypatch, shuffle):
     for path, key, count in ((growing, "x", 11_500), (swelling, "gz", 1500)):
         records, sizes = np.array(block_sizes(tg.read(path), key, shuffle=shuffle)).T
         assert records.sum() == count and sizes.max() <= 2**19 + 8 * 2**15
+
+
+@needs_native
+@pytest.mark.parametrize("kept", ["x", "n"])
+def test_batches_that_are_read_together_are_bounded_in_bytes(tmp_path, monkeypatch, kept):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 2**19)
+    records = [example(x=b"1" if n < 2000 else bytes(2**15), n=n) for n in range(2500)]
+    source, fetch, sizes = tg.read(write(tmp_path / "a", records)), ops.fetch, []
+
+    def watched(places, *others):
+        tf.numpy_function(lambda each: sizes.append(each[:, LENGTH].sum()), [places], [])
+        return fetch(places, *others)
+
+    monkeypatch.setattr(ops, "fetch", watched)
+    assert read_all(source, tg.Select(kept, "n"), batch_size=8)["n"] == list(range(2500))
+    assert 2**18 <= max(sizes) <= 2**19 + 9 * 2**15
 
 
 def test_reads_are_joined_to_fewer_records_where_they_are_large(monkeypatch):

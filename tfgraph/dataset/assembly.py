@@ -21,6 +21,7 @@ from tfgraph.monitor.counting import Counter
 from tfgraph.monitor.meters import Tallies
 from tfgraph.native.library import say_if_missing
 from tfgraph.seeds import Seeds, Use
+from tfgraph.sources.blocks import PLACES, BlockSize, cuts, record_sizes
 from tfgraph.sources.source import Source
 from tfgraph.stream import Stream, tuned
 from tfgraph.tensors import Nest, Size
@@ -152,7 +153,13 @@ class Assembly:
             start, end = chunk.bounds[0], chunk.bounds[-1]
             # A last, smaller batch is a stack of its own.
             full = start + (end - start) // size * size
-            bounds = tf.unique(tf.concat([tf.range(start, full, stack * size), [full, end]], 0)).y
+            if self._load:
+                # Records may be far larger than what is kept of them, and a stack reads all of its own at once.
+                sizes = record_sizes(chunk.block.batch.columns[PLACES].solid().values[start:full])
+                starts = start + cuts(sizes, BlockSize(1, size), stack * size)[0]
+            else:
+                starts = tf.range(start, full, stack * size)
+            bounds = tf.unique(tf.concat([starts, [full, end]], 0)).y
             return bounds[:-1], bounds[1:]
 
         def pad(piece: tuple[Chunk, tf.Tensor, tf.Tensor]) -> Nest:

@@ -2,6 +2,8 @@
 
 import math
 
+import tensorflow as tf
+
 from tfgraph.columns.densify import Kernels
 from tfgraph.compiler.program import Program
 from tfgraph.compiler.stages import Stage
@@ -79,7 +81,11 @@ class Tuning:
         """How many batches can be padded as one. Nothing that a batch decides may show in the result."""
         program, size = self._program, self.sizes[0]
         ports = program.outputs.values()
-        static = all(not port.is_ragged and port.spec.shape[1:].is_fully_defined() for port in ports)
+        # A string's shape says nothing of its bytes.
+        static = all(
+            not port.is_ragged and port.spec.shape[1:].is_fully_defined() and port.spec.dtype != tf.string
+            for port in ports
+        )
         by_row = all(task.traits.per_row for task in self.on_batches.tasks + program.device.tasks)
         static_widths = all(None not in value.feature.shape for value in program.delivered_widths)
         if (
