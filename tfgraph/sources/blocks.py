@@ -85,7 +85,7 @@ class BlockSize:
     @property
     def read_rows(self) -> int:
         """The records between two checks of the size."""
-        most = min(_LARGEST_READ, max(self.rows // 16, 1))
+        most = min(_LARGEST_READ, max(self.rows // (4 if self.has_large_records else 16), 1))
         return next(n for n in range(most, 0, -1) if not self.has_large_records or self.rows % n == 0)
 
 

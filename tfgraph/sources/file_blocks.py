@@ -31,6 +31,7 @@ from tfgraph.stream import cores
 from tfgraph.tensors import Seed
 
 _READ_BUFFER = 2**18
+_READS_AHEAD = 4
 # When shuffling, this many files take turns. It shapes the order, so it must stay.
 OPEN_FILES = 4
 
@@ -63,6 +64,9 @@ class FileBlocks:
             found = tf.data.Dataset.from_tensor_slices(files).flat_map(self._on_worker)
         else:
             found = self._watched(files, seed)
+            if self.request.size.has_large_records and not self._turn:
+                # This keeps the later stages busy while the next file opens.
+                found = found.prefetch(_READS_AHEAD)
         return found if self.share.stride == 1 else found.map(self._own)
 
     def resolved(self, block: Numbered) -> Numbered:
@@ -175,10 +179,10 @@ class FileBlocks:
         if limited:
             records = records.take(safe)
         found = records.batch(self._turn or size.read_rows).ignore_errors()
-        if not self._turn:
-            found = blocks.join_reads(found, size)
-        # With large records, reading is the slowest stage, and must not wait for the small functions after it.
-        return found.prefetch(1) if size.has_large_records else found
+        if size.has_large_records:
+            # Reading is then the slowest stage, and must wait for nothing. The reads are joined later.
+            return found.prefetch(1 if self._turn else 2)
+        return found if self._turn else blocks.join_reads(found, size)
 
     def _numbered_in_graph(
         self, file: tf.Tensor, found: tf.data.Dataset, ending: Callable[[tf.Tensor, tf.Tensor], _Tensors]
