@@ -171,11 +171,21 @@ def add_profile():
         tg.profile("ram://fixture").save(path)
 
 
-def add_orders():
-    if not (path := HERE / "order-v1.json").exists():
+def add_orders(name, names, order):
+    if not (path := HERE / name).exists():
         with tempfile.TemporaryDirectory() as folder:
-            orders = {name: streams.order(name, folder) for name in streams.ORDERS}
+            orders = {each: order(each, folder) for each in names}
         path.write_text(json.dumps(orders, sort_keys=True) + "\n")
+
+
+def add_schema():
+    if not (path := HERE / "schema-v1.json").exists():
+        features = {
+            "ids": IDS,
+            "é": tg.Feature("float64", optional=True),
+            "steps": tg.Feature("string", (None, 2)),
+        }
+        tg.Schema(features, ["steps"]).save(path)
 
 
 def add_cache():
@@ -190,5 +200,7 @@ if __name__ == "__main__":
         add_export(make)
     add_function()
     add_profile()
-    add_orders()
+    add_orders("order-v1.json", streams.ORDERS, streams.order)
+    add_orders("order-sources-v1.json", streams.SOURCES, streams.source_order)
+    add_schema()
     add_cache()

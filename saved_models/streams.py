@@ -4,6 +4,8 @@ import hashlib
 import json
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import tensorflow as tf
 
 import tfgraph as tg
@@ -36,13 +38,17 @@ ORDERS = {
 
 
 def order(name, folder):
-    """The start of two epochs' rows, and a hash of all their batches."""
     steps, options = ORDERS[name]
     options = options | ({"cache": Path(folder, "cache")} if "cache" in options else {})
     files = [write(Path(folder, f"part{n}"), range(n * 700, n * 700 + 700)) for n in range(5)]
     # Past a few thousand records, a permutation is computed in another way.
     source = tg.read(files * 2 if name == "permutation" else files)
-    dataset = tg.Pipeline(*steps).compile(SCHEMA).dataset(source, batch_size=50, seed=7, epochs=2, **options)
+    return summary(tg.Pipeline(*steps).compile(SCHEMA), source, options)
+
+
+def summary(prep, source, options):
+    """The start of two epochs' rows, and a hash of all their batches."""
+    dataset = prep.dataset(source, batch_size=50, seed=7, epochs=2, **options)
     batches = [batch["x"].numpy().tolist() for batch in dataset]
     digest = hashlib.sha256(json.dumps(batches).encode()).hexdigest()
     return {"start": [row[0] for row in batches[0][:8]], "sha256": digest}
@@ -51,3 +57,38 @@ def order(name, folder):
 def small(folder, **options):
     source = tg.read(write(Path(folder, "small"), range(6)))
     return tg.Pipeline(tg.Truncate("x", 2), tg.Pad()).compile(SCHEMA).dataset(source, batch_size=2, **options)
+
+
+def table(numbers):
+    return {"x": [[n] for n in numbers], "user": [f"u{n % 500}" for n in numbers]}
+
+
+def parquet_files(folder):
+    paths = [Path(folder, f"{n}.parquet") for n in range(5)]
+    for n, path in enumerate(paths):
+        pq.write_table(pa.table(table(range(n * 2000, n * 2000 + 2000))), path)
+    return tg.read(paths)
+
+
+def two_sources(folder):
+    return [tg.read(write(Path(folder, "a"), range(300))), tg.read(table(range(1000, 2000)))]
+
+
+SOURCES = {
+    "table, buffer": (parquet_files, {"shuffle": 100}),
+    "table, windows": (parquet_files, {"shuffle": 2048, "num_shards": 2}),
+    "table, permutation": (lambda _: tg.read(table(range(5000))), {"shuffle": True}),
+    "split": (lambda folder: parquet_files(folder).split([0.7, 0.3], seed=2)[1], {}),
+    "split by a string": (lambda folder: parquet_files(folder).split([0.7, 0.3], by="user")[1], {}),
+    "split twice": (
+        lambda _: tg.read(table(range(900))).split([0.5, 0.5])[0].split([0.5, 0.5])[1],
+        {"shuffle": True},
+    ),
+    "mixture": (lambda folder: tg.mix(two_sources(folder)), {"shuffle": 100}),
+    "weighted mixture": (lambda folder: tg.mix(two_sources(folder), [0.6, 0.4]), {"shuffle": True}),
+}
+
+
+def source_order(name, folder):
+    make, options = SOURCES[name]
+    return summary(tg.Pipeline(tg.Pad()).compile(SCHEMA), make(folder), options)

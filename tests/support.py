@@ -32,6 +32,10 @@ GraphError = tf.errors.InvalidArgumentError
 WITHOUT_TFGRAPH = "import sys; sys.modules['tfgraph'] = None\n"
 
 
+def descendants(cls):
+    return {each for child in cls.__subclasses__() for each in (child, *descendants(child))}
+
+
 def shared_json(name):
     return json.loads((SHARED / name).read_text()) if SHARED.is_dir() else {}
 
@@ -105,6 +109,17 @@ def read_all(source, *steps, **options):
     prep = tg.Pipeline(*steps).compile(source.schema)
     batches = [plain(batch) for batch in prep.dataset(source, **{"batch_size": 64} | options)]
     return {key: [row for batch in batches for row in batch[key]] for key in prep.output_spec}
+
+
+def records_of(source):
+    return source.head(10**9)
+
+
+def refusal(run):
+    """The message of the error that `run` raises, whether from Python or from a graph."""
+    with pytest.raises(tg.Error) as caught, python_errors():
+        run()
+    return str(caught.value)
 
 
 @contextmanager

@@ -8,15 +8,11 @@ import pytest
 import tensorflow as tf
 
 import tfgraph as tg
-from tests.support import INT, ROOT, both_forms, column, compiled, plain, read_all, rows, write
+from tests.support import INT, ROOT, both_forms, column, compiled, descendants, plain, read_all, rows, write
 from tfgraph.columns.column import Column
 from tfgraph.compiler import step as registry
 from tfgraph.compiler.op import ROW_WISE, Op
 from tfgraph.compiler.step import STEPS, Step
-
-
-def descendants(cls):
-    return {each for child in cls.__subclasses__() for each in (child, *descendants(child))}
 
 
 def test_every_public_step_is_registered_and_has_a_file():

@@ -13,9 +13,10 @@ from tfgraph.profiling.advice import Advice
 from tfgraph.profiling.drift import Change, Comparison
 from tfgraph.profiling.stats import FeatureProfile
 from tfgraph.sources.convert import Converted
+from tfgraph.sources.output import Written
 
 # Users get these as results, without ever naming them.
-RESULTS = [Advice, Change, Comparison, Converted, FeatureProfile]
+RESULTS = [Advice, Change, Comparison, Converted, FeatureProfile, Written]
 # What a step offers the compiler, and not users.
 STEP_HOOKS = ("plan", "forecast", "for_evaluation")
 

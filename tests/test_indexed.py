@@ -12,7 +12,7 @@ import tensorflow as tf
 
 import tfgraph as tg
 from tests.support import INT, GraphError, column, compiled, on_both_routes, rows, write, write_tar
-from tfgraph.dataset import permutation
+from tfgraph import permutation
 from tfgraph.sources import blocks
 
 PREP = compiled(x=INT)

@@ -91,6 +91,23 @@ def test_the_order_is_kept(name, tmp_path):
     assert streams.order(name, tmp_path) == json.loads((FIXTURES / "order-v1.json").read_text())[name]
 
 
+@pytest.mark.parametrize("name", streams.SOURCES)
+def test_the_order_of_tables_splits_and_mixtures_is_kept(name, tmp_path):
+    assert (
+        streams.source_order(name, tmp_path)
+        == json.loads((FIXTURES / "order-sources-v1.json").read_text())[name]
+    )
+
+
+def test_a_schema():
+    features = {
+        "ids": tg.Feature("int64", (None,)),
+        "é": tg.Feature("float64", optional=True),
+        "steps": tg.Feature("string", (None, 2)),
+    }
+    assert tg.Schema.load(FIXTURES / "schema-v1.json") == tg.Schema(features, ["steps"])
+
+
 @pytest.mark.parametrize(("version", "rebuilt"), [(1, True), (2, False)])
 def test_a_stored_cache_is_read_or_rebuilt(version, rebuilt, tmp_path, caplog):
     source = tg.read(streams.write(tmp_path / "small", range(6)))

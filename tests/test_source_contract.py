@@ -1,36 +1,90 @@
 """What every kind of source promises. A new kind adds one entry to KINDS."""
 
+import gzip
+import json
+import pickle
 from functools import partial
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
 
 import tfgraph as tg
-from tests.support import GraphError, column, compiled, rows, write, write_tar
+from tests.support import GraphError, column, compiled, descendants, example, plain, rows, write, write_tar
 from tfgraph.sources import blocks
 from tfgraph.sources.source import Source
 
 COUNT = 11
 # Three files of unequal size, of which one is empty.
 PARTS = (slice(0, 8), slice(8, 8), slice(8, None))
+# The key that lines of text have, and so all the kinds here.
+SCHEMA = {"text": tg.Feature("string")}
 
 
 def tfrecord(path, values, compression=""):
-    return write(path, rows(*values), compression)
+    return write(path, rows(*values, key="text"), compression)
 
 
 def tar(path, values, mode="w"):
-    return write_tar(path, [(f"{n}.x", value) for n, value in enumerate(values)], mode)
+    return write_tar(path, [(f"{n}.text", value) for n, value in enumerate(values)], mode)
 
 
-def files(*writers, **options):
-    """`options` are for `dataset`."""
+def table_of(values):
+    return pa.table({"text": pa.array(values, pa.binary())})
+
+
+def parquet(path, values):
+    pq.write_table(table_of(values), path, row_group_size=3)
+    return path
+
+
+def arrow(path, values, new=pa.ipc.new_file):
+    with new(str(path), table_of(values).schema) as writer:
+        writer.write_table(table_of(values), 3)
+    return path
+
+
+def lines(path, values, line=bytes, header=b"", encode=bytes):
+    path.write_bytes(encode(header + b"".join(line(each) + b"\n" for each in values)))
+    return path
+
+
+def files(*writers, reading=(), **options):
+    """`reading` is for `read`, and `options` are for `dataset`."""
 
     def make(folder, values, on_error):
         paths = [writers[n % len(writers)](folder / f"part{n}", values[part]) for n, part in enumerate(PARTS)]
-        return tg.read(paths, on_error=on_error), {key: folder / name for key, name in options.items()}
+        source = tg.read(paths, on_error=on_error, **dict(reading))
+        return source, {key: folder / name for key, name in options.items()}
 
     return make
+
+
+def text_files(format, **how):
+    return files(partial(lines, **how), reading={"format": format, "schema": SCHEMA})
+
+
+def mixture(*writers):
+    def make(folder, values, on_error):
+        paths = [writers[n](folder / f"part{n}", values[part]) for n, part in enumerate(PARTS)]
+        return tg.mix([tg.read(each, schema=SCHEMA, on_error=on_error) for each in paths]), {}
+
+    return make
+
+
+def one_side(folder, values, on_error):
+    """Each file ends with records of the other side."""
+    paths = [
+        write(
+            folder / f"part{n}",
+            [example(text=each, group=0) for each in values[part]] + [example(text=b"99", group=1)] * 3,
+        )
+        for n, part in enumerate(PARTS)
+    ]
+    source = tg.read(paths, on_error=on_error)
+    sides = (side for seed in range(20) for side in source.split([0.5, 0.5], by="group", seed=seed))
+    return next(side for side in sides if side.count() == COUNT), {}
 
 
 KINDS = {
@@ -40,12 +94,30 @@ KINDS = {
     "plain tar": files(tar),
     "tar and tfrecord": files(tar, tfrecord, tfrecord),
     "cache": files(tfrecord, cache="cache"),
-    "dataset": lambda folder, values, on_error: (tf.data.Dataset.from_tensor_slices(rows(*values)), {}),
+    "parquet": files(parquet),
+    "arrow": files(arrow, arrow, partial(arrow, new=pa.ipc.new_stream)),
+    "csv": text_files("csv", header=b"text\n"),
+    "jsonl": text_files("jsonl", line=lambda each: json.dumps({"text": each.decode()}).encode()),
+    "gzipped text": text_files("text", encode=gzip.compress),
+    "memory": lambda folder, values, on_error: (tg.read({"text": values}, on_error=on_error), {}),
+    "split": one_side,
+    "mixture": mixture(tar, tfrecord, arrow),
+    "dataset": lambda folder, values, on_error: (
+        tf.data.Dataset.from_tensor_slices(rows(*values, key="text")),
+        {},
+    ),
 }
 # A user's own dataset has no files to name, and no `on_error`.
 WITH_FILES = [kind for kind in KINDS if kind != "dataset"]
 # These have an index of their own. The other files get one from a cache.
-INDEXED = ["tfrecord", "plain tar", "tar and tfrecord", "cache"]
+INDEXED = ["tfrecord", "plain tar", "tar and tfrecord", "cache", "arrow", "memory", "split", "mixture"]
+# How an error names the record 9.
+WHERE = dict.fromkeys(KINDS, "part2`, record 1") | {
+    **dict.fromkeys(["parquet", "arrow", "mixture"], "part2`, row 1"),
+    **dict.fromkeys(["jsonl", "gzipped text"], "part2`, line 2"),
+    "csv": "part2`, line 3",
+    "memory": "The table, row 9",
+}
 
 
 @pytest.fixture
@@ -53,11 +125,11 @@ def opened(request, tmp_path, monkeypatch):
     """Gives the source, and a function for its datasets. `bad` is the number of a record that is no number."""
     # Small blocks, so that these few records cross every kind of boundary.
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 4)
-    prep = compiled(tg.Decode("x", "number"), x=tg.Feature("string"))
 
-    def open_source(kind, bad=None, on_error="raise"):
+    def open_source(kind, *steps, bad=None, on_error="raise"):
         values = [b"oops" if n == bad else b"%d" % n for n in range(COUNT)]
         source, options = KINDS[kind](tmp_path, values, on_error)
+        prep = compiled(tg.Decode("text", "number"), tg.Rename({"text": "x"}), *steps, **SCHEMA)
         return source, partial(prep.dataset, source, **options)
 
     return open_source
@@ -65,7 +137,7 @@ def opened(request, tmp_path, monkeypatch):
 
 def test_every_class_of_source_is_covered(opened):
     covered = {type(opened(kind)[0]).__name__ for kind in WITH_FILES} | {"DatasetSource"}
-    assert covered == {each.__name__ for each in Source.__subclasses__()}
+    assert covered == {each.__name__ for each in descendants(Source) if not each.__abstractmethods__}
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -93,7 +165,7 @@ def test_resuming_at_every_batch(opened, kind):
 
 @pytest.mark.parametrize("kind", WITH_FILES)
 def test_an_error_names_the_record(opened, kind):
-    with pytest.raises((GraphError, tg.DataError), match="part2`, record 1: `x` holds .*oops"):
+    with pytest.raises((GraphError, tg.DataError), match=f"{WHERE[kind]}: `text` holds .*oops"):
         list(opened(kind, bad=9)[1](batch_size=3, shuffle=4))
 
 
@@ -108,7 +180,7 @@ def test_skipping_drops_only_the_bad_record(opened, kind):
 def test_permuted_shards_are_complete_have_a_length_and_resume(opened, kind):
     dataset = partial(opened(kind)[1], batch_size=2, shuffle=True, seed=1, epochs=2, repeatable=True)
     if kind not in INDEXED:
-        with pytest.raises(tg.SchemaError, match="is compressed. Add cache=True"):
+        with pytest.raises(tg.SchemaError, match="(is compressed|from start to end). Add cache=True"):
             dataset()
         dataset = partial(dataset, cache=True)
     shards = [dataset(num_shards=2, shard_index=index) for index in range(2)]
@@ -123,12 +195,40 @@ def test_permuted_shards_are_complete_have_a_length_and_resume(opened, kind):
 
 @pytest.mark.parametrize("kind", INDEXED)
 def test_a_bad_record_in_a_permutation_is_named_or_skipped(opened, kind):
-    with pytest.raises((GraphError, tg.DataError), match="part2`, record 1: `x` holds .*oops"):
+    with pytest.raises((GraphError, tg.DataError), match=f"{WHERE[kind]}: `text` holds .*oops"):
         list(opened(kind, bad=9)[1](batch_size=3, shuffle=True))
     source, dataset = opened(kind, bad=5, on_error="skip")
     found = column(dataset(batch_size=3, shuffle=True, epochs=2), "x")
     assert sorted(found[:10]) == sorted(found[10:]) == [n for n in range(COUNT) if n != 5]
     assert source.skipped == 1
+
+
+@pytest.mark.parametrize("kind", WITH_FILES)
+def test_a_filter_a_monitor_and_a_seeded_map(opened, kind, tmp_path):
+    def noise(batch, seed):
+        return {"noise": tf.random.stateless_uniform(tf.shape(batch["x"]), seed)}
+
+    steps = (
+        tg.Histogram("x"),
+        tg.Map(noise, seeded=True),
+        tg.Filter(tg.ByPredicate("x", lambda x: x % 2 == 0)),
+    )
+    with tg.Monitor(tmp_path / "logs") as monitor:
+        found = list(map(plain, opened(kind, *steps)[1](batch_size=4, seed=1, monitor=monitor)))
+    assert [each["x"] for each in found] == [[0, 2, 4, 6], [8, 10]]
+    assert len({draw for each in found for draw in each["noise"]}) == 6
+    assert monitor.histograms()["x/values"].sum == sum(range(COUNT))
+
+
+@pytest.mark.parametrize("kind", WITH_FILES)
+def test_a_copy_can_be_counted_looked_at_split_and_converted(opened, kind, tmp_path):
+    source, texts = pickle.loads(pickle.dumps(opened(kind)[0])), list(map(str, range(COUNT)))
+    assert source.count() == tg.profile(source).records == COUNT
+    assert [each["text"] for each in source.head(9)] == texts[:9]
+    first, second = ([each["text"] for each in side.head(99)] for side in source.split([0.5, 0.5]))
+    assert first and second and sorted(first + second, key=int) == texts
+    written = tg.convert(source, tmp_path / "out")
+    assert [each["text"] for each in tg.read(written.files).head(99)] == texts
 
 
 def test_an_error_of_a_user_s_dataset_passes_through():

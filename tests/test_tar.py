@@ -73,7 +73,7 @@ def test_resume(tmp_path):
 def test_a_checkpoint_is_refused(tmp_path):
     source = tg.read(write_tar(tmp_path / "a", [("a.cls", b"1")]))
     batches = iter(tg.Pipeline().compile(source.schema).dataset(source, batch_size=1))
-    with pytest.raises(tf.errors.OpError, match="cannot hold a place in tar files"):
+    with pytest.raises(tf.errors.OpError, match="cannot hold a place in .*tar files"):
         tf.train.Checkpoint(batches=batches).write(tmp_path / "state")
 
 

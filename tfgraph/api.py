@@ -17,6 +17,7 @@ from tfgraph.profiling.stats import Profile as Profile
 from tfgraph.schema import Feature as Feature
 from tfgraph.schema import Schema as Schema
 from tfgraph.sources.convert import convert as convert
+from tfgraph.sources.mixing.mixture import mix as mix
 from tfgraph.sources.opening import read as read
 from tfgraph.sources.source import Source as Source
 from tfgraph.steps.call import Call as Call

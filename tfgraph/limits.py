@@ -17,7 +17,9 @@ class Limits:
         member_bytes: The size of one tar member, unpacked. For `read`.
         image_pixels: One image's height times its width. For `compile`.
         batch_elements: The values in one feature of a padded or packed batch. For `compile`.
-        features: The number of keys in an inferred schema. For `read`.
+        features: The number of keys in an inferred schema, and of a table's columns. For `read`.
+        line_bytes: The length of a row of CSV, JSONL or text, with any quoted line breaks. For `read`.
+        nesting: How deep the lists and structs of a table or of JSONL go. For `read`.
     """
 
     record_bytes: int = 2**28
@@ -25,6 +27,8 @@ class Limits:
     image_pixels: int = 2**27
     batch_elements: int = 2**30
     features: int = 50_000
+    line_bytes: int = 2**26
+    nesting: int = 32
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -1,15 +1,19 @@
 """What one record holds."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
-from tfgraph.errors import SchemaError, quote, suggest, whole_number
+from tfgraph import storage
+from tfgraph.errors import DataError, SchemaError, quote, suggest, whole_number
 from tfgraph.tensors import AnySpec
+
+_FORMAT, _VERSION = "tfgraph-schema", 1
 
 Shape = tuple[int | None, ...]
 
@@ -152,6 +156,47 @@ class Schema(Mapping[str, Feature]):
             features[key] = Feature(part.dtype, part.shape.as_list()[1:])
         return cls(features)
 
+    def save(self, path: storage.PathLike) -> None:
+        """Writes it as JSON, which may be edited.
+
+        Args:
+            path: The file to write. One that is there is replaced.
+        """
+        features = (
+            f"  {json.dumps(key)}: "
+            + json.dumps({"dtype": each.dtype.name, "shape": each.shape, "optional": each.optional})
+            for key, each in self.items()
+        )
+        head = json.dumps({"format": _FORMAT, "version": _VERSION, "sequence_keys": self.sequence_keys})
+        # A line for each feature suits a diff and an editor.
+        text = head[:-1] + ', "features": {\n' + ",\n".join(features) + "\n}}\n"
+        storage.write_bytes(path, text.encode())
+
+    @classmethod
+    def load(cls, path: storage.PathLike) -> "Schema":
+        """Reads a saved schema.
+
+        Args:
+            path: A file from `save`.
+        """
+        data = storage.read_bytes(path)
+        try:
+            stored = json.loads(data)
+            kind, version = stored["format"], stored["version"]
+            if (kind, version) == (_FORMAT, _VERSION):
+                features = {key: _stored_feature(key, each) for key, each in stored["features"].items()}
+                return Schema(features, stored.get("sequence_keys", ()))
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else storage.reason(error)[:300]
+            raise DataError(
+                f"{quote(path)} is not a whole tfgraph schema: {cause.rstrip('.')}. Correct it, or save it again."
+            ) from None
+        fix = "Upgrade tfgraph." if kind == _FORMAT else "Give a file from Schema.save."
+        raise DataError(
+            f"{quote(path)} has the format {quote(kind)}, version {quote(version)}, but this release reads "
+            f"{_FORMAT} up to version {_VERSION}. {fix}"
+        )
+
     def __getitem__(self, key: str) -> Feature:
         return self._features[key]
 
@@ -172,6 +217,17 @@ class Schema(Mapping[str, Feature]):
     def __repr__(self) -> str:
         lists = f", sequence_keys={self.sequence_keys!r}" if self.sequence_keys else ""
         return f"Schema({self._features!r}{lists})"
+
+
+def _stored_feature(key: str, stored: Any) -> Feature:
+    try:
+        if not isinstance(stored["dtype"], str) or not isinstance(stored.get("optional", False), bool):
+            raise SchemaError('"dtype" takes a name, and "optional" true or false')
+        if unknown := stored.keys() - {"dtype", "shape", "optional"}:
+            raise SchemaError(f"a feature has no {quote(min(unknown))}")
+        return Feature(**stored)
+    except SchemaError as error:
+        raise SchemaError(f"in {quote(key)}, {error}") from None
 
 
 class InferredSchema(Schema):

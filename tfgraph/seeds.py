@@ -23,6 +23,8 @@ class Use(IntEnum):
     BATCH = 5
     STEP = 6
     PERMUTATION = 7
+    SPLIT = 8
+    CYCLE = 9
 
 
 class Seeds(NamedTuple):

@@ -8,7 +8,7 @@ from tfgraph import __version__
 from tfgraph.limits import Limits
 
 _LIMITS = [field.name for field in dataclasses.fields(Limits)]
-_FILES = "TFRecord or tar files: paths, folders, globs, name@N or {000..009}"
+_FILES = "records, tables or text: paths, folders, globs, name@N or {000..009}"
 _PIPELINE = "a Python file that defines `pipeline`, a tg.Pipeline, and perhaps `schema`"
 
 
@@ -37,6 +37,10 @@ def _shuffle(text: str) -> int | bool:
     return True if text.lower() in ("all", "true") else _count(text)
 
 
+def _delimiter(text: str) -> str:
+    return "\t" if text.lower() in ("tab", "\\t") else text
+
+
 def _limit(text: str) -> tuple[str, int]:
     name, _, value = text.partition("=")
     if name not in _LIMITS:
@@ -47,7 +51,7 @@ def _limit(text: str) -> tuple[str, int]:
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tfgraph",
-        description="Inspect, profile, preprocess and export TFRecord and tar data.",
+        description="Inspect, profile, preprocess and export records, tables and text.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"tfgraph {__version__}")
@@ -80,6 +84,7 @@ def make_parser() -> argparse.ArgumentParser:
                 metavar="NAME=N",
                 help=f"change a limit: {', '.join(_LIMITS)}",
             )
+            _add_formats(group)
         return sub
 
     def logdir(sub: argparse.ArgumentParser, what: str) -> None:
@@ -97,8 +102,11 @@ def make_parser() -> argparse.ArgumentParser:
     sub = command("inspect", "show the schema, counts and lengths of files")
     sub.add_argument("files", nargs="+", type=_path, metavar="FILES", help=_FILES)
     sub.add_argument(
-        "--verify", action="store_true", help="first walk every file, and check each length and checksum"
+        "--verify",
+        action="store_true",
+        help="first walk every file, and check each length and checksum; with --schema, each record too",
     )
+    sub.add_argument("--out", type=_path, metavar="FILE", help="save the schema, for --schema")
 
     sub = command("profile", "show each feature's distribution, and advise on lengths")
     sub.add_argument("files", nargs="+", type=_path, metavar="FILES", help=f"{_FILES}; or a saved profile")
@@ -142,7 +150,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     logdir(sub, "the graph")
 
-    sub = command("convert", "write tar or TFRecord files as even TFRecord shards")
+    sub = command("convert", "write any files as even TFRecord shards")
     sub.add_argument("files", nargs="+", type=_path, metavar="FILES", help=_FILES)
     sub.add_argument("out", type=_path, metavar="OUT", help="the folder to write")
     sub.add_argument(
@@ -157,6 +165,18 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument("--compression", choices=["none", "gzip", "zlib"], default="none", help="default: none")
     sub.add_argument("--overwrite", action="store_true", help="replace the shards of an earlier run")
     return parser
+
+
+def _add_formats(group: argparse._ArgumentGroup) -> None:
+    add = group.add_argument
+    add("--schema", type=_path, metavar="FILE", help="a saved schema, to use instead of inferring one")
+    add("--split", metavar="NAME", help="which to read of a TensorFlow Datasets or Hugging Face folder")
+    add("--format", metavar="NAME", help="csv, tsv, jsonl or text, where the suffix does not say it")
+    add("--delimiter", type=_delimiter, metavar="CHAR", help="what separates cells; `tab` for a tab")
+    add("--decimal", default=".", metavar="CHAR", help="the decimal mark in CSV: . or ,")
+    add("--skip-rows", type=_count, default=0, metavar="N", help="lines to pass over, such as a title")
+    add("--missing", action="append", metavar="WORD", help="a word that means no value in CSV; repeatable")
+    add("--encoding", default="utf-8", metavar="NAME", help="that of text files (default utf-8)")
 
 
 def _add_batching(sub: argparse.ArgumentParser) -> None:

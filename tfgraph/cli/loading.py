@@ -4,6 +4,7 @@ import argparse
 import runpy
 import sys
 import traceback
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +13,35 @@ from tfgraph.errors import Error, SchemaError, quote, quote_all
 from tfgraph.limits import Limits
 from tfgraph.pipeline.pipeline import Pipeline
 from tfgraph.pipeline.preprocessor import Preprocessor
+from tfgraph.schema import Schema
 from tfgraph.sources.files import Files
 from tfgraph.sources.opening import read
 from tfgraph.sources.source import Source
+from tfgraph.sources.table_options import TableOptions
 
 
 def limits_of(args: argparse.Namespace) -> Limits:
     return Limits(**dict(args.limit))
 
 
+def table_options(args: argparse.Namespace) -> TableOptions:
+    return TableOptions(**{field.name: getattr(args, field.name) for field in fields(TableOptions)})
+
+
+def schema_of(args: argparse.Namespace) -> Schema | None:
+    return Schema.load(args.schema) if args.schema else None
+
+
 def open_source(args: argparse.Namespace, files: Files, schema: Any = None) -> Source:
-    on_error = "skip" if args.skip_errors else "raise"
-    return read(files, schema=schema, sample=args.sample, on_error=on_error, limits=limits_of(args))
+    return read(
+        files,
+        schema=schema_of(args) if args.schema else schema,
+        sample=args.sample,
+        on_error="skip" if args.skip_errors else "raise",
+        limits=limits_of(args),
+        split=args.split,
+        **asdict(table_options(args)),
+    )
 
 
 def report_skipped(source: Source) -> None:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import tensorflow as tf
 
-from tfgraph.schema import Shape, fixed_elements, ragged_depth
+from tfgraph.schema import Feature, Shape, fixed_elements, ragged_depth
 from tfgraph.tensors import AnyTensor, Size
 
 
@@ -173,6 +173,29 @@ class Column:
         )
         present = None if self.present is None else tf.concat([self.present, other.present], 0)
         return Column(tf.concat([self.values, other.values], 0), splits, present)
+
+    @classmethod
+    def joined(cls, columns: Sequence["Column"]) -> "Column":
+        """The rows of all, with one copy."""
+        splits = []
+        for own in zip(*(each.splits for each in columns), strict=True):
+            parts, end = [own[0]], own[0][-1]
+            for each in own[1:]:
+                parts.append(each[1:] + end)
+                end += each[-1]
+            splits.append(tf.concat(parts, 0))
+        present = None if columns[0].present is None else tf.concat([each.present for each in columns], 0)
+        return cls(tf.concat([each.values for each in columns], 0), tuple(splits), present)
+
+    @classmethod
+    def absent(cls, feature: Feature, rows: Size) -> "Column":
+        depth = ragged_depth(feature.shape)
+        nothing = cls(
+            tf.zeros([0, *feature.shape[depth:]], feature.dtype),
+            (tf.zeros([1], tf.int64),) * depth,
+            tf.zeros([0], tf.bool) if feature.optional else None,
+        )
+        return nothing.with_empty_rows(tf.cast(rows, tf.int64), feature.shape)
 
     def emptied(self) -> "Column":
         """No rows. It reads only dtypes and static shapes."""

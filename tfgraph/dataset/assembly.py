@@ -30,8 +30,8 @@ from tfgraph.tensors import Nest, Size
 _Piece = tuple[Chunk, tf.Tensor, tf.Tensor, tf.Tensor]
 
 _NO_CHECKPOINT = (
-    "tf.train.Checkpoint cannot hold a place in tar files, since Python reads them. Resume with start_batch=, "
-    "pass cache= or shuffle=True, or convert them to TFRecords with tg.convert."
+    "tf.train.Checkpoint cannot hold a place in tables, text or tar files, since Python reads them. Resume with "
+    "start_batch=, pass cache= or shuffle=True, or convert them to TFRecords with tg.convert."
 )
 
 

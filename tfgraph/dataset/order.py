@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from tfgraph import seeds
-from tfgraph.dataset import permutation
+from tfgraph import permutation, seeds
 from tfgraph.dataset.extent import Extent, Start
 from tfgraph.dataset.options import Options
 from tfgraph.dataset.passes import Passes
@@ -33,6 +32,7 @@ class Order:
         self.permutes, self._group_rows = options.shuffle is True, group_rows
         self._shuffle = Shuffle(options.shuffle) if options.shuffle and not self.permutes else None
         self.turn = self._shuffle.turn if self._shuffle else None
+        self.buffer = self._shuffle.buffer if self._shuffle else 0
         varies = draws or bool(options.shuffle)
         self._seed = seeds.fresh() if varies and options.seed is None else seeds.of_number(options.seed or 0)
         self._start = extent.start if extent else Start()

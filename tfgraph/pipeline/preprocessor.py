@@ -27,9 +27,11 @@ from tfgraph.monitor.counting import Counter
 from tfgraph.monitor.monitor import Monitor
 from tfgraph.pipeline import call
 from tfgraph.pipeline.graph_function import graph_function
+from tfgraph.pipeline.write import Job, write
 from tfgraph.schema import Schema
 from tfgraph.serving.export import export
 from tfgraph.sources.dataset_source import DatasetSource
+from tfgraph.sources.output import Written
 from tfgraph.sources.source import Source
 from tfgraph.tensors import AnySpec, AnyTensor, Nest
 
@@ -289,3 +291,34 @@ class Preprocessor:
             inputs: The outputs that the model takes, if its own inputs have other names.
         """
         export(self._plan(training=False), path, model, inputs)
+
+    def write(
+        self,
+        source: Source,
+        out: storage.PathLike,
+        *,
+        model: object = None,
+        inputs: Names = None,
+        keep: str | Iterable[str] = (),
+        format: str = "tfrecord",
+        batch_size: int = 256,
+        overwrite: bool = False,
+        progress: Callable[[int], None] | None = None,
+    ) -> Written:
+        """Stores the evaluation outputs of each record that passes the filters, in order.
+
+        Args:
+            source: What `read`, `split` or `mix` gave.
+            out: The folder to write. Its shards appear only when all are whole.
+            model: As for `export`. Its outputs are then stored instead.
+            inputs: The outputs that the model takes, if its own inputs have other names.
+            keep: Stored features to write as well, as they are before any step.
+            format: `"tfrecord"` or `"parquet"`.
+            batch_size: How many records the steps and the model get at a time.
+            overwrite: Replaces the shards of an earlier run.
+            progress: Called with the number of records written since its last call.
+        """
+        if not isinstance(source, Source):
+            raise SchemaError(f"write takes a Source, not a {type(source).__name__}. Pass tg.read(files).")
+        job = Job(self._plan(training=False), model, inputs, keep)
+        return write(job, source, out, format, batch_size, overwrite, progress)

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -11,11 +12,12 @@ from tfgraph import storage
 from tfgraph.errors import DataError, SchemaError
 from tfgraph.monitor.histogram import HistogramBuilder
 from tfgraph.profiling.scan import profile
-from tfgraph.profiling.stats import FeatureProfile, Profile
+from tfgraph.profiling.stats import FORMAT, FeatureProfile, Profile
 from tfgraph.sources.files import Files
 from tfgraph.sources.shards import sniff
 from tfgraph.sources.source import Source
 from tfgraph.sources.streams import READ_ERRORS, opened
+from tfgraph.sources.table_files import format_of, suffix_of
 
 THRESHOLD = 0.1
 
@@ -62,16 +64,24 @@ class Comparison:
         return any(change.alarm for change in self.changes)
 
 
-def is_saved_profile(path: object) -> bool:
+def is_saved_profile(path: object, table_format: str | None = None) -> bool:
     """Whether it is one file that holds JSON and not records."""
     if not isinstance(path, str | os.PathLike):
         return False
     try:
         with opened(storage.resolve(path)) as file:
             start = file.read(64).translate(None, b"\0\xef\xbb\xbf\xfe\xff").lstrip()
-        return start.startswith(b"{") and not sniff(storage.resolve(path), os.fspath(path)).container
+        if not start.startswith(b"{") or (shard := sniff(storage.resolve(path), os.fspath(path))).container:
+            return False
+        return FORMAT.encode() in start or not (format_of(shard, table_format) and _has_rows(shard.path))
     except READ_ERRORS:
         return False
+
+
+def _has_rows(path: str) -> bool:
+    """`.json` may also be JSONL, whose second line starts another object."""
+    with opened(path) as file:
+        return suffix_of(path) != "json" or bool(re.search(rb"\}[ \t\r]*\n\s*\{", file.read(2**22)))
 
 
 def _as_profile(given: Profile | Source | Files) -> Profile:

@@ -14,6 +14,7 @@ from google.protobuf.message import DecodeError
 from tfgraph.private_tf import TensorProto
 from tfgraph.schema import Shape
 from tfgraph.sources.inspection import first_values
+from tfgraph.sources.once import is_text
 from tfgraph.sources.source import Source
 
 _RECORDS = 64
@@ -82,20 +83,13 @@ def _hint(key: str, strings: list[bytes], shapes: list[Any]) -> Hint:
         return Hint("whole numbers as text", f"tg.Decode({key!r}, 'number')")
     if all(re.fullmatch(rb"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*", each[:64]) for each in strings):
         return Hint("numbers as text", f"tg.Decode({key!r}, 'number', dtype='float32')")
-    if all(map(_is_text, strings)):
+    if all(map(is_text, strings)):
         return Hint(
             "JSON"
             if all(each.lstrip()[:1] in b"{[" and each.rstrip()[-1:] in b"}]" for each in strings)
             else "text"
         )
     return _raw_hint(key, strings, shapes)
-
-
-def _is_text(data: bytes) -> bool:
-    try:
-        return not re.search(r"[\0-\x08\x0e-\x1a]", data.decode())
-    except UnicodeDecodeError:
-        return False
 
 
 def _npy_header(data: bytes) -> tuple[str, Sequence[int]] | None:

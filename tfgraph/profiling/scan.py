@@ -1,23 +1,19 @@
 """The streaming pass behind a profile."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
 
-from tfgraph.columns.batch import Batch
-from tfgraph.columns.column import Column, size_of
-from tfgraph.dataset.options import Options
-from tfgraph.dataset.order import Order
+from tfgraph.columns.column import Column
 from tfgraph.graph_errors import python_errors
-from tfgraph.monitor.meters import Tallies
 from tfgraph.profiling.stats import HASH_BUCKETS, FeatureProfile, Profile
 from tfgraph.schema import Feature
-from tfgraph.sources.blocks import Block, BlockSize
+from tfgraph.sources.blocks import Block
 from tfgraph.sources.files import Files
 from tfgraph.sources.opening import as_source
-from tfgraph.sources.source import Request, Source
+from tfgraph.sources.source import Source
 from tfgraph.stream import tuned
 
 # Enough of a string to tell categories apart, without hashing whole images.
@@ -25,12 +21,15 @@ _HASHED_BYTES = 256
 
 
 def profile(
-    source: Source | Files, *, records: int | None = None, progress: Callable[[int], None] | None = None
+    source: Source | Files | object,
+    *,
+    records: int | None = None,
+    progress: Callable[[int], None] | None = None,
 ) -> Profile:
     """Reads a source once, in memory that does not grow with the data.
 
     Args:
-        source: A `Source`, or files as `read` takes them.
+        source: A `Source`, or whatever `read` takes.
         records: Stops after about this many.
         progress: Called with the number of records read since its last call.
     """
@@ -39,7 +38,7 @@ def profile(
     # Every feature is read as a list, so that a record unlike the sample is counted and not refused.
     relaxed = {
         key: Feature(each.dtype, (None, None) if key in lists else (None,))
-        for key, each in source.schema.items()
+        for key, each in source.readable_features().items()
     }
     features = {
         key: FeatureProfile(
@@ -50,15 +49,11 @@ def profile(
         for key, each in relaxed.items()
     }
 
-    def by_place(columns: Mapping[str, Column], ids: tf.Tensor, *_: tf.Tensor) -> tuple[Batch, Tallies]:
-        return Batch(size_of(ids), {place: columns[key] for place, key in enumerate(relaxed)}), {}
-
     def numbers(block: Block) -> tuple[tf.Tensor, dict[str, tuple[tf.Tensor, ...]]]:
         columns = block.batch.columns
-        return block.batch.rows, {key: _numbers(columns[place].solid()) for place, key in enumerate(relaxed)}
+        return block.batch.rows, {key: _numbers(columns[n].solid()) for n, key in enumerate(sorted(relaxed))}
 
-    order, size = Order(Options(batch_size=1)), BlockSize(source.typical_record_bytes)
-    blocks = source.blocks(Request(relaxed, source.schema, by_place, order, size, most_rows=records))
+    blocks = source.in_order(relaxed, most_rows=records)
     found = Profile(0, features)
     with python_errors():
         for count, columns in tuned(blocks.finish(numbers, parallel=1)):

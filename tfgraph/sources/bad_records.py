@@ -10,9 +10,8 @@ import tensorflow as tf
 from tfgraph.errors import DataError
 from tfgraph.graph_errors import graph_message
 from tfgraph.sources.blocks import Epoch
-from tfgraph.sources.faults import OR_SKIP_RECORD
+from tfgraph.sources.faults import OR_SKIP_RECORD, Faults
 from tfgraph.sources.formats import Format, Numbered
-from tfgraph.sources.reader import Reader
 from tfgraph.tensors import ConcreteFunction
 
 # Mending is slow, so halving first narrows the search.
@@ -30,11 +29,16 @@ _NOT_THE_DATA = (
 )
 
 
+class Account(Protocol):
+    """Where a bad record is reported."""
+
+    faults: Faults
+
+    def describe(self, record_id: int) -> str: ...
+
+
 class Reading(Protocol):
     """One way to read a shard's records. It never raises in the graph: a marker stands for each fault."""
-
-    @property
-    def reader(self) -> Reader: ...
 
     @property
     def form(self) -> Format: ...
@@ -63,26 +67,29 @@ def failure_of(parse: Callable[[], object]) -> str | None:
 
 @dataclass(frozen=True)
 class BadRecords:
-    files: Reading
+    account: Account
+    form: Format
+    resolved: Callable[[Numbered], Numbered]  # As a Reading's.
     parse: ConcreteFunction  # Raises on some records as it did in the pipeline.
 
     def __call__(
         self, records: np.ndarray, ids: np.ndarray, *others: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, bytes]:
         """The block's good records and their ids, and the error to raise, if any."""
-        form = self.files.form
         try:
-            block = self.files.resolved(list(zip(ids.tolist(), records.tolist(), strict=True)))
-            return *form.arrays(self._sift(block, others)), b""
+            block = self.resolved(list(zip(ids.tolist(), records.tolist(), strict=True)))
+            with tf.device("CPU:0"):
+                given = list(map(tf.constant, others))
+            return *self.form.arrays(self._sift(block, given)), b""
         except DataError as error:
-            return *form.arrays([]), str(error).encode()
+            return *self.form.arrays([]), str(error).encode(errors="backslashreplace")
 
-    def _failure(self, block: Numbered, others: tuple[np.ndarray, ...]) -> str | None:
-        return failure_of(lambda: self.parse(*map(tf.constant, (*self.files.form.arrays(block), *others))))
+    def _failure(self, block: Numbered, others: list[tf.Tensor]) -> str | None:
+        return failure_of(lambda: self.parse(*map(tf.constant, self.form.arrays(block)), *others))
 
-    def _sift(self, block: Numbered, others: tuple[np.ndarray, ...], mended: bool = False) -> Numbered:
+    def _sift(self, block: Numbered, others: list[tf.Tensor], mended: bool = False) -> Numbered:
         """Halves a block until its bad records stand alone."""
-        form, reader = self.files.form, self.files.reader
+        form, account = self.form, self.account
         if not block or (failure := self._failure(block, others)) is None:
             return block
         if not mended and len(block) <= _MENDED_AT_ONCE:
@@ -91,5 +98,5 @@ class BadRecords:
             half = len(block) // 2
             return self._sift(block[:half], others, mended) + self._sift(block[half:], others, mended)
         ((record_id, record),) = block
-        reader.faults.report(record_id, f"{reader.describe(record_id)}: {form.diagnose(record) or failure}")
+        account.faults.report(record_id, f"{account.describe(record_id)}: {form.diagnose(record) or failure}")
         return []

@@ -2,8 +2,7 @@
 
 import math
 import os
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -11,22 +10,24 @@ import tensorflow as tf
 
 from tfgraph import storage
 from tfgraph.errors import DataError, one_of, quote, quote_all, suggest, whole_number
+from tfgraph.notices import warn
 from tfgraph.schema import STEPS_SUFFIX
 from tfgraph.sources.examples import open_record
 from tfgraph.sources.file_source import FileSource
 from tfgraph.sources.files import Files
+from tfgraph.sources.once import as_arrays
 from tfgraph.sources.opening import as_source
+from tfgraph.sources.output import SHARD_BYTES, Written, check_target, shard_names
+from tfgraph.sources.serialize import Serializer
 from tfgraph.sources.source import Source
 from tfgraph.steps.selections import Keys, KeySelection, Selection, as_selection
 
-_SHARD_BYTES = 2**28
 _MOST_SHARDS = 512  # All are open at once.
-_SHARD_NAME = re.compile(r"part-\d{5,}-of-\d{5,}\.tfrecord(\.gz|\.zz)?")
 _SUFFIXES = {"none": "", "gzip": ".gz", "zlib": ".zz"}
 
 
 @dataclass(frozen=True)
-class Converted:
+class Converted(Written):
     """What `convert` wrote.
 
     Args:
@@ -35,13 +36,11 @@ class Converted:
         dropped: The records in which the selection picked nothing.
     """
 
-    files: list[str]
-    records: int
     dropped: int
 
 
 def convert(
-    source: Source | Files,
+    source: Source | Files | object,
     out: storage.PathLike,
     *,
     select: Keys | None = None,
@@ -53,7 +52,7 @@ def convert(
     """Deals the records in turn to shards in the folder `out`. They appear only when all are whole.
 
     Args:
-        source: A `Source`, or files as `read` takes them.
+        source: A `Source`, or whatever `read` takes.
         out: The folder to write.
         select: The keys to keep. A record with none of them is dropped.
         num_shards: By default, one for each 256 MiB of input.
@@ -63,37 +62,65 @@ def convert(
     """
     one_of("convert: compression", compression, _SUFFIXES)
     source, folder = as_source(source), os.path.expanduser(os.fspath(out))
-    assert isinstance(source, FileSource)
-    reader, selection = source.reader, None if select is None else as_selection(select)
+    selection = None if select is None else as_selection(select)
     _check_selection(selection, source)
-    _check_target(folder, overwrite, source)
+    check_target(folder, overwrite, source)
     if num_shards is None:
         num_shards = min(
-            max(math.ceil(sum(shard.size for shard in reader.shards) / _SHARD_BYTES), 1), _MOST_SHARDS
+            max(math.ceil(sum(shard.size for shard in source.shards) / SHARD_BYTES), 1), _MOST_SHARDS
         )
     count = whole_number("convert: num_shards", num_shards, 1)
-    names = [f"part-{index:05}-of-{count:05}.tfrecord{_SUFFIXES[compression]}" for index in range(count)]
+    names = shard_names(count, f"tfrecord{_SUFFIXES[compression]}")
+    records = (
+        _as_stored(source, selection) if isinstance(source, FileSource) else _from_columns(source, selection)
+    )
     written = dropped = 0
     with storage.replacing(folder) as draft, ExitStack() as stack:
         options = "" if compression == "none" else compression.upper()
         writers = [
             stack.enter_context(tf.io.TFRecordWriter(storage.join(draft, name), options)) for name in names
         ]
-        for file in range(len(reader.shards)):
-            for record_id, record in reader.good(file, reader.records(file)):
-                if progress:
-                    progress(1)
-                try:
-                    kept = _selected(record, selection)
-                except DataError as error:
-                    reader.faults.report(record_id, f"{reader.describe(record_id)}: {error}")
-                    continue
-                if kept is None:
-                    dropped += 1
-                else:
-                    writers[written % count].write(kept)
-                    written += 1
+        for record in records:
+            if progress:
+                progress(1)
+            if record is None:
+                dropped += 1
+            else:
+                writers[written % count].write(record)
+                written += 1
     return Converted([storage.join(folder, name) for name in names], written, dropped)
+
+
+def _as_stored(source: FileSource, selection: Selection | None) -> Iterator[bytes | None]:
+    """With all that the records hold, whether or not the schema has it."""
+    reader = source.reader
+    for file in range(len(reader.shards)):
+        for record_id, record in reader.good(file, reader.records(file)):
+            try:
+                yield _selected(record, selection)
+            except DataError as error:
+                reader.faults.report(record_id, f"{reader.describe(record_id)}: {error}")
+
+
+def _from_columns(source: Source, selection: Selection | None) -> Iterator[bytes | None]:
+    keys = list(source.schema)
+    if selection and _goes_by_keys(selection):
+        keys = selection.select_sample(dict.fromkeys(keys))
+    elif missed := source.keys_beyond_sample():
+        warn(
+            f"The inference sample missed {quote_all(sorted(missed))}, which is left out. "
+            "Read with sample=None (--sample all)."
+        )
+    features = {key: source.schema[key] for key in keys}
+    serializer = Serializer(features, source.schema.sequence_keys)
+    for rows, columns in as_arrays(source.in_order(features), keys):
+        records = serializer(columns, rows)
+        yield from (_selected(each, selection) for each in records) if selection else records
+    serializer.warn_of_rounding()
+
+
+def _goes_by_keys(selection: Selection) -> bool:
+    return all(isinstance(leaf, KeySelection) for leaf in selection._leaves())
 
 
 def _check_selection(selection: Selection | None, source: Source) -> None:
@@ -106,33 +133,13 @@ def _check_selection(selection: Selection | None, source: Source) -> None:
         raise DataError(f"{selection!r} matches no key. {suggest(pattern, source.schema)}")
 
 
-def _check_target(folder: str, overwrite: bool, source: FileSource) -> None:
-    present = storage.contents(folder)
-    if present and not overwrite:
-        raise DataError(
-            f"{quote(folder)} is not empty. Choose a new folder, or pass overwrite=True (--overwrite)."
-        )
-    if foreign := [name for name in present if not _SHARD_NAME.fullmatch(name)]:
-        raise DataError(
-            f"{quote(folder)} holds {quote_all(foreign)}, which convert did not write. Choose a new folder."
-        )
-    parents = {storage.split(shard.path)[0] for shard in source.reader.shards}
-    if _identity(folder) in map(_identity, parents):
-        raise DataError(f"{quote(folder)} holds the files being read. Choose a new folder.")
-
-
-def _identity(folder: str) -> str:
-    """The same for every spelling of one folder."""
-    return storage.join(*storage.split(folder)) if storage.is_remote(folder) else os.path.realpath(folder)
-
-
 def _selected(record: bytes, selection: Selection | None) -> bytes | None:
     example = open_record(record)
     if selection is None:
         return record
     context, lists = example.context.feature, example.feature_lists.feature_list
     names = {key: key + STEPS_SUFFIX if key in context else key for key in lists}
-    if all(isinstance(leaf, KeySelection) for leaf in selection._leaves()):
+    if _goes_by_keys(selection):
         picked = set(selection.select_sample(dict.fromkeys([*context, *names.values()])))
     else:
         picked = set(selection.select_example(example))

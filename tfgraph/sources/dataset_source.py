@@ -9,6 +9,7 @@ from tfgraph.schema import Schema
 from tfgraph.sources.blocks import Epoch, join_reads
 from tfgraph.sources.faults import Faults
 from tfgraph.sources.formats import Examples
+from tfgraph.sources.sides import Side
 from tfgraph.sources.source import Request, Source
 from tfgraph.sources.stored import Parser, stored_blocks
 from tfgraph.stream import Stream
@@ -55,6 +56,11 @@ class DatasetSource(Source):
         raise SchemaError(
             "shuffle=True reads the records in any order, which a tf.data dataset cannot. Shuffle in a buffer, "
             "as with shuffle=10_000, or pass tg.read(files), with cache= if they are compressed or remote."
+        )
+
+    def on_side(self, side: Side) -> Source:
+        raise SchemaError(
+            "A tf.data dataset cannot be split, since its records have no fixed places. Use tg.read."
         )
 
     def describe(self, record_id: int) -> str:

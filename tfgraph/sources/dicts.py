@@ -13,7 +13,7 @@ from tfgraph.columns.shapes import conform, regrid
 from tfgraph.compiler.values import MASK
 from tfgraph.errors import SchemaError, quote, quote_all
 from tfgraph.notices import warn
-from tfgraph.schema import SCHEMA_FIX, Feature, Schema, ragged_depth
+from tfgraph.schema import SCHEMA_FIX, Feature, Schema
 from tfgraph.tensors import AnyTensor
 
 
@@ -45,7 +45,7 @@ def from_dict(
     rows = common_rows(columns) if columns else _any_rows(given)
     for key, feature in features.items():
         if key not in columns:
-            columns[key] = _no_rows(feature).spread(tf.zeros([rows], tf.bool), feature.shape)
+            columns[key] = Column.absent(feature, rows)
     return columns, rows
 
 
@@ -75,21 +75,12 @@ def _any_rows(given: Mapping[str, object]) -> tf.Tensor:
     )
 
 
-def _no_rows(feature: Feature) -> Column:
-    depth = ragged_depth(feature.shape)
-    return Column(
-        tf.zeros([0, *feature.shape[depth:]], feature.dtype),
-        (tf.zeros([1], tf.int64),) * depth,
-        tf.zeros([0], tf.bool) if feature.optional else None,
-    )
-
-
 def _with_gaps(
     entries: Sequence[object], present: object, declared: Feature, feature: Feature, key: str
 ) -> Column:
     """From a list with None for each record that lacks the feature."""
     held = [each is not None for each in entries]
-    column = _no_rows(feature)
+    column = Column.absent(feature, 0)
     if any(held):
         values = _tensor([each for each in entries if each is not None], declared, key)
         present = None if present is None else tf.boolean_mask(tf.convert_to_tensor(present, tf.bool), held)

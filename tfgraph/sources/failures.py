@@ -59,9 +59,8 @@ def recover(
     """Gives Blocks. `sift` is Python that takes what `parser.traced` does, as `BadRecords` is."""
 
     def again(stored: Stored) -> Block:
-        given = [stored.records, stored.ids, stored.epoch.seed, stored.number]
         dtypes = [stored.records.dtype, tf.int64, tf.string]
-        records, ids, error = tf.numpy_function(sift, given, dtypes, stateful=False)
+        records, ids, error = tf.numpy_function(sift, stored.arguments, dtypes, stateful=False)
         error = tf.ensure_shape(error, [])
         with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.equal(error, b""), data=[error])]):
             records, ids = tf.ensure_shape(records, stored.records.shape), tf.ensure_shape(ids, [None])

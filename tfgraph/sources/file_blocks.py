@@ -234,12 +234,12 @@ class FileBlocks:
         stamps = Watch(self.reader).stamps(files.tolist()).tolist()
         readers = (self._numbered(file, Stamp(*stamps[file])) for file in files.tolist())
         if self._turn:
-            yield from _in_turns(map(self._joined, readers))
+            yield from in_turns(map(self._joined, readers))
         else:
             yield from self._joined(pair for each in readers for pair in each)
 
 
-def _in_turns(waiting: Iterator[Iterator[_Item]]) -> Iterator[_Item]:
+def in_turns(waiting: Iterator[Iterator[_Item]]) -> Iterator[_Item]:
     """The order of `Dataset.interleave`: when a file ends, the next takes its place from the next round on."""
     places: list[Iterator[_Item] | None] = [None] * OPEN_FILES
     for place in cycle(range(OPEN_FILES)):

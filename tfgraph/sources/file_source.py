@@ -1,6 +1,7 @@
 """TFRecord files and tar shards as a Source."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -9,32 +10,41 @@ import tensorflow as tf
 from tfgraph import storage
 from tfgraph.errors import DataError, SchemaError, quote, quote_all
 from tfgraph.native.library import has_native_ops
-from tfgraph.schema import Schema
+from tfgraph.schema import InferredSchema, Schema
 from tfgraph.sources.ahead import READS, at_once, map_ahead
 from tfgraph.sources.bad_records import BadRecords, Reading
 from tfgraph.sources.failures import recover, try_blocks
 from tfgraph.sources.file_blocks import FileBlocks
 from tfgraph.sources.formats import Examples, Format, Members
 from tfgraph.sources.indexed_blocks import Indexed, IndexedBlocks
+from tfgraph.sources.infer import infer
 from tfgraph.sources.native_formats import NativeExamples, PlacedExamples, suits_native_parser
 from tfgraph.sources.place_faults import PlaceFaults
 from tfgraph.sources.places import ID
 from tfgraph.sources.reader import Reader
 from tfgraph.sources.scanned_blocks import ScannedBlocks
-from tfgraph.sources.share import Share
-from tfgraph.sources.source import Placed, Request, Source
+from tfgraph.sources.shards import Shard
+from tfgraph.sources.share import Numbering
+from tfgraph.sources.source import Placed, Request
+from tfgraph.sources.splits import NumberedSource
 from tfgraph.sources.stored import Parser, placed_blocks, stored_blocks
 from tfgraph.stream import Stream
 
+_KINDS = {"tfrecord": "TFRecord", "tar": "tar", "": "unreadable"}
 
-class FileSource(Source):
+
+class FileSource(NumberedSource):
     def __init__(self, reader: Reader, schema: Schema) -> None:
         super().__init__(schema, reader.faults, reader.limits)
         self.reader = reader
 
     @property
-    def files(self) -> list[str]:
-        return [shard.name for shard in self.reader.shards]
+    def shards(self) -> list[Shard]:
+        return list(self.reader.shards)
+
+    @property
+    def kinds(self) -> list[str]:
+        return [f"{_KINDS[each.container]}, {each.compression.lower() or 'plain'}" for each in self.shards]
 
     @property
     def typical_record_bytes(self) -> float:
@@ -55,7 +65,7 @@ class FileSource(Source):
         tried = try_blocks(stored_blocks(request, reading.read), parser)
         if request.service:
             tried = request.service(tried, parser.traced)
-        return recover(tried, parser, BadRecords(reading, parser.traced))
+        return recover(tried, parser, BadRecords(self, reading.form, reading.resolved, parser.traced))
 
     def places(self, request: Request) -> Placed | None:
         if self.faults.skipping or not self._has_places(request):
@@ -65,12 +75,12 @@ class FileSource(Source):
         assert isinstance(form, PlacedExamples)
         if not form.parses_natively:
             return None
-        form = replace(form, names_records=True)
+        form = replace(form, describe=self.describe)
         blocks = placed_blocks(request.order, request.size, reading.read)
-        return Placed(blocks, lambda places: (form.columns(places), places[:, ID]))
+        return Placed(blocks, lambda places: (form.columns(places), places[:, ID]), form)
 
-    def indexed_count(self, num_shards: int, shard_index: int) -> int:
-        return Indexed(self.reader, Share.of(self.reader, num_shards, shard_index)).total
+    def numbering(self, num_shards: int, shard_index: int) -> Numbering:
+        return Indexed(self.reader, self.share(num_shards, shard_index)).numbering
 
     def _has_places(self, request: Request) -> bool:
         """Whether a native op can read the files."""
@@ -79,7 +89,7 @@ class FileSource(Source):
 
     def _reading(self, request: Request) -> Reading:
         reader, order = self.reader, request.order
-        share = Share.of(reader, order.num_shards, order.shard_index)
+        share = self.share(order.num_shards, order.shard_index)
         faults = PlaceFaults(reader, has_index=order.permutes)
         form = self._format(request, faults)
         if order.permutes:
@@ -97,8 +107,15 @@ class FileSource(Source):
         stock = Examples(request.features, request.schema, self.limits)
         natively = not request.service and has_native_ops() and suits_native_parser(stock, self.reader)
         if self._has_places(request):
-            return PlacedExamples(request.features, stock, self.reader, faults.explain, natively)
+            paths = [shard.path for shard in self.shards]
+            return PlacedExamples(request.features, stock, paths, faults.explain, natively)
         return NativeExamples(request.features, request.schema, self.limits) if natively else stock
+
+    def keys_beyond_sample(self) -> set[str]:
+        if isinstance(self.schema, InferredSchema):
+            with suppress(DataError, SchemaError):
+                return set(infer(self.reader.with_own_faults(), None)) - set(self.schema)
+        return set()
 
     def describe(self, record_id: int) -> str:
         return self.reader.describe(record_id)

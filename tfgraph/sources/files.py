@@ -19,7 +19,8 @@ Files = storage.PathLike | Iterable[storage.PathLike]
 # Markers and notes, which are too common to be worth a word.
 _ORDINARY = re.compile(
     r"_.*|(readme|licen[sc]e|notice|changelog|thumbs|desktop|.*sums)(\..*)?"
-    r"|.*\.(crc|json|jsonl|md|txt|ya?ml|idx|index|tfindex|md5|sha\d+|log|lock|csv|pbtxt|parquet)",
+    r"|.*\.(crc|json|md|ya?ml|idx|index|tfindex|md5|sha\d+|log|lock|pbtxt|parquet|arrow|feather)"
+    r"|.*\.(csv|tsv|jsonl|ndjson|txt)(\.gz)?",
     re.IGNORECASE,
 )
 # A shard's name and one more extension, which is not that of a compression.

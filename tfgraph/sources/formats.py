@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph.columns.checks import checked, largest
-from tfgraph.columns.column import Column, positions_of, splits_of
+from tfgraph.columns.column import Column, positions_of, size_of, splits_of
 from tfgraph.columns.deferred import byte_lengths
 from tfgraph.errors import DataError, quote
 from tfgraph.limits import Limits
@@ -19,6 +19,7 @@ from tfgraph.sources.examples import open_record, values_of
 from tfgraph.sources.faults import Fault
 from tfgraph.sources.parse import from_flat, parse
 from tfgraph.sources.reader import Reader
+from tfgraph.stream import either
 
 # One record in Python: a string, a row of them, or its place.
 Record: TypeAlias = bytes | Sequence[bytes] | Sequence[int]
@@ -64,8 +65,13 @@ class Format(ABC):
     def of_sample(self, sample: tar.Sample) -> Record:
         return tar.as_example(sample)
 
+    @property
+    def payload_specs(self) -> tuple[tf.TensorSpec, ...]:
+        """Those of the tensors that travel beside a block's records."""
+        return ()
+
     @abstractmethod
-    def columns(self, records: tf.Tensor) -> dict[str, Column]: ...
+    def columns(self, records: tf.Tensor, *payload: tf.Tensor) -> dict[str, Column]: ...
 
     def mend(self, record: Record) -> Record:
         """The same values in a form that `columns` takes, if it refuses this one."""
@@ -93,7 +99,7 @@ class Examples(Format):
             records = checked(records, longest <= self.limits.record_bytes, *message)
         return records
 
-    def columns(self, records: tf.Tensor) -> dict[str, Column]:
+    def columns(self, records: tf.Tensor, *_: tf.Tensor) -> dict[str, Column]:
         return parse(self.within_limit(records), self.features, self.schema, worded=self.limits is None)
 
     def _stored(self, example: tf.train.SequenceExample) -> Iterator[tuple[str, tf.train.Feature]]:
@@ -157,7 +163,7 @@ class Members(Format):
             *(sample.get(key, b"") for key in self.features),
         ]
 
-    def columns(self, records: tf.Tensor) -> dict[str, Column]:
+    def columns(self, records: tf.Tensor, *_: tf.Tensor) -> dict[str, Column]:
         flags, *members = tf.unstack(records, axis=1)
         counts = tf.cast(tf.io.decode_raw(flags, tf.uint8, fixed_length=len(members) + 1), tf.int64)
         columns = {}
@@ -170,3 +176,24 @@ class Members(Format):
                 message = f"{quote(key)} is missing, but the schema requires it. {SCHEMA_FIX}"
                 columns[key] = Column(checked(members[place], count > 0, message))
         return columns
+
+
+class Positions(Format):
+    """A record is its position in a block that is in columns already. Those are its payload."""
+
+    dtype, shape = tf.int64, ()
+
+    @abstractmethod
+    def whole(self, payload: Iterator[tf.Tensor], rows: tf.Tensor) -> dict[str, Column]:
+        """The block's columns. The payload's first tensor, `rows`, is taken already."""
+
+    def columns(self, records: tf.Tensor, *payload: tf.Tensor) -> dict[str, Column]:
+        rows, columns = payload[0], self.whole(iter(payload[1:]), payload[0])
+        if not columns:
+            return columns
+        # Only the search for a bad record asks for some of the rows.
+        return either(
+            tf.equal(size_of(records), rows),
+            lambda: columns,
+            lambda: {key: column.take(records) for key, column in columns.items()},
+        )

@@ -15,7 +15,7 @@ from tfgraph.sources.faults import DAMAGE_FIX, OTHER_RECORDS, Fault
 from tfgraph.sources.formats import Format, Numbered, Record, size_in_bytes
 from tfgraph.sources.place_faults import PlaceFaults, marker_place
 from tfgraph.sources.reader import ID_BITS, Catalog, Reader, change_id, place_of, record_id_of
-from tfgraph.sources.share import Share
+from tfgraph.sources.share import Numbering, Share
 from tfgraph.sources.source import Request, not_indexed
 from tfgraph.sources.stamps import digest
 from tfgraph.stream import stepped
@@ -53,7 +53,7 @@ def _catalog(reader: Reader, files: tuple[int, ...]) -> Catalog:
 
 
 class Indexed:
-    """One shard's records, numbered file by file."""
+    """Where each of one shard's records lies."""
 
     def __init__(self, reader: Reader, share: Share) -> None:
         for shard in reader.shards:
@@ -67,23 +67,18 @@ class Indexed:
             known = reader.catalogs[share.files] = _catalog(reader, share.files)
         for record_id, message in known.faults:
             reader.faults.report(record_id, message)
-        self.stamps, self._index, self._share = known.stamps, known.tfrecords, share
-        # The same for a copy of the files. A checkpoint holds it.
+        self.stamps, self._index = known.stamps, known.tfrecords
         contents = [(each.size, each.start_digest, each.end_digest) for each in known.stamps.values()]
-        self.version = digest(repr(contents).encode())
-        self._files, counts = np.array(share.files, np.int64), np.array(known.counts, np.int64)
-        owned = -((share.first_owned(self._files) - counts) // share.stride)
-        self.total, self._starts = int(owned.sum()), owned.cumsum() - owned
-        indexed = counts * [reader.shards[file].container != "tar" for file in share.files]
+        self.numbering = Numbering(share, known.counts, digest(repr(contents).encode()))
+        indexed = np.array(known.counts, np.int64) * [
+            reader.shards[file].container != "tar" for file in share.files
+        ]
         self._first_entries = (indexed.cumsum() - indexed).astype(np.int64)
 
     def ids(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The records' ids, and their entries in the index of the TFRecords."""
-        seats = np.searchsorted(self._starts, numbers, side="right") - 1
-        indexes = (numbers - self._starts[seats]) * self._share.stride + self._share.first_owned(self._files)[
-            seats
-        ]
-        return (self._files[seats] << ID_BITS) + indexes, self._first_entries[seats] + indexes
+        ids, seats = self.numbering.located(numbers)
+        return ids, self._first_entries[seats] + (ids & (1 << ID_BITS) - 1)
 
     def places(self, ids: np.ndarray, entries: np.ndarray) -> np.ndarray:
         return self._index.places(entries, ids, (ids & (1 << ID_BITS) - 1) == 0)
@@ -102,7 +97,7 @@ class IndexedBlocks:
     def read(self, epoch: Epoch | None) -> tf.data.Dataset:
         assert epoch is not None
         specs = self.form.spec, tf.TensorSpec([None], tf.int64)
-        version = tf.constant(self._indexed.version, tf.int64)
+        version = tf.constant(self._indexed.numbering.version, tf.int64)
         return stepped(self._step, (*self._request.order.beginning(epoch), version), specs)
 
     def resolved(self, block: Numbered) -> Numbered:
@@ -110,7 +105,7 @@ class IndexedBlocks:
         return block if self.form.dtype == tf.string else self._faults.readable(block)
 
     def _step(self, key: np.int64, position: np.int64, version: np.int64) -> list[np.ndarray] | None:
-        if version != self._indexed.version:
+        if version != self._indexed.numbering.version:
             return [
                 *map(np.array, (key, position, version)),
                 *self._marked(self._faults.fatal(0, OTHER_RECORDS)),
@@ -118,7 +113,7 @@ class IndexedBlocks:
         size, in_python = self._request.size, self.form.dtype == tf.string
         rows = size.rows if in_python else size.place_rows
         ids, entries = self._indexed.ids(
-            self._request.order.permuted(int(key), self._indexed.total, int(position), rows)
+            self._request.order.permuted(int(key), self._indexed.numbering.total, int(position), rows)
         )
         if not len(ids):
             return None

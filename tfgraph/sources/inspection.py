@@ -2,44 +2,48 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
+import tensorflow as tf
+
 from tfgraph.errors import DataError
-from tfgraph.limits import Limits
 from tfgraph.schema import STEPS_SUFFIX
-from tfgraph.sources import tar
+from tfgraph.sources import once, tar
 from tfgraph.sources.examples import open_record, values_of
 from tfgraph.sources.file_source import FileSource
-from tfgraph.sources.files import Files
-from tfgraph.sources.opening import open_reader, source_of
+from tfgraph.sources.opening import Opened, files_as_source, source_of
+from tfgraph.sources.reader import Reader
 from tfgraph.sources.source import Source
+from tfgraph.sources.splits import NumberedSource
+from tfgraph.sources.table_options import Inference, TableOptions
 
-_KINDS = {"tfrecord": "TFRecord", "tar": "tar", "": "unreadable"}
 _STEPS_SEEN = 4
 
 
 class Overview(NamedTuple):
     kinds: list[str]
     size: int
-
-
-class Verified(NamedTuple):
-    source: Source  # It has counted what is wrong inside the files.
-    missing: list[str]
+    is_table: bool
 
 
 def overview(source: Source) -> Overview:
-    assert isinstance(source, FileSource)
-    shards = source.reader.shards
-    kinds = (f"{_KINDS[each.container]}, {each.compression.lower() or 'plain'}" for each in shards)
-    return Overview(list(dict.fromkeys(kinds)), sum(each.size for each in shards))
+    assert isinstance(source, NumberedSource)
+    size = sum(each.size for each in source.shards)
+    return Overview(list(dict.fromkeys(source.kinds)), size, not isinstance(source, FileSource))
 
 
 def first_values(source: Source, records: int) -> dict[str, list[Sequence[int | float | bytes]]]:
     """By key, the stored values of the first good records, or of their first steps. It reports no fault."""
-    assert isinstance(source, FileSource)
     seen: dict[str, list[Sequence[int | float | bytes]]] = defaultdict(list)
+    if not isinstance(source, FileSource):
+        features = {key: each for key, each in source.schema.items() if key not in source.unfit}
+        with suppress(DataError):
+            for row in islice(once.as_dicts(source.in_order(features, records), list(features)), records):
+                for key, value in row.items():
+                    seen[key].append([] if value is None else tf.nest.flatten(value))
+        return seen
     stored = (each for file in range(len(source.files)) for each in source.reader.records(file))
     for record in islice((each for each in stored if isinstance(each, bytes)), records):
         try:
@@ -55,14 +59,23 @@ def first_values(source: Source, records: int) -> dict[str, list[Sequence[int | 
     return seen
 
 
-def verified(files: Files, limits: Limits, sample: int | None, progress: Callable[[int], None]) -> Verified:
-    """Checks every length and checksum before TensorFlow reads any."""
-    reader, missing = open_reader(files, True, limits)
-    for file in range(len(reader.shards)):
-        for record_id, record in reader.good(file, reader.records(file)):
-            progress(1)
-            try:
-                open_record(record)
-            except DataError as error:
-                reader.faults.report(record_id, f"{reader.describe(record_id)}: {error}")
-    return Verified(source_of(reader, None, sample), missing)
+def verified(
+    opened: Opened, options: TableOptions, how: Inference, progress: Callable[[int], None]
+) -> Source:
+    """A source that has counted what is wrong in the files, and with a schema, the records that do not fit it."""
+    if not opened.formats:
+        # Every length and checksum is checked before TensorFlow reads any.
+        reader = Reader(opened.shards, how.faults, how.limits)
+        for file in range(len(reader.shards)):
+            for record_id, record in reader.good(file, reader.records(file)):
+                progress(1)
+                try:
+                    open_record(record)
+                except DataError as error:
+                    reader.faults.report(record_id, f"{reader.describe(record_id)}: {error}")
+        source: Source = files_as_source(reader, opened, how)
+    else:
+        source = source_of(opened, options, how)
+    if opened.formats or how.schema is not None:
+        once.counted(source.in_order(source.schema))
+    return source

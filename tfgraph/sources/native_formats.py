@@ -18,6 +18,7 @@ from tfgraph.sources.formats import Examples, Format
 from tfgraph.sources.parse import check_parsable, from_flat
 from tfgraph.sources.places import ID
 from tfgraph.sources.reader import Reader
+from tfgraph.sources.serialize import fill
 
 # This many records stand for the encoding of all.
 _GLANCE = 16
@@ -66,7 +67,7 @@ class _Mender:
         examples = [tf.train.Example() for _ in records]
         for key, column in found.items():
             for example, values in zip(examples, _lists(column), strict=True):
-                _fill(example.features.feature[key], values)
+                fill(example.features.feature[key], values)
         return [each.SerializeToString() for each in examples]
 
 
@@ -78,14 +79,6 @@ def _lists(column: Column) -> Iterator[np.ndarray]:
     return (
         values[start : stop * held] for (start, stop), held in zip(pairwise(splits), present, strict=True)
     )
-
-
-def _fill(feature: tf.train.Feature, values: np.ndarray) -> None:
-    if values.dtype == np.float32:
-        # Packed floats look like one string. As Python floats, the tiniest would become 0 on TensorFlow's threads.
-        feature.float_list.MergeFromString(tf.train.BytesList(value=[values.tobytes()]).SerializeToString())
-    else:
-        (feature.int64_list if values.dtype == np.int64 else feature.bytes_list).value.extend(values.tolist())
 
 
 def _columns(
@@ -109,7 +102,7 @@ def _columns(
 class NativeExamples(Examples):
     """As strings, which TensorFlow or Python has read."""
 
-    def columns(self, records: tf.Tensor) -> dict[str, Column]:
+    def columns(self, records: tf.Tensor, *_: tf.Tensor) -> dict[str, Column]:
         stock = Examples(*(getattr(self, field.name) for field in fields(self)))
         return _columns(ops.Records.of(self.within_limit(records)), stock)
 
@@ -119,17 +112,18 @@ class PlacedExamples(Format):
     """As their places, from which a native op reads them."""
 
     stock: Examples
-    reader: Reader
+    paths: Sequence[str]
     # Raises the error for a place that cannot be read.
     explain: Advisor
     parses_natively: bool
-    names_records: bool = False
+    # Given if nothing else will say which record an error is about.
+    describe: Callable[[int], str] | None = None
 
     dtype, shape = tf.int64, (4,)
 
-    def columns(self, records: tf.Tensor) -> dict[str, Column]:
-        paths = [shard.path for shard in self.reader.shards]
-        fetched = ops.fetch(records, paths, self.reader.limits.record_bytes, self.explain)
+    def columns(self, records: tf.Tensor, *_: tf.Tensor) -> dict[str, Column]:
+        assert self.stock.limits is not None
+        fetched = ops.fetch(records, self.paths, self.stock.limits.record_bytes, self.explain)
         if not self.parses_natively:
             return self.stock.columns(ops.strings(fetched))
-        return _columns(fetched, self.stock, self.reader.describe if self.names_records else None)
+        return _columns(fetched, self.stock, self.describe)

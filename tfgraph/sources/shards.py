@@ -21,6 +21,8 @@ _OTHER_FORMATS = {
     b"\x28\xb5\x2f\xfd": "zstd",
     b"PK\x03\x04": "zip",
     b"PAR1": "Parquet",
+    b"ARROW1": "Arrow",
+    b"\xff\xff\xff\xff": "Arrow",
     b"version https://git-lfs": "a Git LFS pointer",
 }
 
@@ -56,8 +58,10 @@ class Shard:
         found = (
             f"It looks like {self.looks_like}; unpack or convert it"
             if self.looks_like
-            else "If it is damaged, replace it"
+            else "If it is CSV, JSONL or text, pass format= (--format). If it is damaged, replace it"
         )
+        if self.looks_like in ("Parquet", "Arrow") and not self.compression:
+            found = f"It is {self.looks_like}, so read it as a source of its own and join the two with tg.mix"
         return Fault(
             f"{quote(self.name)} is not a TFRecord or tar file, whether plain, gzip or zlib. {found}, or leave it out."
         )
@@ -91,6 +95,9 @@ def _kind(start: bytes, file: ByteStream) -> tuple[str, str, str]:
         head = inflated.read(HEADER_BYTES)
         head += inflated.read(tarfile.BLOCKSIZE - HEADER_BYTES) if length_in(head) is None else b""
         container = _container(head)
+    if not container and compression == "ZLIB":
+        # That was only a guess, since zlib has no sure magic.
+        head, compression = start, ""
     other = next((name for magic, name in _OTHER_FORMATS.items() if head.startswith(magic)), "")
     return container, compression, other
 

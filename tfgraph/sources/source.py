@@ -1,60 +1,29 @@
 """What every source offers to the rest of tfgraph, and what it is asked for."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from itertools import islice
+from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column
-from tfgraph.errors import SchemaError
+from tfgraph.errors import SchemaError, quote, whole_number
 from tfgraph.limits import Limits
 from tfgraph.monitor.meters import Tallies
+from tfgraph.notices import warn
 from tfgraph.schema import Feature, Schema
-from tfgraph.sources.blocks import BlockSize, Epoch
+from tfgraph.sources import once
+from tfgraph.sources.blocks import BlockSize
 from tfgraph.sources.faults import Faults
+from tfgraph.sources.formats import Format
+from tfgraph.sources.orders import InOrder, Order
+from tfgraph.sources.shards import Shard
+from tfgraph.sources.sides import Side, sides_of
 from tfgraph.stream import Stream
 from tfgraph.tensors import ConcreteFunction, Seed
-
-
-class Order(Protocol):
-    """Which records come when. It sees their positions only, so a source may hand them over in any form."""
-
-    @property
-    def num_shards(self) -> int: ...
-
-    @property
-    def shard_index(self) -> int: ...
-
-    @property
-    def turn(self) -> int | None:
-        """If it shuffles, `shuffled` needs blocks of exactly this many records, but for each file's last."""
-
-    @property
-    def permutes(self) -> bool:
-        """Whether it wants all the records in the order of `permuted`, which takes an index."""
-
-    def epochs(self) -> Stream:
-        """Gives Epochs."""
-
-    def beginning(self, epoch: Epoch) -> tuple[tf.Tensor, tf.Tensor]:
-        """For `permuted`: the epoch's key, and the position at which to start."""
-
-    def permuted(self, key: int, total: int, start: int, rows: int) -> np.ndarray:
-        """Which of `total` records come at the positions from `start` on: about `rows`, or none at the end."""
-
-    def files(self, numbers: np.ndarray, seed: Seed | None) -> tf.Tensor:
-        """An epoch's files, in the order to open them. A service worker is told no `seed`."""
-
-    def joined(self, turns: Sequence[np.ndarray]) -> np.ndarray:
-        """The places of several turns, as one block that `shuffled` takes for those."""
-
-    def shuffled(self, blocks: tf.data.Dataset, size: BlockSize, seed: Seed | None) -> tf.data.Dataset:
-        """Takes and gives blocks of records and ids."""
-
 
 # Takes a block's columns by key, its record ids, its epoch's seed and its number in the epoch.
 BlockStage = Callable[[Mapping[str, Column], tf.Tensor, Seed, tf.Tensor], tuple[Batch, Tallies]]
@@ -84,6 +53,8 @@ class Placed(NamedTuple):
     blocks: Stream
     # From some of those places to their columns and ids. Its errors name the file and the record.
     load: Callable[[tf.Tensor], tuple[Mapping[str, Column], tf.Tensor]]
+    # What `load` reads with, so that a mixture can read the files of several sources as one.
+    form: Format
 
 
 def not_indexed(reason: str) -> SchemaError:
@@ -94,9 +65,10 @@ def not_indexed(reason: str) -> SchemaError:
 
 
 class Source(ABC):
-    """Records and their schema. `read` makes one.
+    """Records and their schema. `read`, `mix` and `split` make one.
 
-    `schema`, `files` and `skipped` are for users. The other members serve tfgraph itself, and may change.
+    `schema`, `files`, `skipped`, `head`, `count` and `split` are for users. The other members serve tfgraph
+    itself, and may change.
 
     Args:
         schema: What each record holds.
@@ -106,6 +78,10 @@ class Source(ABC):
 
     def __init__(self, schema: Schema, faults: Faults, limits: Limits) -> None:
         self._schema, self.faults, self.limits = schema, faults, limits
+        # By key: why a column is known to be unreadable. That is an error only where the column is used.
+        self.unfit: Mapping[str, str] = {}
+        # How many splits its records have been through. Each must draw anew.
+        self.split_depth = 0
 
     @property
     def schema(self) -> Schema:
@@ -115,12 +91,79 @@ class Source(ABC):
     @property
     def files(self) -> list[str]:
         """The paths that it reads, in order."""
-        return []
+        return [shard.name for shard in self.shards]
 
     @property
     def skipped(self) -> int:
         """The faults passed over so far. Each counts once, however many epochs meet it."""
         return len(self.faults.found)
+
+    def head(self, n: int = 5) -> list[dict[str, object]]:
+        """The first records, as dicts of Python values and lists. An absent value is None.
+
+        A string feature comes as `str` if all these records hold text in it, and otherwise as `bytes`.
+
+        Args:
+            n: How many.
+        """
+        features = self.readable_features()
+        blocks = self.in_order(features, most_rows=max(whole_number("head: n", n), 1))
+        return once.with_text(list(islice(once.as_dicts(blocks, list(features)), n)))
+
+    def count(self) -> int:
+        """The number of records in an epoch. It reads the files, but checks no feature."""
+        return once.counted(self.in_order({}))
+
+    def split(
+        self, fractions: Iterable[float], *, by: str | None = None, seed: int = 0
+    ) -> tuple["Source", ...]:
+        """Divides the records among disjoint sources, by a hash. So the sizes are only near the fractions.
+
+        Args:
+            fractions: One for each source to give. They add up to 1.
+            by: A feature with one value. Records that share it stay together, and keep their side when the data
+                grows. By default, a record's position in its file decides.
+            seed: Another one gives another division.
+        """
+        return tuple(map(self.on_side, sides_of(fractions, by, seed, self.split_depth, self.schema)))
+
+    @abstractmethod
+    def on_side(self, side: Side) -> "Source":
+        """Only some of its records.
+
+        Args:
+            side: Which.
+        """
+
+    def readable_features(self) -> dict[str, Feature]:
+        """For a look at all the data, which one bad column must not prevent. It warns of those left out."""
+        for key, problem in self.unfit.items():
+            warn(f"Leaving out {quote(key)}. {problem}")
+        return {key: feature for key, feature in self.schema.items() if key not in self.unfit}
+
+    def keys_beyond_sample(self) -> set[str]:
+        """Those that the records hold, and that an inferred schema has missed. It may read all the files."""
+        return set()
+
+    def in_order(self, features: Mapping[str, Feature], most_rows: int | None = None) -> Stream:
+        """One epoch's Blocks. Their columns are numbered in the order of the sorted keys.
+
+        Args:
+            features: Those to read.
+            most_rows: The most in a block.
+        """
+        size = BlockSize(self.typical_record_bytes)
+        return self.blocks(Request(features, self.schema, once.by_position, InOrder(), size, most_rows))
+
+    @property
+    def shards(self) -> list[Shard]:
+        """The files that it reads, as they were when they were opened."""
+        return []
+
+    @property
+    def file_numbers(self) -> int:
+        """How many its records' ids use. Data in memory takes one."""
+        return max(len(self.shards), 1)
 
     @property
     @abstractmethod

@@ -10,7 +10,8 @@ from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column, size_of
 from tfgraph.sources.blocks import PLACES, Block, BlockSize, Epoch, cuts, join_reads, record_sizes
 from tfgraph.sources.formats import Format
-from tfgraph.sources.source import Order, Request
+from tfgraph.sources.orders import Order
+from tfgraph.sources.source import Request
 from tfgraph.stream import Stream, either, loosened
 from tfgraph.tensors import Seed
 
@@ -23,6 +24,13 @@ class Stored(NamedTuple):
     number: tf.Tensor
     epoch: Epoch
     last: tf.Tensor
+    # Where records are positions in a block: that block's tensors.
+    payload: tuple[tf.Tensor, ...] = ()
+
+    @property
+    def arguments(self) -> list[tf.Tensor]:
+        """Those of `Parser.traced`."""
+        return [self.records, self.ids, self.epoch.seed, self.number, *self.payload]
 
 
 Read: TypeAlias = Callable[[Epoch | None], tf.data.Dataset]
@@ -40,20 +48,32 @@ def _ordered(request: Request, read: Read) -> Stream:
             blocks = join_reads(blocks.unbatch().batch(size.read_rows), size)
         return blocks.unbatch().batch(request.group_rows) if request.group_rows else blocks
 
-    def numbered(blocks: tf.data.Dataset, epoch: Callable[[], Epoch]) -> Stream:
-        stream = Stream.of(blocks).numbered()
-        return stream.map_inline(
-            lambda each: Stored(each[1][0], each[1][1], each[0], epoch(), tf.constant(False))
-        )
-
-    def blocks_of(epoch: Epoch) -> Stream:
-        stream = numbered(arranged(epoch), lambda: epoch)
-        records, ids = (tf.zeros([0, *spec.shape[1:]], spec.dtype) for spec in stream.spec[:2])
-        return stream.ending_with(Stored(records, ids, tf.zeros([], tf.int64), epoch, tf.constant(True)))
-
     if request.service:
         # The dispatcher deals out the elements of the first dataset, which must be the files.
-        return numbered(arranged(None), lambda: Epoch(tf.zeros([], tf.int64), seeds.of_clock()))
+        return _numbered(arranged(None), lambda: Epoch(tf.zeros([], tf.int64), seeds.of_clock()))
+    return in_epochs(order, arranged)
+
+
+def _numbered(blocks: tf.data.Dataset, epoch: Callable[[], Epoch]) -> Stream:
+    return (
+        Stream.of(blocks)
+        .numbered()
+        .map_inline(
+            lambda each: Stored(each[1][0], each[1][1], each[0], epoch(), tf.constant(False), each[1][2:])
+        )
+    )
+
+
+def in_epochs(order: Order, read: Read) -> Stream:
+    """Gives Stored blocks. `read` gives an epoch's records, ids and any payload, in their final order."""
+
+    def blocks_of(epoch: Epoch) -> Stream:
+        stream = _numbered(read(epoch), lambda: epoch)
+        nothing = tf.nest.map_structure(
+            lambda spec: tf.zeros([size or 0 for size in spec.shape], spec.dtype), stream.spec
+        )
+        return stream.ending_with(nothing._replace(epoch=epoch, last=tf.constant(True)))
+
     return order.epochs().flat_map(blocks_of)
 
 
@@ -90,19 +110,23 @@ class Parser:
     """From Stored to Block: a format's columns, and then the request's stage. It is traced once."""
 
     def __init__(self, form: Format, request: Request) -> None:
-        def flat(records: tf.Tensor, ids: tf.Tensor, seed: Seed, number: tf.Tensor) -> list[tf.Tensor]:
-            self._result = request.stage(form.columns(records), ids, seed, number)
+        def flat(
+            records: tf.Tensor, ids: tf.Tensor, seed: Seed, number: tf.Tensor, *payload: tf.Tensor
+        ) -> list[tf.Tensor]:
+            self._result = request.stage(form.columns(records, *payload), ids, seed, number)
             return tf.nest.flatten(self._result)
 
         numbers = (tf.TensorSpec(shape, tf.int64) for shape in ([None], [2], []))
-        self.traced = tf.function(flat, autograph=False).get_concrete_function(form.spec, *numbers)
+        self.traced = tf.function(flat, autograph=False).get_concrete_function(
+            form.spec, *numbers, *form.payload_specs
+        )
 
     def __call__(self, stored: Stored, idle: tf.Tensor | bool = False) -> Block:
         """An empty block for no records or where `idle` holds, so that a user's Map never runs for nothing."""
         shape = Block(*self._result, stored.epoch, stored.last)
 
         def parsed() -> Block:
-            parts = self.traced(stored.records, stored.ids, stored.epoch.seed, stored.number)
+            parts = self.traced(*stored.arguments)
             batch, tallies = tf.nest.pack_sequence_as(self._result, parts)
             return shape._replace(batch=batch, tallies=tallies)
 

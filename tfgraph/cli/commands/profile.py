@@ -18,7 +18,7 @@ _BINS = 12
 
 
 def load_or_scan(args: argparse.Namespace, files: list[str]) -> Profile:
-    if len(files) == 1 and is_saved_profile(files[0]):
+    if len(files) == 1 and is_saved_profile(files[0], args.format):
         return Profile.load(files[0])
     source = loading.open_source(args, files)
     with display.progress("Profiling") as advance:

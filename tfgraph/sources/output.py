@@ -1,0 +1,50 @@
+"""A folder of shards that appears whole or not at all, for `convert` and `write`."""
+
+import os
+import re
+from dataclasses import dataclass
+
+from tfgraph import storage
+from tfgraph.errors import DataError, quote, quote_all
+from tfgraph.sources.source import Source
+
+SHARD_BYTES = 2**28
+
+_SHARD_NAME = re.compile(r"part-\d{5,}-of-\d{5,}\.(tfrecord(\.gz|\.zz)?|parquet)")
+
+
+@dataclass(frozen=True)
+class Written:
+    """What `write` wrote.
+
+    Args:
+        files: The shards' paths.
+        records: How many they hold.
+    """
+
+    files: list[str]
+    records: int
+
+
+def shard_names(count: int, suffix: str) -> list[str]:
+    return [f"part-{index:05}-of-{count:05}.{suffix}" for index in range(count)]
+
+
+def check_target(folder: str, overwrite: bool, source: Source) -> None:
+    present = storage.contents(folder)
+    if present and not overwrite:
+        raise DataError(
+            f"{quote(folder)} is not empty. Choose a new folder, or pass overwrite=True (--overwrite)."
+        )
+    if foreign := [name for name in present if not _SHARD_NAME.fullmatch(name)]:
+        raise DataError(
+            f"{quote(folder)} holds {quote_all(foreign)}, which tfgraph did not write. Choose a new folder."
+        )
+    parents = {storage.split(shard.path)[0] for shard in source.shards}
+    if _identity(folder) in map(_identity, parents):
+        raise DataError(f"{quote(folder)} holds the files being read. Choose a new folder.")
+
+
+def _identity(folder: str) -> str:
+    """The same for every spelling of one folder."""
+    return storage.join(*storage.split(folder)) if storage.is_remote(folder) else os.path.realpath(folder)

@@ -1,0 +1,79 @@
+"""Tells tables and text from other files, and from their own sidecars. It needs no pyarrow."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tfgraph import storage
+from tfgraph.sources.files import is_ordinary_sidecar
+from tfgraph.sources.shards import Shard
+
+_BY_BYTES = {"Parquet": "parquet", "Arrow": "arrow"}
+# The binary formats are here so that a file with a damaged start is an error, and no sidecar.
+_BY_SUFFIX = {
+    **{"csv": "csv", "tsv": "tsv", "tab": "tsv", "txt": "text"},
+    **{"jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl"},
+    **{"parquet": "parquet", "arrow": "arrow"},
+}
+_NOTES = re.compile(
+    r"(readme|licen[sc]e|notice|changelog|(check|md5|sha\d*)sums)(\..*)?|_.*"
+    r"|(dataset_(infos?|dict)|state|features|metadata|manifest|schema)\.json",
+    re.IGNORECASE,
+)
+
+
+class Choice(NamedTuple):
+    # By position. It is empty if the files are no tables, and a format is empty for a file that is none.
+    formats: dict[int, str]
+    # The others that may be data, and so are worth a word.
+    passed_over: list[Shard]
+
+
+def suffix_of(path: str) -> str:
+    name = storage.split(path)[1].lower().removesuffix(".gz")
+    return name.rpartition(".")[2] if "." in name else ""
+
+
+def format_of(shard: Shard, given: str | None) -> str | None:
+    if shard.looks_like:
+        return None if shard.compression else _BY_BYTES.get(shard.looks_like)
+    return given or _BY_SUFFIX.get(suffix_of(shard.path))
+
+
+def _is_note(shard: Shard, paths: set[str]) -> bool:
+    folder, name = storage.split(shard.path)
+    # Hugging Face keeps the results of a `map` beside the data that it saved.
+    is_derived = name.startswith(("cache-", "tmp")) and storage.join(folder, "state.json") in paths
+    is_marker = is_ordinary_sidecar(name) and suffix_of(name) not in _BY_SUFFIX and not shard.looks_like
+    return is_derived or is_marker or bool(_NOTES.fullmatch(name))
+
+
+def _rank(shard: Shard, given: str | None) -> int:
+    """How likely it is to be a folder's data. 0 for no table."""
+    suffix = suffix_of(shard.path)
+    own = format_of(shard, None) or _BY_SUFFIX.get(suffix)
+    if given is not None:
+        return 3 if own == given else 2 if own is None else 1
+    if own in _BY_BYTES.values():
+        return 4
+    return 0 if own is None else 1 if suffix == "json" else 2 if own == "text" else 3
+
+
+def choose_tables(shards: Sequence[Shard], named: Sequence[bool], given: str | None) -> Choice:
+    """Beside the best kind of data in a folder, the lesser kinds are sidecars. A `named` file never is."""
+    # A file that holds nothing passes for TFRecords.
+    if any(
+        each.container and each.size and (each.stated_size or not format_of(each, given)) for each in shards
+    ):
+        return Choice({}, [])
+    paths = {shard.path for shard in shards}
+    ranks = {
+        n: _rank(each, given) for n, each in enumerate(shards) if not (named[n] or _is_note(each, paths))
+    }
+    best = max(ranks.values(), default=0) or -1
+    formats = {
+        n: format_of(each, given) or "" for n, each in enumerate(shards) if named[n] or ranks.get(n) == best
+    }
+    if best < 0 and not any(formats.values()):
+        return Choice({}, [])
+    return Choice(formats, [shards[n] for n in ranks if n not in formats])

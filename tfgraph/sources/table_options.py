@@ -1,0 +1,78 @@
+"""What `read` was told about a table. It needs no pyarrow."""
+
+import codecs
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+from tfgraph.errors import SchemaError, one_of, quote, whole_number
+from tfgraph.limits import Limits
+from tfgraph.schema import Schema
+from tfgraph.sources.faults import Faults
+
+_TEXTS = ("csv", "tsv", "jsonl", "text")
+FORMATS = ("parquet", "arrow", *_TEXTS)
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    format: str | None = None
+    delimiter: str | None = None
+    decimal: str = "."
+    skip_rows: int = 0
+    missing: str | Iterable[str] | None = None
+    encoding: str = "utf-8"
+
+    def __post_init__(self) -> None:
+        if self.format is not None:
+            one_of("read: format", self.format, FORMATS)
+        one_of("read: decimal", self.decimal, ".,")
+        whole_number("read: skip_rows", self.skip_rows)
+        delimiter = self.delimiter
+        if delimiter is not None and not (
+            isinstance(delimiter, str)
+            and len(delimiter) == 1
+            and delimiter.isascii()
+            and delimiter not in '"\r\n'
+        ):
+            raise SchemaError(
+                f'read: delimiter must be one ASCII character, such as ";" or "\\t", not {delimiter!r}.'
+            )
+        if self.missing is not None:
+            words = [self.missing] if isinstance(self.missing, str | int | float) else self.missing
+            object.__setattr__(self, "missing", tuple(map(str, words)))
+        try:
+            codecs.getincrementaldecoder(self.encoding)
+        except (LookupError, TypeError):
+            raise SchemaError(
+                f'read: there is no encoding {quote(self.encoding)}. Use one such as "utf-8", "cp1252" or "utf-16".'
+            ) from None
+
+    def check_use(self, formats: Collection[str], what: str) -> None:
+        """An option that has no effect would hide a mistake."""
+        for each in fields(self):
+            usable = _TEXTS if each.name in ("skip_rows", "encoding") else ("csv", "tsv")
+            if (
+                each.name != "format"
+                and getattr(self, each.name) != each.default
+                and not {*usable} & {*formats}
+            ):
+                kinds = "CSV and other text" if usable == _TEXTS else "CSV"
+                raise SchemaError(f"read: {each.name}= is for {kinds}, but this is {what}. Leave it out.")
+
+
+class Inference(NamedTuple):
+    """What `read` was told that holds for every format."""
+
+    schema: Schema | None
+    sample: int | None
+    faults: Faults
+    limits: Limits
+
+
+def is_in_memory(data: object) -> bool:
+    """A dict of columns, a DataFrame, an Arrow table or a Hugging Face dataset."""
+    return isinstance(data, Mapping) or (
+        any(hasattr(type(data), name) for name in ("__arrow_c_stream__", "__dataframe__", "with_format"))
+        and not hasattr(type(data), "to_frame")
+    )

@@ -1,0 +1,153 @@
+"""Gives leaves the type and shape of their features, and finds the rows that do not fit.
+
+The result is an Arrow table that can be sliced, joined and shuffled, and then handed over without a copy.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import tensorflow as tf
+
+from tfgraph.errors import quote
+from tfgraph.schema import SCHEMA_FIX, Feature, fixed_elements, ragged_depth
+from tfgraph.sources.tables.leaves import Leaf, Problems, flags, is_text
+from tfgraph.sources.tables.part import Piece
+
+
+def _carrier(dtype: tf.DType) -> pa.DataType:
+    """The Arrow type in which such values travel."""
+    if dtype == tf.string:
+        return pa.large_binary()
+    return pa.from_numpy_dtype(carried_dtype(dtype).as_numpy_dtype)
+
+
+def carried_dtype(dtype: tf.DType) -> tf.DType:
+    return tf.float32 if dtype == tf.bfloat16 else dtype
+
+
+def _typed(leaf: Leaf, dtype: tf.DType) -> pa.Array:
+    """A cast to a float rounds. Any other that would change a value blames its row."""
+    values, kind, level = leaf.values, leaf.values.type, len(leaf.lengths)
+    if pa.types.is_null(kind):
+        return pa.nulls(len(values), _carrier(dtype))
+    if pa.types.is_decimal(kind):
+        values = values.cast(pa.large_string())
+    elif pa.types.is_temporal(kind):
+        values = values.view(pa.int32() if kind.bit_width == 32 else pa.int64())
+    if is_text(values.type) != (dtype == tf.string):
+        fix = "Declare the stored type, and add a Decode or a Map."
+        leaf.blame(level, np.arange(len(values)), f"holds {kind}, but the schema has {dtype.name}. {fix}")
+        return pa.nulls(len(values), _carrier(dtype))
+    if dtype == tf.string or values.type == _carrier(dtype):
+        return values.cast(_carrier(dtype))
+    given = flags(values.fill_null(pa.scalar(0).cast(values.type)) if values.null_count else values)
+    with np.errstate(all="ignore"):
+        cast = given.astype(carried_dtype(dtype).as_numpy_dtype)
+        if dtype.is_floating:
+            changed = np.isinf(cast) & np.isfinite(given)
+        else:
+            changed = (cast.astype(given.dtype) != given) | ((cast < 0) != (given < 0))
+    positions = np.flatnonzero(changed)
+    fix = "Declare a type that can, in schema=."
+    leaf.blame(
+        level, positions, [f"holds {each}, which {dtype.name} cannot. {fix}" for each in given[positions]]
+    )
+    return pa.array(cast)
+
+
+def _counts(leaf: Leaf) -> np.ndarray:
+    """How many values each present row holds."""
+    bounds = np.arange(np.count_nonzero(leaf.present) + 1)
+    for lengths in leaf.lengths:
+        bounds = np.append(0, lengths.cumsum())[bounds]
+    return np.diff(bounds)
+
+
+def _shaped(leaf: Leaf, feature: Feature) -> list[np.ndarray]:
+    """The lengths on each axis of the feature, for the present rows. Flat values may fill any shape."""
+    shape = feature.shape
+    if len(leaf.lengths) == len(shape):
+        for axis, (lengths, size) in enumerate(zip(leaf.lengths, shape, strict=True)):
+            wrong = np.flatnonzero(lengths != size) if size is not None else np.arange(0)
+            causes = [
+                f"has {each} items on axis {axis}, but the shape is {shape}. {SCHEMA_FIX}"
+                for each in lengths[wrong]
+            ]
+            leaf.blame(axis, wrong, causes)
+        return leaf.lengths
+    counts, fixed = _counts(leaf), max(fixed_elements(shape), 1)
+    fits = counts % fixed == 0 if shape.count(None) == 1 else counts == (0 if None in shape else fixed)
+    wrong = np.flatnonzero(~fits)
+    leaf.blame(
+        0,
+        wrong,
+        [f"has {each} values, which do not fill the shape {shape}. {SCHEMA_FIX}" for each in counts[wrong]],
+    )
+    filled, lists = [], np.ones_like(counts)
+    for size in shape:
+        sizes = counts // fixed if size is None else np.full_like(counts, size)
+        filled.append(np.repeat(sizes, lists))
+        lists = lists * sizes
+    return filled
+
+
+def _without(leaf: Leaf, values: pa.Array, kept: np.ndarray) -> Leaf:
+    """Only the rows where `kept` is true."""
+    chosen, lengths = kept[leaf.present], []
+    for each in leaf.lengths:
+        lengths.append(each[chosen])
+        chosen = np.repeat(chosen, each)
+    return Leaf(values.filter(pa.array(chosen)), lengths, leaf.present[kept])
+
+
+def _column(leaf: Leaf, values: pa.Array, lengths: list[np.ndarray], feature: Feature) -> pa.Array:
+    """A list type for each axis through the last variable one, around a fixed list for the other axes."""
+    depth = ragged_depth(feature.shape)
+    elements = math.prod(size or 0 for size in feature.shape[depth:])
+    zero = pa.scalar(b"" if feature.dtype == tf.string else 0).cast(values.type)
+    items = int(lengths[depth - 1].sum()) if depth else np.count_nonzero(leaf.present)
+    is_whole = leaf.present.all()
+    if not is_whole:
+        # One more row stands for all the absent ones.
+        lists, lengths = 1, list(lengths)
+        for axis, size in enumerate(feature.shape[:depth]):
+            lengths[axis], lists = np.append(lengths[axis], np.full(lists, size or 0)), lists * (size or 0)
+        values, items = pa.concat_arrays([values, pa.repeat(zero, lists * elements)]), items + lists
+    if feature.shape[depth:]:
+        values = pa.Array.from_buffers(pa.list_(values.type, elements), items, [None], children=[values])
+    for each in reversed(lengths[:depth]):
+        values = pa.LargeListArray.from_arrays(np.append(0, each.cumsum()), values)
+    return (
+        values
+        if is_whole
+        else values.take(np.where(leaf.present, leaf.present.cumsum() - 1, len(values) - 1))
+    )
+
+
+def conformed(piece: Piece, wanted: Mapping[str, Feature], first_id: int) -> tuple[pa.Table, Problems]:
+    """The good rows: their ids, then each feature and, if it is optional, where it is present."""
+    problems, checked = dict(piece.problems), []
+    for key, feature in wanted.items():
+        leaf = piece.leaves.get(key) or Leaf.absent(len(piece.indexes))
+        checked.append((leaf, _typed(leaf, feature.dtype), _shaped(leaf, feature)))
+        # A list that a row lacks is an empty one.
+        if not feature.optional and feature.shape[:1] != (None,):
+            for row in np.flatnonzero(~leaf.present).tolist():
+                leaf.problems.setdefault(row, f"is missing, but the schema requires it. {SCHEMA_FIX}")
+        for row, cause in leaf.problems.items():
+            problems.setdefault(row, f"{quote(key)} {cause}")
+    kept = np.ones(len(piece.indexes), bool)
+    kept[list(problems)] = False
+    columns = [pa.array(first_id + piece.indexes[kept])]
+    for (leaf, values, lengths), feature in zip(checked, wanted.values(), strict=True):
+        if problems:
+            leaf = _without(leaf, values, kept)
+            values, lengths = leaf.values, _shaped(leaf, feature)
+        columns.append(column := _column(leaf, values, lengths, feature))
+        if feature.optional:
+            is_list = feature.shape[:1] == (None,)
+            columns.append(pc.greater(pc.list_value_length(column), 0) if is_list else pa.array(leaf.present))
+    return pa.Table.from_arrays(columns, names=list(map(str, range(len(columns))))), problems

@@ -1,0 +1,174 @@
+"""Works out the schema of a table's files."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from tfgraph import storage
+from tfgraph.errors import DataError, quote
+from tfgraph.limits import Limits
+from tfgraph.notices import warn
+from tfgraph.schema import Feature, Schema
+from tfgraph.sources.faults import DAMAGE_FIX, Faults
+from tfgraph.sources.streams import READ_ERRORS
+from tfgraph.sources.tables.leaves import Untyped, flags
+from tfgraph.sources.tables.part import Part, Piece
+
+# Each file gives at least this many rows to the sample, so that it shows its own types.
+_LEAST_ROWS = 100
+
+
+class Survey(NamedTuple):
+    schema: Schema
+    # By key: the first problem that the sample showed in that column.
+    unfit: dict[str, str]
+    row_bytes: float
+
+
+@contextmanager
+def worded(part: Part) -> Iterator[None]:
+    """Makes any failure to read the file a DataError that names it."""
+    try:
+        yield
+    except DataError:
+        raise
+    except UnicodeError as error:
+        raise DataError(
+            f"Cannot read {part.name}: {storage.reason(error)}. Check encoding= (--encoding)."
+        ) from None
+    except (pa.ArrowException, *READ_ERRORS) as error:
+        part.check_unchanged()
+        raise DataError(
+            f"Cannot read {part.name} as {part.kind}: {storage.reason(error)}. {DAMAGE_FIX}"
+        ) from None
+
+
+def _merged(key: str, found: Mapping[Part, Feature | Untyped]) -> Feature:
+    typed = [(part, each) for part, each in found.items() if isinstance(each, Feature)]
+    if not typed:
+        deepest = max(found.values(), key=lambda each: len(each.shape))
+        return Feature(tf.string, deepest.shape, optional=True)
+    (first, feature), *others = typed
+    for part, other in others:
+        dtypes = {feature.dtype, other.dtype}
+        if len(other.shape) == len(feature.shape):
+            shape = tuple(a if a == b else None for a, b in zip(feature.shape, other.shape, strict=True))
+            # In a CSV file, anything can be read as text.
+            as_text = tf.string in dtypes and {first.kind, part.kind} <= {"CSV", "TSV"}
+            if len(dtypes) == 1 or as_text:
+                feature = Feature(tf.string if as_text else feature.dtype, shape)
+                continue
+            if all(each.is_integer or each.is_floating for each in dtypes):
+                is_float32 = not (first.is_typed or part.is_typed)
+                floating = tf.float32 if is_float32 else tf.float64
+                feature = Feature(floating if any(each.is_floating for each in dtypes) else tf.int64, shape)
+                continue
+        raise DataError(
+            f"{quote(key)} is {feature} in {first.name}, but {other} in {part.name}. Write the files with one "
+            "type, or declare only the other columns in schema=."
+        )
+    return feature
+
+
+def survey(
+    parts: Sequence[Part], declared: Schema | None, sample: int | None, faults: Faults, limits: Limits
+) -> Survey:
+    """When skipping, a fault is counted by the pass that meets it, and not here."""
+    share = math.inf if sample is None else max(-(-sample // len(parts)), min(_LEAST_ROWS, sample))
+    by_key: dict[str, dict[Part, Feature | Untyped]] = {}
+    readable, failures = [], []
+    for part in parts:
+        try:
+            with worded(part):
+                for key, feature in part.features(share).items():
+                    by_key.setdefault(key, {})[part] = feature
+            readable.append(part)
+        except DataError as error:
+            if not faults.skipping:
+                raise
+            failures.append(faults.worded(str(error)))
+        if len(by_key) > limits.features and declared is None:
+            raise DataError(f"{part.name} brings the number of columns {limits.exceeded('features')}")
+    if not readable and declared is None:
+        raise DataError(f"No record can be read, so there is no schema to infer. {failures[0]}")
+    features = {key: _merged(key, found) for key, found in by_key.items()} if declared is None else declared
+    seen = _Sample(features, faults.skipping)
+    for part in readable:
+        with suppress(*[DataError] * faults.skipping), worded(part):
+            seen.read(part, share)
+    if not by_key and declared is None:
+        raise DataError(
+            f"{parts[0].name} has no columns, so there is no schema to infer. Check it, or pass schema=."
+        )
+    if declared is None:
+        for message in seen.rounded.values():
+            warn(message)
+        declared = Schema(
+            {
+                key: replace(each, optional=each.optional or key in seen.absent)
+                for key, each in features.items()
+            }
+        )
+    return Survey(declared, seen.unfit, max(seen.size / max(seen.rows, 1), 1))
+
+
+class _Sample:
+    """What the first rows of each file show when they are read as `features`."""
+
+    def __init__(self, features: Mapping[str, Feature], skipping: bool) -> None:
+        self._features, self._skipping = features, skipping
+        self.absent: set[str] = set()
+        # By key: its first problem, and a warning of whole numbers that lose digits.
+        self.unfit: dict[str, str] = {}
+        self.rounded: dict[str, str] = {}
+        self.rows = self.size = 0
+
+    def read(self, part: Part, rows: float) -> None:
+        self.absent |= part.absent_keys()
+        for piece in part.pieces(self._features):
+            if taken := int(min(len(piece.indexes), rows)):
+                self._add(part, piece, taken)
+            if (rows := rows - taken) <= 0:
+                return
+
+    def _add(self, part: Part, piece: Piece, taken: int) -> None:
+        def where(row: int) -> str:
+            return part.where(int(piece.indexes[row]))
+
+        bad = [row for row in piece.problems if row < taken]
+        if bad and not self._skipping:
+            raise DataError(f"{where(min(bad))}: {piece.problems[min(bad)]}")
+        self.rows += taken
+        self.absent |= self._features.keys() - piece.leaves.keys()
+        for key, leaf in piece.leaves.items():
+            own = [row for row in leaf.problems if row < taken and row not in piece.problems]
+            if own and key not in self.unfit:
+                self.unfit[key] = f"{where(min(own))}: {quote(key)} {leaf.problems[min(own)]}"
+            if not np.delete(leaf.present[:taken], bad + own).all():
+                self.absent.add(key)
+            if (
+                not part.is_typed
+                and self._features[key].dtype == tf.float32
+                and (whole := _rounded(leaf.values))
+            ):
+                self.rounded.setdefault(
+                    key,
+                    f"{part.name}: {quote(key)} holds {whole}, which float32 rounds. To keep every digit, declare "
+                    "it float64 or a string in schema=.",
+                )
+            self.size += leaf.values.nbytes * taken // len(piece.indexes)
+
+
+def _rounded(values: pa.Array) -> int | None:
+    """A whole number that float32 would change, such as an id or a time. Fractions are expected to round."""
+    wide = flags(values).astype(np.float64)
+    # Beyond this, a number is a measure and not a count.
+    whole = wide[(wide == np.floor(wide)) & (np.abs(wide) < 2**63)]
+    changed = whole[whole.astype(np.float32) != whole]
+    return int(changed[0]) if len(changed) else None

@@ -1,0 +1,158 @@
+"""An Arrow column may nest structs and lists. Each plain type at the bottom of it, a leaf, is one feature."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import tensorflow as tf
+
+from tfgraph.errors import DataError, quote
+from tfgraph.limits import Limits
+from tfgraph.schema import Feature, Shape
+
+# By position in a piece: why a row is bad, with the fix.
+Problems: TypeAlias = dict[int, str]
+
+LEAVE_OUT = "Leave that column out with Select, or correct the data."
+
+
+@dataclass
+class Leaf:
+    """Flat values without nulls, and for each level of lists their lengths. An absent row has no list or value."""
+
+    values: pa.Array
+    lengths: list[np.ndarray]
+    present: np.ndarray
+    problems: Problems = field(default_factory=dict)
+
+    @classmethod
+    def absent(cls, rows: int) -> "Leaf":
+        return cls(pa.nulls(0), [], np.zeros(rows, bool))
+
+    def rows_of(self, level: int, positions: np.ndarray) -> np.ndarray:
+        """The rows that hold these lists of `level`. The values are one level below the last lists."""
+        for lengths in reversed(self.lengths[:level]):
+            positions = np.searchsorted(lengths.cumsum(), positions, side="right")
+        return np.flatnonzero(self.present)[positions]
+
+    def blame(self, level: int, positions: np.ndarray, causes: list[str] | str) -> None:
+        if len(positions):
+            for number, row in enumerate(self.rows_of(level, positions).tolist()):
+                self.problems.setdefault(row, causes if isinstance(causes, str) else causes[number])
+
+
+class Untyped(NamedTuple):
+    """A column that shows no type, since it has no values."""
+
+    shape: Shape = ()
+
+
+class Path(NamedTuple):
+    """The way from a column to one of its leaves."""
+
+    column: int
+    fields: tuple[int, ...]  # One for each struct on the way.
+    feature: Feature | Untyped
+    problem: str = ""
+
+
+def flags(array: pa.Array) -> np.ndarray:
+    found: np.ndarray = array.to_numpy(zero_copy_only=False)
+    return found
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_nested(kind) and hasattr(kind, "value_type")
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return any(word in str(kind) for word in ("string", "binary")) and not pa.types.is_nested(kind)
+
+
+def _plain_type(kind: pa.DataType) -> pa.DataType:
+    """Without the wrappings that change no value."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return _plain_type(kind.storage_type)
+    if pa.types.is_map(kind):
+        return pa.list_(pa.struct([("key", kind.key_type), ("value", kind.item_type)]))
+    return _plain_type(kind.value_type) if pa.types.is_dictionary(kind) else kind
+
+
+def _plain(array: pa.Array) -> pa.Array:
+    if isinstance(array, pa.ExtensionArray):
+        return _plain(array.storage)
+    if pa.types.is_map(array.type):
+        return array.cast(_plain_type(array.type))
+    return _plain(array.dictionary_decode()) if pa.types.is_dictionary(array.type) else array
+
+
+def _dtype_of(kind: pa.DataType) -> tf.DType | None:
+    # No number type holds a decimal exactly, so it comes as text.
+    if is_text(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind):
+        return tf.string
+    if pa.types.is_temporal(kind):
+        return None if pa.types.is_interval(kind) else tf.int64
+    return tf.as_dtype(kind.to_pandas_dtype()) if pa.types.is_primitive(kind) else None
+
+
+def paths_of(schema: pa.Schema, limits: Limits) -> dict[str, Path]:
+    def descend(
+        kind: pa.DataType, key: str, column: int, fields: tuple[int, ...], shape: Shape
+    ) -> Iterator[tuple[str, Path]]:
+        kind = _plain_type(kind)
+        if len(fields) + len(shape) > limits.nesting:
+            raise DataError(f"{quote(key)} is nested to a depth {limits.exceeded('nesting')}")
+        if pa.types.is_struct(kind):
+            for number, each in enumerate(kind):
+                yield from descend(each.type, f"{key}.{each.name}", column, (*fields, number), shape)
+        elif _is_list(kind):
+            yield from descend(
+                kind.value_type, key, column, fields, (*shape, getattr(kind, "list_size", None))
+            )
+        elif (dtype := _dtype_of(kind)) is None:
+            yield (
+                key,
+                Path(
+                    column, fields, Untyped(), f"has the type {kind}, which no tensor can hold. {LEAVE_OUT}"
+                ),
+            )
+        else:
+            yield (
+                key,
+                Path(column, fields, Untyped(shape) if pa.types.is_null(kind) else Feature(dtype, shape)),
+            )
+
+    paths: dict[str, Path] = {}
+    for number, each in enumerate(schema):
+        for key, path in descend(each.type, each.name, number, (), ()):
+            twice = "is the name of two columns. Rename one, or leave them out with Select."
+            paths[key] = path._replace(problem=twice) if key in paths else path
+    return paths
+
+
+def refused(rows: int, problem: str) -> Leaf:
+    """Of a column that no row can give."""
+    return Leaf(pa.nulls(0), [], np.zeros(rows, bool), dict.fromkeys(range(rows), problem))
+
+
+def leaf_of(array: pa.Array, fields: tuple[int, ...] = ()) -> Leaf:
+    waiting, leaf = iter(fields), None
+    while True:
+        array = _plain(array)
+        if pa.types.is_struct(array.type):
+            array = pc.struct_field(array, [next(waiting)])
+            continue
+        if leaf is None:
+            present = flags(array.is_valid()) if array.null_count else np.ones(len(array), bool)
+            leaf, array = Leaf(array, [], present), array.drop_null() if array.null_count else array
+        elif array.null_count:
+            cause = f"has a null inside a list, which no tensor can hold. {LEAVE_OUT}"
+            leaf.blame(len(leaf.lengths), np.flatnonzero(flags(array.is_null())), cause)
+        if not _is_list(array.type):
+            leaf.values = array
+            return leaf
+        leaf.lengths.append(flags(pc.list_value_length(array).fill_null(0)).astype(np.int64))
+        array = array.flatten()

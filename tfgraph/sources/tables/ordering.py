@@ -1,0 +1,48 @@
+"""Puts conformed tables in order, and cuts them into blocks. Its sizes shape the order, so they must stay."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from tfgraph import permutation
+from tfgraph.sources import blocks
+
+_LEAST_DRAW = 4096
+
+
+def recut(tables: Iterable[pa.Table], rows: int, unit: int | None = None) -> Iterator[pa.Table]:
+    """Tables of `rows`, but for the last. With `unit`, large rows make them end early, at a multiple of that."""
+    waiting: list[pa.Table] = []
+    count = size = 0
+    for table in tables:
+        waiting.append(table)
+        count, size = count + len(table), size + (table.nbytes if unit else 0)
+        while count >= rows or (unit and size >= blocks.BLOCK_BYTES and count >= unit):
+            whole, taken = pa.concat_tables(waiting), min(rows, count)
+            while (
+                unit
+                and taken > unit
+                and size > blocks.BLOCK_BYTES
+                and whole.slice(0, taken).nbytes > blocks.BLOCK_BYTES
+            ):
+                taken //= 2
+            taken = max(taken // unit, 1) * unit if unit else taken
+            yield whole.slice(0, taken)
+            waiting, count = [whole.slice(taken)], count - taken
+            size = waiting[0].nbytes if unit and count else 0
+    if count:
+        yield pa.concat_tables(waiting)
+
+
+def buffered(tables: Iterable[pa.Table], buffer: int, key: int) -> Iterator[pa.Table]:
+    """Each draw of new rows is mixed with the `buffer` rows that wait, and any of them may wait again."""
+    waiting = None
+    for number, draw in enumerate(recut(tables, max(buffer, min(_LEAST_DRAW, 4 * buffer)))):
+        pool = draw if waiting is None else pa.concat_tables([waiting, draw])
+        pool = pool.take(permutation.permuted(key + number, len(pool), np.arange(len(pool))))
+        waiting = pool.slice(0, buffer)
+        if len(pool) > buffer:
+            yield pool.slice(buffer)
+    if waiting is not None:
+        yield waiting

@@ -1,0 +1,96 @@
+"""What every file of a table offers, whatever its format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+import pyarrow as pa
+
+from tfgraph.errors import DataError, quote
+from tfgraph.schema import Feature
+from tfgraph.sources.reader import ChangeError
+from tfgraph.sources.shards import Shard, refreshed
+from tfgraph.sources.tables.leaves import Leaf, Problems, Untyped
+
+
+class Piece(NamedTuple):
+    """Some rows of a file."""
+
+    indexes: np.ndarray
+    # By key. One that the file lacks is left out.
+    leaves: Mapping[str, Leaf]
+    # Of whole rows, such as a line that is not JSON.
+    problems: Problems
+
+
+class Part(ABC):
+    kind: str  # The format, in words.
+    # Whether the file states its types. Otherwise they follow from a sample.
+    is_typed = False
+
+    def __init__(self, shard: Shard | None) -> None:
+        self.shard = shard
+
+    @property
+    def name(self) -> str:
+        return quote(self.shard.name) if self.shard else "The table"
+
+    @property
+    def path(self) -> str:
+        assert self.shard is not None
+        return self.shard.path
+
+    @abstractmethod
+    def features(self, sample: float) -> dict[str, Feature | Untyped]:
+        """What it seems to hold."""
+
+    @abstractmethod
+    def pieces(self, wanted: Mapping[str, Feature]) -> Iterator[Piece]:
+        """All its rows in order. Damage raises a DataError, or one of pyarrow's or the file system's errors."""
+
+    def where(self, index: int) -> str:
+        return f"{self.name}, row {index}"
+
+    def absent_keys(self) -> set[str]:
+        """Those that some row lacks, where the file says so without being read."""
+        return set()
+
+    def batches(self) -> list[pa.RecordBatch] | str:
+        """All its rows without taking memory for them, or else the reason why that cannot be."""
+        return f"is {self.kind}, which is read from start to end"
+
+    def needed(self, batch: pa.RecordBatch, wanted: Mapping[str, Feature]) -> pa.RecordBatch:
+        """Only the columns that `piece` looks at."""
+        raise NotImplementedError
+
+    def piece(self, batch: pa.RecordBatch, indexes: np.ndarray, wanted: Mapping[str, Feature]) -> Piece:
+        """Of some rows from `batches`."""
+        raise NotImplementedError
+
+    def check_unchanged(self) -> None:
+        """Its types, and any index, hold only for the version that was opened."""
+        if self.shard and not refreshed(self.shard).stamp.same_version(self.shard.stamp):
+            raise ChangeError(self.shard.outdated().message)
+
+
+class OtherFile(Part):
+    """It lies among tables and is none. That is a fault like any other, so it can be skipped."""
+
+    kind = "unreadable"
+
+    def _refuse(self) -> NoReturn:
+        assert self.shard is not None
+        fix = "If it is CSV, JSONL or text, pass format= (--format)"
+        if self.shard.looks_like:
+            fix = f"It looks like {self.shard.looks_like}; unpack or convert it"
+        raise DataError(f"{self.name} is no table or text that tfgraph knows. {fix}, or leave it out.")
+
+    def features(self, sample: float) -> NoReturn:
+        self._refuse()
+
+    def pieces(self, wanted: Mapping[str, Feature]) -> NoReturn:
+        self._refuse()
+
+    def batches(self) -> NoReturn:
+        self._refuse()
