@@ -3,6 +3,7 @@
 import re
 
 import pytest
+import tensorflow as tf
 
 import tfgraph as tg
 from tests.support import ROOT, run_python
@@ -24,6 +25,21 @@ def test_python_in_the_docs(page, demo_folder, monkeypatch):
     assert blocks
     (demo_folder / "page.py").write_text("\n".join(blocks))
     exec(compile("\n".join(blocks), "page.py", "exec"), {})
+
+
+@pytest.mark.parametrize("page", ["tables", "splits", "writing"])
+def test_python_on_the_pages_about_tables(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "queries.csv").write_text(
+        "text,user\n" + "".join(f"query {n},{n % 30}\n" for n in range(200))
+    )
+    (tmp_path / "notes.txt").write_text("a note\n" * 50)
+    code = re.search(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)[1]
+    exec(code, found := {"tg": tg, "tf": tf})
+    if page == "writing":
+        assert tg.read("sizes").head(1) == [{"size": 7, "user": 0}] and tg.read("records").count() == 200
+    else:
+        assert next(iter(found["batches"]))["text"].shape == [32]
 
 
 def training_programs():
