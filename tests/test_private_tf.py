@@ -5,7 +5,7 @@ import re
 import pytest
 import tensorflow as tf
 
-from tests.support import ROOT
+from tests.support import ROOT, run_python
 from tfgraph import private_tf
 
 
@@ -85,3 +85,18 @@ def test_autograph_inside_code_without_it():
         return 1
 
     assert tf.function(lambda n: private_tf.with_autograph(sign)(n), autograph=False)(tf.constant(-3)) == -1
+
+
+def test_a_process_ends_although_an_iterator_is_still_calling_python():
+    script = """
+import time
+import tfgraph as tg
+from tfgraph.sources.tables import reading
+
+good = reading.Streamed._good
+reading.Streamed._good = lambda *given: time.sleep(0.5) or good(*given)
+source = tg.read({"x": range(100_000)})
+batches = iter(tg.Pipeline().compile(source.schema).dataset(source, batch_size=4096).take(20))
+print(next(batches)["x"].shape)
+"""
+    assert run_python("-c", script, timeout=60).stdout == "(4096,)\n"

@@ -1,5 +1,6 @@
 """Every private TensorFlow API that tfgraph uses. tests/test_private_tf.py fails when one moves."""
 
+import gc
 import operator
 from collections.abc import Callable
 from functools import cached_property
@@ -14,7 +15,13 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto as TensorProto
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel as SavedModel
 from tensorflow.python.autograph.core import ag_ctx
 from tensorflow.python.autograph.impl import api as autograph
-from tensorflow.python.data.ops import dataset_ops, iterator_ops, map_op, structured_function
+from tensorflow.python.data.ops import (
+    dataset_ops,
+    iterator_ops,
+    map_op,
+    multi_device_iterator_ops,
+    structured_function,
+)
 from tensorflow.python.eager import context
 from tensorflow.python.eager.polymorphic_function import concrete_function
 from tensorflow.python.framework import function_def_to_graph, kernels, op_def_library, op_def_registry
@@ -181,3 +188,11 @@ def delivered(dataset: tf.data.Dataset, unsaveable: str | None = None) -> tf.dat
     Saving one of its iterators fails with the reason `unsaveable`. TensorFlow's can only name an op's type.
     """
     return _Delivered(dataset, unsaveable)
+
+
+def close_iterators() -> None:
+    """Stops the threads of every iterator that is still open. None of them can be used afterwards."""
+    kinds = iterator_ops.OwnedIterator, multi_device_iterator_ops.OwnedMultiDeviceIterator
+    for each in gc.get_objects():
+        if issubclass(type(each), kinds):
+            vars(each).clear()

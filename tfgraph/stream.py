@@ -1,8 +1,10 @@
 """A dataset of nested structures. tf.data sees only tuples, since `scan` and the service take no others."""
 
+import atexit
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeVar
 
 import numpy as np
@@ -19,8 +21,15 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+@cache
+def _close_at_exit() -> None:
+    """A thread that calls Python while that shuts down is killed, and its iterator would wait for it for ever."""
+    atexit.register(private_tf.close_iterators)
+
+
 def tuned(dataset: tf.data.Dataset, saveable: bool = True) -> tf.data.Dataset:
     """Parallelism is set by hand, since autotuning times every record that is read and so slows reading."""
+    _close_at_exit()
     options = tf.data.Options()
     options.autotune.enabled = False
     # The search for a bad record calls TensorFlow from a thread of the pipeline, so the two must not share a pool.
