@@ -7,7 +7,18 @@ import tempfile
 from contextlib import nullcontext
 from pathlib import Path
 
-from benchmarks import compiled, crossing, grouping, memory, padding, reading, scaling, serving, starting
+from benchmarks import (
+    compiled,
+    crossing,
+    grouping,
+    memory,
+    padding,
+    reading,
+    scaling,
+    serving,
+    starting,
+    tables,
+)
 from benchmarks.measure import Bench
 
 SECTIONS = {
@@ -15,6 +26,7 @@ SECTIONS = {
     for section in (
         *(padding.text, padding.small, padding.wide, padding.frames, padding.shuffled, padding.variants),
         *(padding.others, padding.gpu, crossing.crossing, compiled.deferred, grouping.pack, grouping.buckets),
+        *(tables.parquet, tables.census, tables.composed),
         *(reading.tar, reading.profile, serving.serving, starting.start, starting.resume, scaling.scaling),
         memory.memory,
     )

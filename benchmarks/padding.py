@@ -67,7 +67,7 @@ def frames(bench):
     _cpu(bench, FRAMES, FRAMES.cpu[0], 1.2)
 
 
-def _records(dataset):
+def record_sums(dataset):
     """A number for each record of an epoch, whatever their order."""
     weights = np.random.default_rng(0).integers(1, 2**40, TEXT.cpu[1])
     sums = [
@@ -84,9 +84,9 @@ def shuffled(bench):
     def make(tg=tg, **options):
         return ours(TEXT, files, batch, width, tg=tg, **options)
 
-    expected = _records(make(epochs=1))
+    expected = record_sums(make(epochs=1))
     for shuffle, folder in product((True, BUFFER), (None, cache)):
-        np.testing.assert_array_equal(_records(make(shuffle=shuffle, cache=folder, epochs=1)), expected)
+        np.testing.assert_array_equal(record_sums(make(shuffle=shuffle, cache=folder, epochs=1)), expected)
     racing = {
         **three_ways(bench, lambda tg: make(tg, shuffle=BUFFER), ", buffer"),
         **three_ways(bench, lambda tg: make(tg, shuffle=BUFFER, cache=cache), ", cached buffer"),

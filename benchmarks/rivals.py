@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import tensorflow as tf
 
 
@@ -83,3 +85,34 @@ def webdataset_batches(paths, batch):
             webdataset.WebDataset(paths, shardshuffle=False).to_tuple("__key__", "jpg", "cls").batched(batch)
         )
     )
+
+
+def _datasets():
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    import datasets
+
+    datasets.disable_progress_bars()
+    return datasets
+
+
+def hugging_face_folder(parquet_paths, folder):
+    if not folder.exists():
+        table = pa.concat_tables(map(pq.read_table, parquet_paths))
+        _datasets().Dataset(table).save_to_disk(folder)
+    return folder
+
+
+def hugging_face_padded(work, folder, batch, width, shuffle):
+    """From its own mapped Arrow files, with a collator in NumPy."""
+
+    def collate(records):
+        padded = {key: np.array([each[key] for each in records]) for key in work.scalars}
+        for key in work.lists:
+            lists = [each[key][:width] for each in records]
+            padded[f"{key}_mask"] = mask = np.arange(width) < np.array(list(map(len, lists)))[:, None]
+            padded[key] = np.zeros(mask.shape, np.int64)
+            padded[key][mask] = np.concatenate(lists)
+        return padded
+
+    dataset = _datasets().load_from_disk(folder).select_columns([*work.lists, *work.scalars])
+    return dataset.to_tf_dataset(batch_size=batch, shuffle=shuffle, collate_fn=collate).repeat()

@@ -4,8 +4,13 @@ import json
 import statistics
 import sys
 import time
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 import tfgraph as tg
+from benchmarks import tables
 from benchmarks.measure import in_new_process, peak_megabytes
 from benchmarks.workloads import TEXT
 
@@ -17,7 +22,8 @@ def _child(job, *files):
         tg.profile(source)
     else:
         keys = [key for key, feature in source.schema.items() if None in feature.shape]
-        prep = tg.Pipeline(tg.Truncate(keys, 256), tg.Pad(keys, tg.FixedLength(256))).compile(source.schema)
+        steps = [tg.Truncate(keys, 256), tg.Pad(keys, tg.FixedLength(256))] if keys else []
+        prep = tg.Pipeline(*steps).compile(source.schema)
         for _ in prep.dataset(source, batch_size=256, shuffle=8192 if job == "buffer" else True):
             pass
     print(json.dumps([time.perf_counter() - start, peak_megabytes()]))
@@ -32,15 +38,26 @@ def _compile_seconds(features):
     return time.perf_counter() - start
 
 
+def _one_parquet(folder, times):
+    """One file with one row group, which is the hardest to stream."""
+    path = Path(folder, f"text-{times}.parquet")
+    if not path.exists():
+        table = pa.concat_tables([pq.read_table(each) for each in tables.text_as_parquet(folder)] * times)
+        pq.write_table(table, path, row_group_size=len(table))
+    return path
+
+
 def scaling(bench):
     files = TEXT.files(bench.folder)
     print("\nscaling")
-    for job in ("buffer", "permutation", "profile"):
-        (short, small), (long, large) = (
-            in_new_process("benchmarks.scaling", job, *files * times) for times in (1, 10)
-        )
-        bench.report("scaling", f"{job}: time at 10x the records", long / short, at_most=11)
-        bench.report("scaling", f"{job}: peak memory at 10x the records", large / small, at_most=1.2)
+    jobs = {job: (job, files, files * 10) for job in ("buffer", "permutation", "profile")} | {
+        "Parquet": ("buffer", [_one_parquet(bench.folder, 1)], [_one_parquet(bench.folder, 10)]),
+        "CSV": ("buffer", *([tables.census_as_csv(bench.folder, n * tables.CENSUS_ROWS)] for n in (1, 10))),
+    }
+    for name, (job, *sizes) in jobs.items():
+        (short, small), (long, large) = (in_new_process("benchmarks.scaling", job, *each) for each in sizes)
+        bench.report("scaling", f"{name}: time at 10x the records", long / short, at_most=11)
+        bench.report("scaling", f"{name}: peak memory at 10x the records", large / small, at_most=1.2)
     _compile_seconds(10)
     hundred = statistics.median(_compile_seconds(100) for _ in range(3))
     bench.report(
