@@ -23,6 +23,9 @@ with local_service() as (address, workers):
         range(10)
     )
 
+    side = ten.split([0.5, 0.5], by="x")[0]
+    assert sorted(read_all(side, service=address)["x"]) == read_all(side)["x"] != list(range(10))
+
     # Histograms and skip counts reach the client.
     files = (
         write(f"{folder}/a", [*rows(1), b"\xff", *rows(2, 9)]),

@@ -171,7 +171,10 @@ def native_ops_in(graph):
             input_dataset=graph._variant_tensor, external_state_policy=1
         ).numpy()
     return set(
-        map(bytes.decode, re.findall(rb"Tfgraph(Fetch|Parse|Pad|Narrow|Histogram|Strings|Unpack)", graph))
+        map(
+            bytes.decode,
+            re.findall(rb"Tfgraph(Fetch|Gather|Parse|Pad|Narrow|Histogram|Strings|Unpack)", graph),
+        )
     )
 
 

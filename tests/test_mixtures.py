@@ -174,6 +174,25 @@ def test_keys_types_and_shapes_are_merged(tmp_path):
     assert tg.profile(mixture).features["from"].values.max == 1
 
 
+def test_lists_are_the_same_with_native_and_stock_ops(monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 16)
+    rng = np.random.default_rng(0)
+
+    def table(numbers):
+        ids = [None if n % 5 == 0 else [n] * (1 + n % 4) for n in numbers]
+        frames = [rng.random((n % 3, 2)).astype(np.float16) for n in numbers]
+        return tg.read(
+            {"x": list(numbers), "ids": ids, "frames": frames, "words": [["a"] * (n % 2) for n in numbers]}
+        )
+
+    sources = table(range(100)), table(range(100, 130))
+    by_number = {each["x"]: each for source in sources for each in records_of(source)}
+    for made in tg.mix(sources, [0.6, 0.4]), sources[0].split([0.5, 0.5])[0]:
+        found = on_both_routes(lambda made=made: records_of(made))
+        assert len(found) > 30 and found == [by_number[each["x"]] for each in found]
+        assert ("Gather" in native_ops_in(dataset(made))) == tg.has_native_ops()
+
+
 def test_many_columns(sized):
     tables = [tg.read({f"c{n}": [n + more] for n in range(40)}) for more in (0, 100)]
     assert read_all(tg.mix(tables)) == {f"c{n}": [n, n + 100] for n in range(40)}

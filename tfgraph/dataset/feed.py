@@ -93,6 +93,7 @@ class Feed:
             size=self._tuning.size,
             most_rows=self._stage.most_rows,
             group_rows=group_rows,
+            can_fail=self._stage.can_fail,
             service=None if address is None else partial(service.distribute, address),
         )
         # The source can name the record on which a step fails only if it runs that step.

@@ -71,6 +71,23 @@ def unpack(rows: Records, stored: Sequence[tf.DType], dtypes: Sequence[tf.DType]
     return shaped(arrays, [None])
 
 
+def gather(
+    parts: Sequence[Lists], starts: tf.Tensor, stops: tf.Tensor, picks: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The values and the splits."""
+    item_shape = list(parts[0].values.shape[1:])
+    values, splits = private_tf.add_op(
+        "TfgraphGather",
+        values=[each.values for each in parts],
+        splits=[each.splits for each in parts],
+        starts=starts,
+        stops=stops,
+        picks=picks,
+        item_size=math.prod(item_shape),
+    )
+    return tf.reshape(values, [-1, *item_shape]), *shaped([splits], [None])
+
+
 def pad(lists: Lists, width: Size, item: np.ndarray, left: bool) -> tuple[tf.Tensor, tf.Tensor]:
     """The data and the mask. `item` is the fill, in the type and shape of one item."""
     data, mask = private_tf.add_op(

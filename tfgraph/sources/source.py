@@ -42,6 +42,8 @@ class Request:
     most_rows: int | None = None
     # With this, `stage` gets exactly so many records at a time, whatever was read at once.
     group_rows: int | None = None
+    # If `stage` cannot fail, a source need not watch it.
+    can_fail: bool = True
     # Moves a stream, and the traced function that it runs, to other machines. They then give one epoch.
     service: Callable[[Stream, ConcreteFunction], Stream] | None = None
 

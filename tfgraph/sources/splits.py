@@ -10,8 +10,10 @@ import tensorflow as tf
 
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column, positions_of, size_of
+from tfgraph.columns.gather import gathered
 from tfgraph.graph_errors import python_errors
 from tfgraph.monitor.meters import Tallies
+from tfgraph.native.library import has_native_ops
 from tfgraph.schema import Feature
 from tfgraph.sources.blocks import PLACES, Block, BlockSize
 from tfgraph.sources.orders import Derived, InOrder, Order
@@ -94,10 +96,12 @@ class SplitSource(Source):
     def blocks(self, request: Request) -> Stream:
         if request.order.permutes:
             return self._whole.blocks(self._permuting(request))
+        natively = not request.service and has_native_ops()
 
         def stage(columns: Mapping[str, Column], ids: tf.Tensor, *others: tf.Tensor) -> tuple[Batch, Tallies]:
             kept = positions_of(self._holds(columns, ids))
-            own = {key: columns[key].take(kept) for key in request.features}
+            bounds = tf.zeros([1], tf.int64), size_of(ids)[None]
+            own = {key: gathered([columns[key]], *bounds, kept, natively) for key in request.features}
             return request.stage(own, tf.gather(ids, kept), *others)
 
         return self._whole.blocks(

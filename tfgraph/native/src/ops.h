@@ -7,6 +7,7 @@ void register_fetch();
 void register_strings();
 void register_parse();
 void register_unpack();
+void register_gather();
 void register_pad();
 void register_narrow();
 void register_histogram();

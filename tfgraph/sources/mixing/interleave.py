@@ -8,6 +8,7 @@ through Python. It is only advice: a block from any source at any time gives the
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,10 @@ import tensorflow as tf
 
 from tfgraph import seeds
 from tfgraph.columns.batch import Batch
-from tfgraph.columns.column import Column, size_of
+from tfgraph.columns.column import size_of
+from tfgraph.columns.gather import gathered
 from tfgraph.graph.traced import plain
+from tfgraph.native.library import has_native_ops
 from tfgraph.seeds import Use
 from tfgraph.sources.blocks import Block, Epoch
 from tfgraph.sources.mixing.schedule import Progress, Schedule
@@ -53,18 +56,51 @@ class _Arrival(NamedTuple):
     ends_cycle: tf.Tensor
 
 
+class _Held(NamedTuple):
+    """A source's records. They are two batches, since joining them would copy a whole block."""
+
+    earlier: Batch
+    latest: Batch
+
+    def ranges(self, start: tf.Tensor, stop: tf.Tensor) -> list[tuple[tf.Tensor, tf.Tensor]]:
+        """Those rows of both, as rows of each."""
+        bounds, count = (start, stop), self.earlier.rows
+        return [
+            tuple(tf.minimum(each, count) for each in bounds),
+            tuple(tf.maximum(each - count, 0) for each in bounds),
+        ]
+
+    def refilled(self, used: tf.Tensor, new: Batch) -> "_Held":
+        first, second = self.ranges(used, self.earlier.rows + self.latest.rows)
+        return _Held(self.earlier.between(*first).followed_by(self.latest.between(*second)), new)
+
+
 class _State(NamedTuple):
     progress: tf.Tensor
-    held: tuple[Batch, ...]
-    used: tf.Tensor  # How many rows of each held batch have been given.
+    held: tuple[_Held, ...]
+    used: tf.Tensor  # How many of each source's held rows have been given.
 
 
 class _Taken(NamedTuple):
-    held: tuple[Batch, ...]
+    held: tuple[_Held, ...]
     starts: tf.Tensor
     stops: tf.Tensor
     picks: tf.Tensor
     last: tf.Tensor
+
+    def merged(self) -> Batch:
+        parts = [batch for each in self.held for batch in each]
+        ranges = [
+            own for n, each in enumerate(self.held) for own in each.ranges(self.starts[n], self.stops[n])
+        ]
+        starts, stops = tf.unstack(tf.stack(list(map(tf.stack, ranges))), axis=1)
+        columns = {
+            key: gathered(
+                [each.columns[key].solid() for each in parts], starts, stops, self.picks, has_native_ops()
+            )
+            for key in parts[0].columns
+        }
+        return replace(parts[0], rows=size_of(self.picks), columns=columns)
 
 
 @dataclass(frozen=True)
@@ -107,12 +143,12 @@ class Interleave:
             plain(lambda number: _in_python(self._choice, [token, number], [[]])[0])
         )
         chosen = tf.data.Dataset.choose_from_datasets(datasets, choices, stop_on_empty_dataset=False)
-        start = _State(progress, (nothing,) * self._count, tf.zeros([self._count], tf.int64))
+        start = _State(progress, (_Held(nothing, nothing),) * self._count, tf.zeros([self._count], tf.int64))
         taken = Stream(chosen, streams[0].spec).scan(
             start, lambda state, arrival: self._step(token, state, arrival)
         )
         taken = taken.take_while(lambda each: ~each.last).filter(lambda each: tf.size(each.picks) > 0)
-        blocks = taken.map(lambda each: Block(_merged(each), {}, epoch, tf.constant(False)), parallel=1)
+        blocks = taken.map(lambda each: Block(each.merged(), {}, epoch, tf.constant(False)), parallel=1)
         return blocks.ending_with(Block(nothing, {}, epoch, tf.constant(True)))
 
     def _begin(self, key: np.int64, position: np.int64) -> list[np.ndarray]:
@@ -147,7 +183,10 @@ class Interleave:
             arrival.batch.rows > 0
         )
         held = tuple(
-            _refilled(each, state.used[n], is_refilled[n], arrival.batch) for n, each in enumerate(state.held)
+            either(
+                is_refilled[n], partial(each.refilled, state.used[n], arrival.batch), partial(_Held, *each)
+            )
+            for n, each in enumerate(state.held)
         )
         given = [token, state.progress, arrival.source, arrival.batch.rows, arrival.ends_cycle]
         shapes: _Shapes = [len(Progress._fields), self._count], [self._count], [None], []
@@ -165,16 +204,3 @@ def _in_python(
 
 def _arrivals(blocks: Stream, source: int) -> Stream:
     return blocks.map_inline(lambda block: _Arrival(tf.constant(source, tf.int64), block.batch, block.last))
-
-
-def _refilled(held: Batch, used: tf.Tensor, is_refilled: tf.Tensor, new: Batch) -> Batch:
-    def joined() -> Batch:
-        return either(used < held.rows, lambda: held.between(used, held.rows).followed_by(new), lambda: new)
-
-    return either(is_refilled, joined, lambda: held)
-
-
-def _merged(taken: _Taken) -> Batch:
-    parts = [each.between(taken.starts[n], taken.stops[n]) for n, each in enumerate(taken.held)]
-    columns = {key: Column.joined([each.columns[key].solid() for each in parts]) for key in parts[0].columns}
-    return replace(parts[0], rows=size_of(taken.picks), columns=columns).take(taken.picks)

@@ -179,8 +179,10 @@ class Mixture(Source):
             return request.stage(self._tagged(columns, ids, request), ids, *others)
 
         parser = Parser(form, replace(request, stage=stage))
-        tried = try_blocks(blocks.scan(tf.zeros([], tf.int64), _stored), parser)
-        return recover(tried, parser, BadRecords(self, form, list, parser.traced))
+        stored = blocks.scan(tf.zeros([], tf.int64), _stored)
+        if not request.can_fail and self._tag not in request.features:
+            return stored.map(parser, parallel=1)
+        return recover(try_blocks(stored, parser), parser, BadRecords(self, form, list, parser.traced))
 
     def places(self, request: Request) -> Placed | None:
         """The files of all the sources are read as one list, so that a batch is still made in one call."""

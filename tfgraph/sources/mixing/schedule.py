@@ -6,14 +6,21 @@ Each source has a clock that ticks at the rate of its weight, and the records co
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 _ENDLESS = range(2**62)
 # Later than the last tick of any source, in ticks that a float64 still tells apart.
 _AGE = 2.0**40
 _UNKNOWN = -1
+
+
+def _time(phase: ArrayLike, weight: ArrayLike, number: Any) -> Any:
+    """When a clock ticks for the record with that number. It takes numbers or arrays."""
+    return (number + phase) / weight
 
 
 class Progress(NamedTuple):
@@ -47,41 +54,30 @@ class Schedule:
         """Sources of these sizes all last for the whole epoch."""
         return cls(np.maximum(np.array(counts, np.float64), 1), np.full(len(counts), 0.5), repeats=False)
 
-    def _times(self, numbers: np.ndarray) -> np.ndarray:
-        times: np.ndarray = (numbers + self.phases) / self.weights
-        return times
+    def _ticks(self, time: float, inclusive: bool) -> np.ndarray:
+        """How often each clock ticks before `time`."""
+        search = partial(bisect_right if inclusive else bisect_left, _ENDLESS, time)
+        clocks = zip(self.phases.tolist(), self.weights.tolist(), strict=True)
+        return np.array([search(key=partial(_time, phase, weight)) for phase, weight in clocks])
 
-    def _ticks(self, time: float, counts: np.ndarray, inclusive: bool) -> np.ndarray:
-        """How many records of each source come before `time`."""
-        search = bisect_right if inclusive else bisect_left
-        found = np.array(
-            [
-                search(_ENDLESS, time, key=lambda number: (number + phase) / weight)
-                for phase, weight in zip(self.phases.tolist(), self.weights.tolist(), strict=True)
-            ]
-        )
+    def _records(self, time: float, counts: np.ndarray, inclusive: bool) -> np.ndarray:
+        """The same for sources of these sizes."""
+        found = self._ticks(time, inclusive)
         return found * (counts > 0) if self.repeats else np.minimum(found, counts)
 
     def _end(self, counts: np.ndarray) -> float:
         """When sources of these sizes have been seen whole."""
-        return float(np.max(self._times(counts - 1), where=counts > 0, initial=-np.inf))
+        return float(np.max(_time(self.phases, self.weights, counts - 1), where=counts > 0, initial=-np.inf))
 
     def length(self, counts: Sequence[int]) -> int:
         """The records in an epoch."""
-        return int(self._ticks(self._end(np.array(counts)), np.array(counts), inclusive=True).sum())
+        return int(self._records(self._end(np.array(counts)), np.array(counts), inclusive=True).sum())
 
-    def _next(self, given: np.ndarray, available: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For the `available` records, laid out source by source: their order, and their times in that order."""
-        times = np.concatenate(
-            [
-                (np.arange(first, first + count) + phase) / weight
-                for first, count, phase, weight in zip(
-                    given, available, self.phases, self.weights, strict=True
-                )
-            ]
-        )
-        order = np.argsort(times, kind="stable")
-        return order, times[order]
+    def _order(self, given: np.ndarray, available: np.ndarray) -> np.ndarray:
+        """That of the next `available` records, if they are laid out source by source."""
+        clocks = zip(self.phases, self.weights, given, given + available, strict=True)
+        times = [_time(phase, weight, np.arange(start, stop)) for phase, weight, start, stop in clocks]
+        return np.argsort(np.concatenate(times), kind="stable")
 
     def begin(self, position: int = 0, sizes: Sequence[int] = ()) -> Progress:
         """At `position` in an epoch. Beyond 0, that takes the `sizes` of the sources."""
@@ -91,10 +87,10 @@ class Schedule:
         counts = np.array(sizes, np.int64)
         # Each clock is off by less than one tick, so this falls a little short of the position.
         time = max(position - len(counts), 0) / self.weights[counts > 0].sum()
-        given = self._ticks(time, counts, inclusive=False)
+        given = self._records(time, counts, inclusive=False)
         short = position - int(given.sum())
         available = short * (counts > 0) if self.repeats else np.minimum(counts - given, short)
-        given = given + _counted(self._next(given, available)[0][:short], available)
+        given = given + _counted(self._order(given, available)[:short], available)
         before_cycle = given // np.maximum(counts, 1) * counts if self.repeats else zeros
         return Progress(given, given, before_cycle, np.where(before_cycle > 0, counts, _UNKNOWN), zeros)
 
@@ -109,17 +105,16 @@ class Schedule:
 
     def turn(self, progress: Progress, unit: int, most: int) -> "Turn":
         """Up to `most` records whose turn has come for certain, in whole units unless they end the epoch."""
-        upcoming = np.where(progress.is_spent, np.inf, self._times(progress.received))
+        upcoming = np.where(progress.is_spent, np.inf, _time(self.phases, self.weights, progress.received))
         is_open, end = progress.whole == _UNKNOWN, np.inf
         if self.repeats:
             end = self._end(np.where(is_open, progress.received, progress.whole))
         is_finished = not is_open.any() and (upcoming.min() > end or bool(progress.is_spent.all()))
-        # With one record to spare, it shows whether another turn can follow at once.
-        available = np.minimum(progress.received - progress.given, most + unit)
-        order, times = self._next(progress.given, available)
-        ready = int(min(np.searchsorted(times, upcoming.min()), np.searchsorted(times, end, side="right")))
-        ready = ready if is_finished else ready // unit * unit
-        order = order[: min(ready, most)]
+        due = np.minimum(self._ticks(upcoming.min(), inclusive=False), self._ticks(end, inclusive=True))
+        available = np.maximum(np.minimum(due, progress.received) - progress.given, 0)
+        ready = int(available.sum()) if is_finished else int(available.sum()) // unit * unit
+        available = np.minimum(available, most)
+        order = self._order(progress.given, available)[: min(ready, most)]
         counts = _counted(order, available)
         picks = order - np.repeat((available - counts).cumsum() - (available - counts), available)[order]
         if is_finished or ready > most:

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from tfgraph import permutation
 from tfgraph.sources import blocks
+from tfgraph.sources.tables.leaves import flags
 
 _LEAST_DRAW = 4096
 
@@ -19,20 +20,34 @@ def recut(tables: Iterable[pa.Table], rows: int, unit: int | None = None) -> Ite
         waiting.append(table)
         count, size = count + len(table), size + (table.nbytes if unit else 0)
         while count >= rows or (unit and size >= blocks.BLOCK_BYTES and count >= unit):
-            whole, taken = pa.concat_tables(waiting), min(rows, count)
+            whole, cut = pa.concat_tables(waiting), min(rows, count)
             while (
                 unit
-                and taken > unit
+                and cut > unit
                 and size > blocks.BLOCK_BYTES
-                and whole.slice(0, taken).nbytes > blocks.BLOCK_BYTES
+                and whole.slice(0, cut).nbytes > blocks.BLOCK_BYTES
             ):
-                taken //= 2
-            taken = max(taken // unit, 1) * unit if unit else taken
-            yield whole.slice(0, taken)
-            waiting, count = [whole.slice(taken)], count - taken
+                cut //= 2
+            cut = max(cut // unit, 1) * unit if unit else cut
+            yield whole.slice(0, cut)
+            waiting, count = [whole.slice(cut)], count - cut
             size = waiting[0].nbytes if unit and count else 0
     if count:
         yield pa.concat_tables(waiting)
+
+
+def taken(table: pa.Table, positions: np.ndarray) -> pa.Table:
+    """As `table.take`, which copies a list item by item."""
+
+    def rows(column: pa.Array) -> pa.Array:
+        if not pa.types.is_large_list(column.type) or not len(positions):
+            return column.take(positions)
+        offsets = flags(column.offsets)
+        starts, lengths = offsets[positions], offsets[positions + 1] - offsets[positions]
+        values = pa.LargeListViewArray.from_arrays(starts, lengths, column.values).flatten()
+        return pa.LargeListArray.from_arrays(np.append(0, lengths.cumsum()), values)
+
+    return pa.Table.from_arrays([rows(each.combine_chunks()) for each in table.columns], schema=table.schema)
 
 
 def buffered(tables: Iterable[pa.Table], buffer: int, key: int) -> Iterator[pa.Table]:
@@ -40,7 +55,7 @@ def buffered(tables: Iterable[pa.Table], buffer: int, key: int) -> Iterator[pa.T
     waiting = None
     for number, draw in enumerate(recut(tables, max(buffer, min(_LEAST_DRAW, 4 * buffer)))):
         pool = draw if waiting is None else pa.concat_tables([waiting, draw])
-        pool = pool.take(permutation.permuted(key + number, len(pool), np.arange(len(pool))))
+        pool = taken(pool, permutation.permuted(key + number, len(pool), np.arange(len(pool))))
         waiting = pool.slice(0, buffer)
         if len(pool) > buffer:
             yield pool.slice(buffer)

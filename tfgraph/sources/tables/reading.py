@@ -1,6 +1,7 @@
 """One shard's rows as blocks. As for other files, a marker takes an error to where it can be raised."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
@@ -24,6 +25,9 @@ from tfgraph.sources.tables.infer import worded
 from tfgraph.sources.tables.leaves import flags
 from tfgraph.sources.tables.part import Part, Piece
 from tfgraph.stream import stepped
+
+# One `take` costs as much as slicing this many rows.
+_FEWEST_TAKEN = 16
 
 _Arrays = list[np.ndarray | bytes]
 
@@ -174,14 +178,24 @@ class Permuted(Streamed):
             except DataError as error:
                 self.source.faults.report(change_id(file), str(error))
                 continue
-            # Taking from a table of many batches would first join them all.
-            starts, batches = self._index.starts[file], self._batches[file]
-            cuts = np.searchsorted(indexes, starts)
-            taken = [
-                batches[n].take(indexes[cuts[n] : cuts[n + 1]] - starts[n])
-                for n in np.flatnonzero(np.diff(cuts)).tolist()
-            ]
-            tables.append(self._good(file, part.piece(pa.concat_batches(taken), indexes, self.form.features)))
+            rows = _rows_at(self._batches[file], self._index.starts[file], indexes)
+            tables.append(self._good(file, part.piece(rows, indexes, self.form.features)))
         table = pa.concat_tables(tables)
         found = flags(table.column(0).combine_chunks())
-        return table.take(np.searchsorted(found, ids if len(found) == len(ids) else ids[np.isin(ids, found)]))
+        return ordering.taken(
+            table, np.searchsorted(found, ids if len(found) == len(ids) else ids[np.isin(ids, found)])
+        )
+
+
+def _rows_at(batches: Sequence[pa.RecordBatch], starts: np.ndarray, indexes: np.ndarray) -> pa.RecordBatch:
+    """`indexes` ascend. Taking from a table of the batches would first join them all."""
+    numbers = np.searchsorted(starts, indexes, side="right") - 1
+    within, found = indexes - starts[numbers], []
+    bounds, listed = [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(indexes)], within.tolist()
+    for start, stop in pairwise(bounds):
+        batch = batches[numbers[start]]
+        if stop - start < _FEWEST_TAKEN:
+            found += [batch.slice(each, 1) for each in listed[start:stop]]
+        else:
+            found.append(batch.take(within[start:stop]))
+    return pa.concat_batches(found)
