@@ -52,6 +52,7 @@ def separated(delimiter):
         (separated(";").replace("1.5", "1,5"), {"decimal": ","}),
         (CLEAN.replace("7,", "7,?"), {"missing": "?"}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
+        (CLEAN.replace("36", "\uff13\uff16"), {}),
     ],
 )
 def test_it_reads_like_the_clean_file(read, content, options):
@@ -73,6 +74,8 @@ def test_it_reads_like_the_clean_file(read, content, options):
             'line 2: it is not text in the encoding utf-8.* encoding="cp1252"',
         ),
         (CLEAN.encode("utf-16"), 'line 1: it is not text in the encoding utf-8.* "utf-16"'),
+        (CLEAN.encode("utf-16-le"), 'line 1: it is not text in the encoding utf-8.* "utf-16"'),
+        ("x\n1\n(2.5)\n3-\n", r"line 3: `x` holds `\(2.5\)`. Save negative numbers with a minus sign"),
         ("x,x\n1,2\n", "`x` is the name of two columns"),
         ("", "a.csv` has no columns"),
     ],
@@ -80,6 +83,16 @@ def test_it_reads_like_the_clean_file(read, content, options):
 def test_or_it_says_the_line_the_cause_and_the_option(read, content, message):
     with pytest.raises(tg.DataError, match=message):
         read_all(read(content))
+
+
+def test_other_habits(read):
+    assert records_of(read("a, b, c\n\u22121, x y, ?\n", missing="?")) == [{"a": -1, "b": "x y", "c": None}]
+    assert records_of(read("a,b\nword\0, x\n")) == [{"a": b"word\0", "b": " x"}]
+    for bad in "", "1,2\n":
+        source = read(f'x\n1\n""\n\n \n{bad}3\n', on_error="skip")
+        assert records_of(source) == [{"x": 1}, {"x": None}, {"x": 3}]
+    with pytest.warns(UserWarning, match="line 4 starts with `Total`"):
+        read("name,n\na,1\nb,2\nTotal,3\n")
 
 
 def test_words_codes_and_missing_numbers(read):

@@ -193,7 +193,7 @@ class Schema(Mapping[str, Feature]):
             ) from None
         fix = "Upgrade tfgraph." if kind == _FORMAT else "Give a file from Schema.save."
         raise DataError(
-            f"{quote(path)} has the format {quote(kind)}, version {quote(version)}, but this release reads "
+            f"{quote(path)} has the format {quote(kind)}, version {quote(repr(version))}, but this release reads "
             f"{_FORMAT} up to version {_VERSION}. {fix}"
         )
 

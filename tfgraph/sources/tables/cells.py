@@ -17,10 +17,8 @@ _REAL = r"^[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|(?i:inf|infinity|n
 # Zeros in front, or more digits than a count has, make a code.
 _CODE = r"^[+-]?(0[0-9]+|[0-9]{20,})$"
 # What a spreadsheet writes in place of a number: with separators, as an error, or as a mere mark.
-_GROUPED = (
-    r"^[+\-\x{2212}]?[0-9]{1,3}([.,' \x{a0}\x{202f}][0-9]{3})+([.,][0-9]+)?$"
-    r"|^[+\-\x{2212}]?[0-9]*[.,][0-9]+([eE][+-]?[0-9]+)?$|^\x{2212}[0-9]+$"
-)
+_GROUPED = r"^[+-]?[0-9]{1,3}([.,' ][0-9]{3})+([.,][0-9]+)?$|^[+-]?[0-9]*[.,][0-9]+([eE][+-]?[0-9]+)?$"
+_ACCOUNTANTS = r"^(\([0-9][0-9.,]*\)|[0-9][0-9.,]*-)$"
 _PLACEHOLDER = r"^(#[A-Z/0]+[!?]?|[^\pL\pN]+)$"
 # With this share of numbers, the rest are mistakes and not a reason to take all for text.
 _MOSTLY = 0.9
@@ -37,6 +35,13 @@ def _without(cells: pa.Array, words: tuple[str, ...]) -> pa.Array:
 
 
 def _as_numerals(cells: pa.Array, options: TableOptions) -> pa.Array:
+    if not pc.all(pc.string_is_ascii(cells)).as_py():
+        # Wide digits, narrow spaces and the minus sign of print.
+        wide = flags(
+            pc.match_substring_regex(cells, r"^[\x{ff0b}-\x{ff19}\x{a0}\x{202f}\x{2212}0-9.,+\- ]+$")
+        )
+        plain = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2212", "-")
+        cells = pc.if_else(pa.array(wide), plain, cells)
     return _without(pc.utf8_trim_whitespace(cells), ("", *_MISSING_NUMBERS, *(options.missing or ())))
 
 
@@ -59,7 +64,7 @@ def feature_of(cells: pa.Array, options: TableOptions) -> Feature | Untyped:
     is_real, is_integer = _matching(numerals, _REAL), _matching(numerals, _INTEGER)
     is_grouped = _matching(given, _GROUPED) & ~is_real
     is_number = (is_real & _matching(numerals, "[0-9]")) | is_grouped
-    is_explained = is_real | is_grouped | _matching(given, _PLACEHOLDER)
+    is_explained = is_real | is_grouped | _matching(given, _PLACEHOLDER) | _matching(given, _ACCOUNTANTS)
     if _matching(given, _CODE).any() or not is_number.any():
         return Feature(tf.string)
     if not is_explained.all():
@@ -83,6 +88,8 @@ def _cause(cell: str, dtype: tf.DType, options: TableOptions) -> str:
             f'holds {shown}. If "{other}" is its decimal mark, pass decimal="{other}" (--decimal). Otherwise save '
             "plain numbers, without separators for thousands, or declare it a string in schema=."
         )
+    if _matching(one, _ACCOUNTANTS)[0]:
+        return f"holds {shown}. Save negative numbers with a minus sign in front, or declare it a string in schema=."
     return (
         f"holds {shown}, which is no {dtype.name}. If that means no value, pass missing={[cell[:40]]!r} (--missing). "
         "If the column is text, declare it a string in schema=."

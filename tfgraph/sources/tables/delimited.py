@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from tfgraph.errors import DataError, quote_all
+from tfgraph.errors import DataError, quote, quote_all
 from tfgraph.limits import Limits
 from tfgraph.notices import warn
 from tfgraph.schema import Feature
@@ -26,6 +26,9 @@ from tfgraph.sources.tables.text import Chunk, TextPart, count_lines
 
 _DELIMITERS = ",;\t|"
 _ROWS_FOR_THE_LAYOUT = 100
+# This is how a table of one column writes a missing value.
+_LONE_EMPTY_CELL = '""\n'
+_TOTAL = re.compile(r"\s*(grand )?totals?:?\s*", re.IGNORECASE)
 
 
 class _Row(NamedTuple):
@@ -54,7 +57,7 @@ class _Dialect:
         while found := self._row.match(chunk.text, position):
             text = found[0].rstrip("\r\n") + "\n"
             own = [quoted.replace('""', '"') + rest for quoted, rest in self._cell.findall(text)]
-            if any(each.strip(" \t") for each in own):
+            if any(each.strip(" \t") for each in own) or text == _LONE_EMPTY_CELL:
                 yield _Row(line, text, own)
             position, line = found.end(), line + count_lines(found[0])
 
@@ -63,6 +66,7 @@ class _Layout(NamedTuple):
     dialect: _Dialect
     names: list[str]
     header_end: int  # The number of the header's last line.
+    is_spaced: bool = False  # Whether a space follows each separator, as in `a, b`.
 
 
 class DelimitedPart(TextPart):
@@ -95,7 +99,8 @@ class DelimitedPart(TextPart):
             return _Layout(dialect, [], start.line - 1)
         self._check_header(rows, dialect.delimiter)
         names = [each.strip() or f"column_{number}" for number, each in enumerate(rows[0].cells, 1)]
-        return _Layout(dialect, names, rows[0].line + count_lines(rows[0].text) - 1)
+        is_spaced = all(each.startswith(" ") for each in rows[0].cells[1:])
+        return _Layout(dialect, names, rows[0].line + count_lines(rows[0].text) - 1, is_spaced)
 
     def _check_header(self, rows: list[_Row], delimiter: str) -> None:
         if len(rows[0].cells) > self._limits.features:
@@ -140,8 +145,16 @@ class DelimitedPart(TextPart):
         return [each.combine_chunks() for each in table.columns]
 
     def _columns(self) -> Iterator[tuple[list[pa.Array], Problems]]:
+        for columns, problems in self._split_chunks():
+            if self._layout.is_spaced:
+                columns[1:] = [
+                    pc.replace_substring_regex(each, "^ ", "", max_replacements=1) for each in columns[1:]
+                ]
+            yield columns, problems
+
+    def _split_chunks(self) -> Iterator[tuple[list[pa.Array], Problems]]:
         """A row that cannot be split keeps its place, with empty cells."""
-        dialect, names, header_end = self._layout
+        dialect, names, header_end, _ = self._layout
         for chunk in self.chunks(header_end) if names else ():
             try:
                 if "\0" not in chunk.text:
@@ -170,6 +183,8 @@ class DelimitedPart(TextPart):
                 own.append(column.slice(0, int(min(sample - rows, len(column)))))
             if (rows := rows + len(columns[0])) >= sample:
                 break
+        else:
+            self._check_last_row([own[-1] for own in seen if own], rows)
         features = {
             name: cells.feature_of(pa.concat_arrays(own), self._options) if own else Untyped()
             for name, own in zip(names, seen, strict=True)
@@ -180,6 +195,15 @@ class DelimitedPart(TextPart):
             for key, each in features.items()
             if each != Untyped() or key != f"column_{names.index(key) + 1}"
         }
+
+    def _check_last_row(self, columns: list[pa.Array], rows: int) -> None:
+        """A spreadsheet may end with its sums. A label that other rows have too is just data."""
+        if columns and len(columns[0]) > 1:
+            labels = columns[0].to_pylist()
+            if _TOTAL.fullmatch(labels[-1]) and labels.count(labels[-1]) == 1:
+                warn(
+                    f"{self.where(rows - 1)} starts with {quote(labels[-1])}. If it is a sum and no record, remove it."
+                )
 
     def pieces(self, wanted: Mapping[str, Feature]) -> Iterator[Piece]:
         names, first = self._layout.names, 0
@@ -213,7 +237,9 @@ def _evenness(rows: list[_Row]) -> tuple[bool, bool]:
 def _without_blank_rows(columns: list[pa.Array]) -> list[pa.Array]:
     blank = np.arange(len(columns[0]))
     for column in columns:
-        blank = blank[flags(pc.equal(pc.ascii_trim(column.take(blank), " \t"), ""))]
+        # pyarrow has dropped the empty lines, so a lone empty cell had quotes.
+        pattern = "^[ \t]*$" if len(columns) > 1 else "^[ \t]+$"
+        blank = blank[flags(pc.match_substring_regex(column.take(blank), pattern))]
         if not len(blank):
             return columns
     kept = np.delete(np.arange(len(columns[0])), blank)

@@ -128,6 +128,11 @@ class JsonPart(LinesPart):
         self._too_deep = f"it is nested to a depth {limits.exceeded('nesting')}"
 
     def _object(self, line: str) -> dict[str, Any]:
+        if line.lstrip().startswith("["):
+            raise _UnfitError(
+                "it holds a list, but JSONL has one object on each line. If the file is one JSON array, pass "
+                "pandas.read_json(path) to tg.read."
+            )
         try:
             found = json.loads(line)
         except RecursionError:

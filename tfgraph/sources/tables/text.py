@@ -26,7 +26,9 @@ CHUNK_BYTES = 2**20
 
 LINE_END = re.compile(r"\r\n|\n|\r")
 # Bytes that do not fit the encoding are decoded to these.
-_UNDECODED = re.compile("[\udc80-\udcff\0]")
+_UNDECODED = re.compile("[\udc80-\udcff]")
+# Every other byte of Latin letters in UTF-16 is a NUL.
+_WIDE = re.compile("\0[^\0]\0[^\0]\0|^\0?[^\0]\0[^\0]?\0?$")
 
 
 class Chunk(NamedTuple):
@@ -83,7 +85,7 @@ class TextPart(Part):
             )
 
     def encoding_problem(self, text: str) -> str | None:
-        if not _UNDECODED.search(text):
+        if not _UNDECODED.search(text) and not ("\0" in text and _WIDE.search(text)):
             return None
         return (
             f"it is not text in the encoding {self._options.encoding}. Pass the one that it was saved in, such "
