@@ -112,7 +112,7 @@ def test_chats():
 
     path = SHARED / "tables/chats.jsonl"
     source, chats = tg.read(path), list(map(json.loads, path.read_text().splitlines()))
-    with pytest.warns(UserWarning, match="Leaving out `messages.content`"):
+    with pytest.warns(UserWarning, match="Leaving out .*`messages.content`"):
         found = records_of(source)
     assert len(found[0]) == 9
     assert found == [{key: plucked(each, key.split(".")) for key in found[0]} for each in chats]

@@ -155,6 +155,34 @@ def test_files_whose_columns_differ(tmp_path):
         tg.read([first, parquet(tmp_path / "c", {"x": ["1"]})])
 
 
+@pytest.mark.parametrize("on_error", ["raise", "skip"])
+def test_times_in_two_units(tmp_path, on_error):
+    paths = [
+        parquet(tmp_path / unit, {"t": pa.array([1], pa.timestamp(unit)), "x": [1]}) for unit in ("ms", "us")
+    ]
+    source = tg.read(paths, on_error=on_error)
+    assert read_all(source, tg.Select("x")) == {"x": [1, 1]}
+    assert "`t` counts ms in" in refusal(lambda: read_all(source))
+
+
+def test_the_log_of_a_delta_table_is_no_data(tmp_path):
+    (tmp_path / "_delta_log").mkdir()
+    (
+        parquet(tmp_path / "a.parquet", {"x": [1]}),
+        parquet(tmp_path / "_delta_log/1.checkpoint.parquet", {"y": [2]}),
+    )
+    with pytest.warns(UserWarning, match="Passing over .*_delta_log"):
+        assert records_of(tg.read(tmp_path)) == [{"x": 1}]
+
+
+def test_rows_masks_and_a_named_index():
+    assert records_of(tg.read([{"a": 1}, {"b": "x"}])) == [{"a": 1, "b": None}, {"a": None, "b": "x"}]
+    assert records_of(tg.read({"a": np.ma.array([1, 2], mask=[0, 1])})) == [{"a": 1}, {"a": None}]
+    assert records_of(tg.read(pd.DataFrame({"g": ["a", "a"], "n": [1, 2]}).groupby("g").sum())) == [
+        {"g": "a", "n": 3}
+    ]
+
+
 def test_only_the_needed_columns_are_read(tmp_path):
     path = parquet(tmp_path / "a", {"x": range(100), "y": range(100)}, write_page_checksum=True)
     data, chunk = bytearray(path.read_bytes()), pq.read_metadata(path).row_group(0).column(1)
@@ -271,20 +299,28 @@ def test_mistakes(data, options, message):
 
 
 def saved_to_disk(folder, values):
-    """As Hugging Face's `save_to_disk` lays it out, with what a later `map` leaves there."""
+    """As Hugging Face's `save_to_disk` lays it out, with what an earlier save and a later `map` leave."""
     folder.mkdir(parents=True)
     arrow_stream(folder / "data-00000-of-00001.arrow", {"x": values})
-    arrow_stream(folder / "cache-0123.arrow", {"x": [-1]})
-    for name in ("state.json", "dataset_info.json"):
-        (folder / name).write_text("{}")
+    for name in "cache-0123.arrow", "data-00001-of-00002.arrow":
+        arrow_stream(folder / name, {"x": [-1]})
+    (folder / "state.json").write_text(
+        json.dumps({"_data_files": [{"filename": "data-00000-of-00001.arrow"}]})
+    )
+    (folder / "dataset_info.json").write_text("{}")
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_folders_that_hugging_face_wrote(tmp_path):
     saved_to_disk(tmp_path / "train", [1, 2, 3])
     saved_to_disk(tmp_path / "test", [4])
+    saved_to_disk(tmp_path / "dropped", [5])
     (tmp_path / "dataset_dict.json").write_text(json.dumps({"splits": ["train", "test"]}))
-    for source in tg.read(tmp_path / "train"), tg.read(tmp_path, split="train"):
+    for source in (
+        tg.read(tmp_path / "train"),
+        tg.read(tmp_path / "train/*.arrow"),
+        tg.read(tmp_path, split="train"),
+    ):
         assert sorted(read_all(source, shuffle=True)["x"]) == [1, 2, 3]
     with pytest.warns(UserWarning, match="The splits `test`, `train` are read as one"):
         assert tg.read(tmp_path).count() == 4

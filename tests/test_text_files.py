@@ -183,8 +183,9 @@ def test_tables_that_are_named_after_splits(read, tmp_path):
 
 
 def test_a_file_without_a_header_gets_a_warning(read):
-    with pytest.warns(UserWarning, match="If those are data, add a header line"):
-        read("1,2.5\n3,4\n")
+    with pytest.warns(UserWarning, match="If those are data, pass names="):
+        read("1,2.5,a\n3,4,b\n")
+    assert read_all(read("1, a\n3, b\n", names=["n", "w"])) == {"n": [1, 3], "w": [b"a", b"b"]}
 
 
 @pytest.mark.parametrize(
@@ -299,3 +300,53 @@ def test_lists_that_are_empty_in_one_file_or_in_all(read, tmp_path):
 def test_a_declared_key_that_the_sample_lacks(read, line):
     source = read("{}\n" + line, "a.jsonl", sample=1, schema={"a.b": tg.Feature("int64", (None,))})
     assert read_all(source) == {"a.b": [[], [1, 2]]}
+
+
+def test_commas_that_may_be_decimal_marks(read):
+    content = "Name;Preis, EUR\nApfel;1,5\nBirne;2,25\n"
+    assert "both ',' and ';' split its rows evenly" in refusal(lambda: read(content))
+    assert read_all(read(content, decimal=","))["Preis, EUR"] == [1.5, 2.25]
+    for content in "x\n1,5\n2,5\n", 'x,y\n"1,5",a\n"2,5",b\n':
+        assert read_all(read(content, decimal=","))["x"] == [1.5, 2.5]
+    assert "decimal=" not in refusal(lambda: read_all(read("x;y\n1.000,5;a\n", decimal=",")))
+
+
+def test_quotes_that_are_text(read):
+    content = 't\tn\n"Hi" he said\t1\n"so\t2\nbye"\t3\n'
+    with pytest.warns(UserWarning, match="line 2: a cell starts with quotes.* quoted=False"):
+        read(content, "a.tsv")
+    for bad in "", "one cell\n":
+        found = read_all(read(content + bad, "a.tsv", quoted=False, on_error="skip"))
+        assert found == {"t": [b'"Hi" he said', b'"so', b'bye"'], "n": [1, 2, 3]}
+
+
+def test_skipping_keeps_the_rows_before_a_quote_that_is_never_closed(read):
+    source = read("a,b\n" + "1,x\n" * 5 + '2,"y\n3,z\n', on_error="skip")
+    assert (source.count(), source.skipped) == (5, 1)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_whole_numbers_with_a_point(read, name):
+    schema = {"x": tg.Feature("int64", optional=True)}
+    assert read_all(read(column_file(name, [123456789.0, None]), name, schema=schema))["x"] == [123456789, 0]
+    with pytest.warns(UserWarning, match="holds 1700000000.5, which float32 rounds"):
+        read(column_file(name, [1700000000.5]), name)
+
+
+def test_what_would_otherwise_be_lost_in_silence(read):
+    assert "`a.b` is the name of two keys" in refusal(
+        lambda: read_all(read('{"a.b": 1, "a": {"b": 2}}', "a.jsonl"))
+    )
+    with pytest.warns(UserWarning, match="is one record.* pandas.read_json"):
+        read('{"x": {"0": 1, "1": 2}}', "a.json")
+    with pytest.warns(UserWarning, match="The schema has `Age`.* the table has `age`"):
+        read(CLEAN, schema={"Age": tg.Feature("int64", optional=True)})
+
+
+def test_splits_in_folders_of_their_own(read, tmp_path):
+    for name in "train", "test":
+        (tmp_path / name).mkdir()
+        read(f"x\n{name}\n", f"{name}/0000.csv")
+    with pytest.warns(UserWarning, match="The splits `test`, `train` are read as one"):
+        tg.read(tmp_path)
+    assert records_of(tg.read(tmp_path, split="train")) == [{"x": "train"}]

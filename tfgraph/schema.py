@@ -27,7 +27,8 @@ STEPS_SUFFIX = "_steps"
 STORED_DTYPES = {"int64_list": tf.int64, "float_list": tf.float32, "bytes_list": tf.string}
 
 SCHEMA_FIX = (
-    "Declare the feature with the shape (None,) or as optional, or infer from all records with sample=None."
+    "Declare the feature with the shape (None,) or as optional, or infer from all records with sample=None "
+    "(--sample all)."
 )
 
 
@@ -110,7 +111,7 @@ class Schema(Mapping[str, Feature]):
         if not isinstance(features, Mapping):
             raise SchemaError(
                 f"A schema maps keys to tg.Feature, but this is a {type(features).__name__}. "
-                "For a source, pass source.schema."
+                "For a source, pass source.schema, and for a file, tg.Schema.load(path)."
             )
         for key, feature in features.items():
             if not isinstance(key, str) or not isinstance(feature, Feature):

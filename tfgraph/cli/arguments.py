@@ -177,6 +177,18 @@ def _add_formats(group: argparse._ArgumentGroup) -> None:
     add("--skip-rows", type=_count, default=0, metavar="N", help="lines to pass over, such as a title")
     add("--missing", action="append", metavar="WORD", help="a word that means no value in CSV; repeatable")
     add("--encoding", default="utf-8", metavar="NAME", help="that of text files (default utf-8)")
+    add(
+        "--names",
+        type=lambda text: text.split(","),
+        metavar="A,B",
+        help="the columns of CSV without a header",
+    )
+    add(
+        "--unquoted",
+        dest="quoted",
+        action="store_false",
+        help="take a quote in CSV for an ordinary character",
+    )
 
 
 def _add_batching(sub: argparse.ArgumentParser) -> None:

@@ -63,7 +63,9 @@ def _not_files(given: object) -> SchemaError:
     shown = repr(given)
     if len(shown) > _LONGEST_SHOWN or not shown.isprintable():
         shown = f"a value of the type {type(given).__name__}"
-    return SchemaError(f"read takes a path, a glob, a folder or a list of those, not {shown}.")
+    return SchemaError(
+        f"read takes a path, a glob, a folder or a list of those, not {shown}. Give data in memory as a dict."
+    )
 
 
 def expand(files: Files) -> list[Found]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfgraph import storage
-from tfgraph.errors import DataError, one_of, quote_all, whole_number
+from tfgraph.errors import DataError, one_of, quote, quote_all, whole_number
 from tfgraph.limits import Limits
 from tfgraph.notices import warn
 from tfgraph.schema import Feature, as_schema
@@ -28,7 +28,7 @@ from tfgraph.sources.reader import Reader
 from tfgraph.sources.shards import ARRAY_RECORD, Shard, sniff
 from tfgraph.sources.source import Source
 from tfgraph.sources.splits import NumberedSource
-from tfgraph.sources.table_files import choose_tables
+from tfgraph.sources.table_files import choose_tables, format_of
 from tfgraph.sources.table_options import Inference, TableOptions, is_in_memory
 
 
@@ -56,6 +56,8 @@ def read(
     skip_rows: int = 0,
     missing: str | Iterable[str] | None = None,
     encoding: str = "utf-8",
+    names: Iterable[str] | None = None,
+    quoted: bool = True,
 ) -> Source:
     """Opens TFRecord, tar, Parquet, Arrow, CSV, TSV, JSONL or text files, or data in memory.
 
@@ -73,10 +75,12 @@ def read(
         skip_rows: How many lines to pass over at the start of each text file, such as a title.
         missing: More words that mean no value in CSV, such as `["?"]`.
         encoding: That of text files.
+        names: Those of the columns, for CSV without a header.
+        quoted: `False` makes a quote in CSV a character like any other.
     """
     one_of("read: on_error", on_error, ("raise", "skip"))
     sample = None if sample is None else whole_number("read: sample", sample, 1)
-    options = TableOptions(format, delimiter, decimal, skip_rows, missing, encoding)
+    options = TableOptions(format, delimiter, decimal, skip_rows, missing, encoding, names, quoted)
     how = Inference(
         None if schema is None else as_schema(schema), sample, Faults(on_error == "skip"), limits or Limits()
     )
@@ -115,6 +119,11 @@ def open_files(files: Files, skipping: bool, table_format: str | None, split: st
     for each, shard in zip(found, sniffed, strict=True):
         if _is_passed_over(each, shard):
             others.append(shard)
+        elif not shard.container and not skipping and format_of(shard, table_format):
+            raise DataError(
+                f"{quote(shard.name)} is a table, and the other files hold records. Read each kind as a source of "
+                "its own, and join the two with tg.mix."
+            )
         elif not shard.container and not skipping:
             raise DataError(shard.unrecognised().message)
         else:

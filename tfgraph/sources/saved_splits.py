@@ -1,7 +1,10 @@
 """Folders that hold a training set beside a test set, as TensorFlow Datasets and Hugging Face write them."""
 
+import json
 import re
 from collections import defaultdict
+from contextlib import suppress
+from typing import Any
 
 from tfgraph import storage
 from tfgraph.errors import DataError, SchemaError, quote, quote_all, suggest
@@ -9,9 +12,36 @@ from tfgraph.notices import warn
 from tfgraph.sources import tfds
 from tfgraph.sources.files import Found, Listed
 
-_TABLE_OF_A_SPLIT = re.compile(
-    r"(train|test|validation|valid|val|dev)([-_.].*)?\.(parquet|arrow|csv|tsv|jsonl)(\.gz)?", re.IGNORECASE
-)
+_NAMES = "train|test|validation|valid|val|dev"
+_TABLE = r"\.(parquet|arrow|csv|tsv|jsonl)(\.gz)?"
+_TABLE_OF_A_SPLIT = re.compile(rf"({_NAMES})(/[^/]*|[-_.][^/]*|){_TABLE}", re.IGNORECASE)
+
+
+def _listed_in(path: str, field: str) -> list[Any] | None:
+    """A list in one of Hugging Face's JSON files, if there is such a file."""
+    with suppress(DataError, ValueError, LookupError, TypeError, RecursionError):
+        return list(json.loads(storage.read_bytes(path))[field])
+    return None
+
+
+def _as_last_saved(found: list[Found]) -> list[Found]:
+    """Hugging Face leaves the files of an earlier save, and the results of `map`, beside those that it lists."""
+    stale: set[str] = set()
+    arrows: dict[str, dict[str, str]] = defaultdict(dict)
+    for each in found:
+        if isinstance(each, Listed) and each.path.endswith(".arrow"):
+            folder, name = storage.split(each.path)
+            arrows[folder][name] = each.path
+    dataset_dicts = _folders_with("dataset_dict.json", found)
+    for folder, paths in arrows.items():
+        if (files := _listed_in(storage.join(folder, "state.json"), "_data_files")) is not None:
+            stale.update(path for name, path in paths.items() if {"filename": name} not in files)
+        parent, own = storage.split(folder)
+        if parent in dataset_dicts and own not in (
+            _listed_in(storage.join(parent, "dataset_dict.json"), "splits") or [own]
+        ):
+            stale.update(paths.values())
+    return [each for each in found if each.path not in stale] or found
 
 
 def _folders_with(name: str, found: list[Found]) -> list[str]:
@@ -25,19 +55,20 @@ def _splits(found: list[Found]) -> dict[str, list[Found]]:
     for each in found:
         folder, name = storage.split(each.path)
         parent, own = storage.split(folder)
-        if parent in dataset_dicts:
+        if parent in dataset_dicts and name.endswith(".arrow"):
             splits[own].append(each)
         elif split := next(
             (key for key, it in templates.get(folder, {}).items() if it.fullmatch(name)), None
         ):
             splits[split].append(each)
-        elif match := _TABLE_OF_A_SPLIT.fullmatch(name):
+        elif match := _TABLE_OF_A_SPLIT.fullmatch(f"{own}/{name}") or _TABLE_OF_A_SPLIT.fullmatch(name):
             splits[match[1].lower()].append(each)
     return splits
 
 
 def choose(found: list[Found], split: str | None) -> list[Found]:
     """The files of that split, or without one all of them."""
+    found = _as_last_saved(found)
     splits = _splits([each for each in found if isinstance(each, Listed)])
     if split is None:
         if len(splits) > 1:

@@ -25,6 +25,7 @@ _OTHER_FORMATS = {
     b"\xff\xff\xff\xff": "Arrow",
     b"version https://git-lfs": "a Git LFS pointer",
 }
+_FIXES = {"zip": "unpack it, save a spreadsheet as CSV", "a Git LFS pointer": "run git lfs pull"}
 
 
 @dataclass(frozen=True)
@@ -55,15 +56,21 @@ class Shard:
                 f"{quote(self.name)} is an {ARRAY_RECORD} file, which tfgraph does not read. Read its records "
                 "with the package array_record, and write them with tf.io.TFRecordWriter."
             )
-        found = (
-            f"It looks like {self.looks_like}; unpack or convert it"
-            if self.looks_like
-            else "If it is CSV, JSONL or text, pass format= (--format). If it is damaged, replace it"
-        )
-        if self.looks_like in ("Parquet", "Arrow") and not self.compression:
-            found = f"It is {self.looks_like}, so read it as a source of its own and join the two with tg.mix"
         return Fault(
-            f"{quote(self.name)} is not a TFRecord or tar file, whether plain, gzip or zlib. {found}, or leave it out."
+            f"{quote(self.name)} is not a TFRecord or tar file, whether plain, gzip or zlib. {self.advice}"
+        )
+
+    @property
+    def advice(self) -> str:
+        """For a file of no format that tfgraph reads."""
+        if not self.looks_like:
+            return (
+                "If it is CSV, JSONL or text, pass format= (--format). If it is damaged, replace it, or "
+                "leave it out."
+            )
+        return (
+            f"It looks like {self.looks_like}; {_FIXES.get(self.looks_like, 'unpack or convert it')}, or "
+            f"leave it out."
         )
 
     def outdated(self) -> Change:

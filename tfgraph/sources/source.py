@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column
-from tfgraph.errors import SchemaError, quote, whole_number
+from tfgraph.errors import SchemaError, quote_all, whole_number
 from tfgraph.limits import Limits
 from tfgraph.monitor.meters import Tallies
 from tfgraph.notices import warn
@@ -61,7 +61,7 @@ class Placed(NamedTuple):
 
 def not_indexed(reason: str) -> SchemaError:
     return SchemaError(
-        f"shuffle=True reads the records in any order, but {reason}. Add cache=True or cache=folder, or "
+        f"shuffle=True reads the records in any order, but {reason}. Add cache=True or cache=folder (--cache DIR), or "
         "shuffle in a buffer, as with shuffle=10_000."
     )
 
@@ -139,8 +139,8 @@ class Source(ABC):
 
     def readable_features(self) -> dict[str, Feature]:
         """For a look at all the data, which one bad column must not prevent. It warns of those left out."""
-        for key, problem in self.unfit.items():
-            warn(f"Leaving out {quote(key)}. {problem}")
+        if self.unfit:
+            warn(f"Leaving out {quote_all(self.unfit)}. {next(iter(self.unfit.values()))}")
         return {key: feature for key, feature in self.schema.items() if key not in self.unfit}
 
     def keys_beyond_sample(self) -> set[str]:

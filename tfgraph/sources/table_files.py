@@ -40,18 +40,19 @@ def format_of(shard: Shard, given: str | None) -> str | None:
     return given or _BY_SUFFIX.get(suffix_of(shard.path))
 
 
-def _is_note(shard: Shard, paths: set[str]) -> bool:
-    folder, name = storage.split(shard.path)
-    # Hugging Face keeps the results of a `map` beside the data that it saved.
-    is_derived = name.startswith(("cache-", "tmp")) and storage.join(folder, "state.json") in paths
+def _is_note(shard: Shard) -> bool:
+    name = storage.split(shard.path)[1]
     is_marker = is_ordinary_sidecar(name) and suffix_of(name) not in _BY_SUFFIX and not shard.looks_like
-    return is_derived or is_marker or bool(_NOTES.fullmatch(name))
+    return is_marker or bool(_NOTES.fullmatch(name))
 
 
 def _rank(shard: Shard, given: str | None) -> int:
     """How likely it is to be a folder's data. 0 for no table."""
     suffix = suffix_of(shard.path)
     own = format_of(shard, None) or _BY_SUFFIX.get(suffix)
+    # A Delta table's log is Parquet too.
+    if storage.split(storage.split(shard.path)[0])[1] == "_delta_log":
+        return 0
     if given is not None:
         return 3 if own == given else 2 if own is None else 1
     if own in _BY_BYTES.values():
@@ -66,10 +67,7 @@ def choose_tables(shards: Sequence[Shard], named: Sequence[bool], given: str | N
         each.container and each.size and (each.stated_size or not format_of(each, given)) for each in shards
     ):
         return Choice({}, [])
-    paths = {shard.path for shard in shards}
-    ranks = {
-        n: _rank(each, given) for n, each in enumerate(shards) if not (named[n] or _is_note(each, paths))
-    }
+    ranks = {n: _rank(each, given) for n, each in enumerate(shards) if not (named[n] or _is_note(each))}
     best = max(ranks.values(), default=0) or -1
     formats = {
         n: format_of(each, given) or "" for n, each in enumerate(shards) if named[n] or ranks.get(n) == best

@@ -22,6 +22,8 @@ class TableOptions:
     skip_rows: int = 0
     missing: str | Iterable[str] | None = None
     encoding: str = "utf-8"
+    names: Iterable[str] | None = None
+    quoted: bool = True
 
     def __post_init__(self) -> None:
         if self.format is not None:
@@ -41,6 +43,13 @@ class TableOptions:
         if self.missing is not None:
             words = [self.missing] if isinstance(self.missing, str | int | float) else self.missing
             object.__setattr__(self, "missing", tuple(map(str, words)))
+        if self.names is not None:
+            names = (self.names,) if isinstance(self.names, str) else tuple(self.names)
+            if not names or not all(isinstance(each, str) for each in names):
+                raise SchemaError(
+                    f"read: names takes a list with a name for each column, not {self.names!r}."
+                )
+            object.__setattr__(self, "names", names)
         try:
             codecs.getincrementaldecoder(self.encoding)
         except (LookupError, TypeError):
@@ -71,7 +80,9 @@ class Inference(NamedTuple):
 
 
 def is_in_memory(data: object) -> bool:
-    """A dict of columns, a DataFrame, an Arrow table or a Hugging Face dataset."""
+    """A dict of columns, a list of dicts, a DataFrame, an Arrow table or a Hugging Face dataset."""
+    if isinstance(data, list | tuple):
+        return bool(data) and all(isinstance(each, Mapping) for each in data)
     return isinstance(data, Mapping) or (
         any(hasattr(type(data), name) for name in ("__arrow_c_stream__", "__dataframe__", "with_format"))
         and not hasattr(type(data), "to_frame")

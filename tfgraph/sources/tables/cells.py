@@ -80,13 +80,16 @@ def feature_of(cells: pa.Array, options: TableOptions) -> Feature | Untyped:
 def _cause(cell: str, dtype: tf.DType, options: TableOptions) -> str:
     shown, one = quote(cell[:40]), pa.array([cell])
     if _matching(_with_points(one, options), _REAL)[0]:
-        fix = "Declare a type that can in schema=, or infer from all records with sample=None."
+        fix = "Declare a type that can in schema=, or infer from all records with sample=None (--sample all)."
         return f"holds {shown}, which {dtype.name} cannot. {fix}"
     if _matching(one, _GROUPED)[0]:
         other = "," if options.decimal == "." else "."
+        plainly = "save plain numbers, without separators for thousands, or declare it a string in schema=."
+        if options.decimal in cell or cell.count(other) != 1:
+            return f"holds {shown}. To read it, {plainly}"
         return (
-            f'holds {shown}. If "{other}" is its decimal mark, pass decimal="{other}" (--decimal). Otherwise save '
-            "plain numbers, without separators for thousands, or declare it a string in schema=."
+            f'holds {shown}. Only if "{other}" is its decimal mark, pass decimal="{other}" (--decimal). '
+            f"Otherwise {plainly}"
         )
     if _matching(one, _ACCOUNTANTS)[0]:
         return f"holds {shown}. Save negative numbers with a minus sign in front, or declare it a string in schema=."
@@ -120,6 +123,8 @@ def _numbers(numerals: pa.Array, dtype: tf.DType) -> tuple[np.ndarray, pa.Array]
     # pyarrow's own cast would also take hexadecimal numbers.
     fits = flags(pc.ascii_is_decimal(numerals))
     if not fits.all():
+        # pandas writes whole numbers so, in a column that has missing values.
+        numerals = numerals if dtype.is_floating else pc.replace_substring_regex(numerals, r"\.0*$", "")
         fits = _matching(numerals, _REAL if dtype.is_floating else _INTEGER)
         numerals = pc.utf8_ltrim(pc.if_else(pa.array(fits), numerals, "0"), "+")
     try:

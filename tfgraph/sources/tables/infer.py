@@ -1,7 +1,8 @@
 """Works out the schema of a table's files."""
 
+import difflib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -28,6 +29,8 @@ class Survey(NamedTuple):
     schema: Schema
     # By key: the first problem that the sample showed in that column.
     unfit: dict[str, str]
+    # Those of them that skipping rows would not mend.
+    unskippable: dict[str, str]
     row_bytes: float
 
 
@@ -102,6 +105,7 @@ def survey(
     for part in readable:
         with suppress(*[DataError] * faults.skipping), worded(part):
             seen.read(part, share)
+    mixed = _mixed_units(readable)
     if not by_key and declared is None:
         raise DataError(
             f"{parts[0].name} has no columns, so there is no schema to infer. Check it, or pass schema=."
@@ -115,7 +119,33 @@ def survey(
                 for key, each in features.items()
             }
         )
-    return Survey(declared, seen.unfit, max(seen.size / max(seen.rows, 1), 1))
+    else:
+        _warn_of_misspelling([key for key in declared if key not in by_key], by_key.keys() - declared.keys())
+    return Survey(declared, seen.unfit | mixed, mixed, max(seen.size / max(seen.rows, 1), 1))
+
+
+def _warn_of_misspelling(absent: Sequence[str], others: Collection[str]) -> None:
+    by_case = {each.lower(): each for each in others}
+    for key in absent:
+        for near in difflib.get_close_matches(key.lower(), by_case, n=1, cutoff=0.8):
+            warn(
+                f"The schema has {quote(key)}, which the table lacks, and the table has "
+                f"{quote(by_case[near])}. Correct the name."
+            )
+
+
+def _mixed_units(parts: Sequence[Part]) -> dict[str, str]:
+    first: dict[str, tuple[Part, str]] = {}
+    problems = {}
+    for part in parts:
+        for key, unit in part.units().items():
+            other, its_unit = first.setdefault(key, (part, unit))
+            if its_unit != unit:
+                problems[key] = (
+                    f"{quote(key)} counts {its_unit} in {other.name}, but {unit} in {part.name}. Write the files with "
+                    "one unit, or leave that column out with Select."
+                )
+    return problems
 
 
 class _Sample:
@@ -159,16 +189,16 @@ class _Sample:
             ):
                 self.rounded.setdefault(
                     key,
-                    f"{part.name}: {quote(key)} holds {whole}, which float32 rounds. To keep every digit, declare "
+                    f"{part.name}: {quote(key)} holds {whole:.17g}, which float32 rounds. To keep every digit, declare "
                     "it float64 or a string in schema=.",
                 )
             self.size += leaf.values.nbytes * taken // len(piece.indexes)
 
 
-def _rounded(values: pa.Array) -> int | None:
-    """A whole number that float32 would change, such as an id or a time. Fractions are expected to round."""
+def _rounded(values: pa.Array) -> float | None:
+    """A number whose whole part float32 would change, such as an id or a time. Fractions may round."""
     wide = flags(values).astype(np.float64)
     # Beyond this, a number is a measure and not a count.
-    whole = wide[(wide == np.floor(wide)) & (np.abs(wide) < 2**63)]
-    changed = whole[whole.astype(np.float32) != whole]
-    return int(changed[0]) if len(changed) else None
+    wide = wide[np.abs(wide) < 2**63]
+    changed = wide[np.abs(wide.astype(np.float32) - wide) >= 0.5]
+    return float(changed[0]) if len(changed) else None

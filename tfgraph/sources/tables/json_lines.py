@@ -16,11 +16,13 @@ import tensorflow as tf
 
 from tfgraph.errors import DataError
 from tfgraph.limits import Limits
+from tfgraph.notices import warn
 from tfgraph.schema import Feature
 from tfgraph.sources.shards import Shard
+from tfgraph.sources.table_files import suffix_of
 from tfgraph.sources.table_options import TableOptions
-from tfgraph.sources.tables.leaves import LEAVE_OUT, Leaf, Problems, Untyped, leaf_of, paths_of
-from tfgraph.sources.tables.text import LinesPart
+from tfgraph.sources.tables.leaves import LEAVE_OUT, Leaf, Problems, Untyped, leaf_of, paths_of, refused
+from tfgraph.sources.tables.text import LinesPart, up_to_damage
 
 _DTYPES = {bool: tf.bool, int: tf.int64, float: tf.float32, str: tf.string}
 _WORDS = {
@@ -31,6 +33,8 @@ _WORDS = {
     list: "a list",
     dict: "an object",
 }
+
+_OF_A_VALUE = 2**40
 
 # The way to a value: a name for each object, and None for each list.
 _Way = tuple[str | None, ...]
@@ -86,11 +90,13 @@ def _scalar(value: Any, dtype: tf.DType) -> Any:
     if dtype.is_floating:
         with suppress(OverflowError):
             return float(value)
-    elif isinstance(value, int) and dtype.min <= value <= dtype.max:
-        return value
+    elif (
+        isinstance(value, int) or (value.is_integer() and abs(value) <= 2**53)
+    ) and dtype.min <= value <= dtype.max:
+        return int(value)
     raise _UnfitError(
         f"holds {str(value)[:40]}, which {dtype.name} cannot. Declare a type that can in schema=, or infer from "
-        "all records with sample=None."
+        "all records with sample=None (--sample all)."
     )
 
 
@@ -125,6 +131,7 @@ class JsonPart(LinesPart):
         """`ways` is shared by the files of a source, so that one may lack a key that the others show."""
         super().__init__(shard, options, limits)
         self._ways = ways
+        self._ambiguous: set[str] = set()
         self._too_deep = f"it is nested to a depth {limits.exceeded('nesting')}"
 
     def _object(self, line: str) -> dict[str, Any]:
@@ -158,17 +165,22 @@ class JsonPart(LinesPart):
 
     def features(self, sample: float) -> dict[str, Feature | Untyped]:
         seen: dict[str, _Seen] = defaultdict(_Seen)
-        lines = (line for _, rows in self._rows() for line in rows if line.strip())
+        index = -1
+        lines = (line for _, rows in up_to_damage(self._rows()) for line in rows if line.strip())
         for index, line in enumerate(islice(lines, None if sample == math.inf else int(sample))):
             with suppress(_UnfitError):
                 self._check_depth(found := self._object(line), index)
                 for way, kind in _values(found, ()):
                     own = seen[_key_of(way)]
                     # A null or an empty list shows the way only if no value does.
-                    own.ways[way] += 2**20 if kind else len(way)
+                    own.ways[way] += _OF_A_VALUE if kind else len(way)
                     own.kinds.update([kind] if kind else [])
             if len(seen) > self._limits.features:
                 raise DataError(f"{self.name} has a number of keys {self._limits.exceeded('features')}")
+        if index == 0 and sample > 1 and suffix_of(self.path) == "json" and seen:
+            warn(
+                f"{self.name} is one record. If it is a whole table, pass pandas.read_json(path) to tg.read."
+            )
         parents = {key[:end] for key in seen for end in range(len(key)) if key[end] == "."}
         features: dict[str, Feature | Untyped] = {}
         for key, own in seen.items():
@@ -176,6 +188,17 @@ class JsonPart(LinesPart):
             if own.kinds:
                 kind = own.kinds.most_common(1)[0][0]
                 self._ways[key] = way
+                if (
+                    len(
+                        {
+                            tuple(filter(None, each))
+                            for each, weight in own.ways.items()
+                            if weight >= _OF_A_VALUE
+                        }
+                    )
+                    > 1
+                ):
+                    self._ambiguous.add(key)
                 features[key] = Feature(
                     _DTYPES[float if kind is int and own.kinds[float] else kind], (None,) * way.count(None)
                 )
@@ -196,6 +219,11 @@ class JsonPart(LinesPart):
         return self._ways.get(key) or (key, *[None] * len(feature.shape))
 
     def _leaves(self, rows: list[str], wanted: Mapping[str, Feature], problems: Problems) -> dict[str, Leaf]:
+        twice = "is the name of two keys, of which one is nested. Rename one, or leave them out with Select."
+        found = self._parsed(rows, wanted, problems)
+        return found | {key: refused(len(rows), twice) for key in self._ambiguous & wanted.keys()}
+
+    def _parsed(self, rows: list[str], wanted: Mapping[str, Feature], problems: Problems) -> dict[str, Leaf]:
         ways = {key: self._way(key, feature, rows) for key, feature in wanted.items()}
         with suppress(pa.ArrowException, _UnfitError):
             schema = pa.schema(list(_type_of([(ways[key], each.dtype) for key, each in wanted.items()])))

@@ -57,6 +57,7 @@ class Path(NamedTuple):
     fields: tuple[int, ...]  # One for each struct on the way.
     feature: Feature | Untyped
     problem: str = ""
+    unit: str = ""  # Of a time.
 
 
 def flags(array: pa.Array) -> np.ndarray:
@@ -98,6 +99,10 @@ def _dtype_of(kind: pa.DataType) -> tf.DType | None:
     return tf.as_dtype(kind.to_pandas_dtype()) if pa.types.is_primitive(kind) else None
 
 
+def _unit_of(kind: pa.DataType) -> str:
+    return str(getattr(kind, "unit", {pa.date32(): "days", pa.date64(): "ms"}.get(kind, "")))
+
+
 def paths_of(schema: pa.Schema, limits: Limits) -> dict[str, Path]:
     def descend(
         kind: pa.DataType, key: str, column: int, fields: tuple[int, ...], shape: Shape
@@ -120,10 +125,8 @@ def paths_of(schema: pa.Schema, limits: Limits) -> dict[str, Path]:
                 ),
             )
         else:
-            yield (
-                key,
-                Path(column, fields, Untyped(shape) if pa.types.is_null(kind) else Feature(dtype, shape)),
-            )
+            feature = Untyped(shape) if pa.types.is_null(kind) else Feature(dtype, shape)
+            yield key, Path(column, fields, feature, unit=_unit_of(kind))
 
     paths: dict[str, Path] = {}
     for number, each in enumerate(schema):

@@ -25,7 +25,7 @@ def _array(values: Any) -> pa.Array | pa.ChunkedArray:
         )
     # A pandas column has nulls of its own, which an array would lose.
     if tf.is_tensor(values) or (hasattr(values, "__array__") and not hasattr(values, "to_frame")):
-        values = np.asarray(values)
+        values = np.asanyarray(values)
         if values.ndim > 1:
             items = _array(values.reshape(len(values) * values.shape[1], *values.shape[2:]))
             return pa.Array.from_buffers(
@@ -62,6 +62,20 @@ def split_of(data: object, split: str | None) -> object:
 
 
 def part_of(data: Any, limits: Limits) -> MemoryPart:
+    if hasattr(data, "with_format") and not hasattr(data, "__len__"):
+        raise SchemaError(
+            "A streaming dataset cannot be read twice or in another order. Download its files, and read those."
+        )
+    if isinstance(data, list | tuple):
+        keys = dict.fromkeys(key for row in data for key in row)
+        data = {key: [row.get(key) for row in data] for key in keys}
+    # A DataFrame's index is data only if it has a name.
+    if levels := [
+        each
+        for each in getattr(getattr(data, "index", None), "names", ())
+        if each is not None and each not in data
+    ]:
+        data = data.reset_index(levels)
     if hasattr(data, "with_format"):
         # Hugging Face's own table lacks the effect of its `shuffle`, `select` and `filter`.
         return MemoryPart(data.with_format("arrow")[:], {}, limits)

@@ -52,6 +52,10 @@ class Part(ABC):
     def where(self, index: int) -> str:
         return f"{self.name}, row {index}"
 
+    def units(self) -> dict[str, str]:
+        """By key, those of its times."""
+        return {}
+
     def absent_keys(self) -> set[str]:
         """Those that some row lacks, where the file says so without being read."""
         return set()
@@ -81,10 +85,7 @@ class OtherFile(Part):
 
     def _refuse(self) -> NoReturn:
         assert self.shard is not None
-        fix = "If it is CSV, JSONL or text, pass format= (--format)"
-        if self.shard.looks_like:
-            fix = f"It looks like {self.shard.looks_like}; unpack or convert it"
-        raise DataError(f"{self.name} is no table or text that tfgraph knows. {fix}, or leave it out.")
+        raise DataError(f"{self.name} is no table or text that tfgraph knows. {self.shard.advice}")
 
     def features(self, sample: float) -> NoReturn:
         self._refuse()

@@ -35,6 +35,7 @@ class TableSource(NumberedSource):
         found = survey(parts, *how)
         super().__init__(found.schema, how.faults, how.limits)
         self.parts, self._options, self._row_bytes, self.unfit = parts, options, found.row_bytes, found.unfit
+        self._unskippable = found.unskippable
         self._is_sampled = how.schema is None and how.sample is not None
         self._indexes: dict[Share, Index] = {}
 
@@ -70,10 +71,9 @@ class TableSource(NumberedSource):
                 "Service workers cannot read tables or text. Write them as TFRecords with tg.convert or "
                 "`tfgraph convert`."
             )
-        if not self.faults.skipping and (
-            key := next((each for each in request.features if each in self.unfit), None)
-        ):
-            raise DataError(self.unfit[key])
+        problems = self._unskippable if self.faults.skipping else self.unfit
+        if key := next((each for each in request.features if each in problems), None):
+            raise DataError(problems[key])
         form, share = Rows(request.features), self.share(request.order.num_shards, request.order.shard_index)
         if request.order.permutes:
             reading: Streamed = Permuted(self, form, share, request, self._index(share))

@@ -7,7 +7,8 @@ from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
+from itertools import islice
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +25,8 @@ from tfgraph.sources.tables.part import Part, Piece
 
 CHUNK_BYTES = 2**20
 
+_Item = TypeVar("_Item")
+
 LINE_END = re.compile(r"\r\n|\n|\r")
 # Bytes that do not fit the encoding are decoded to these.
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -38,6 +41,13 @@ class Chunk(NamedTuple):
 
 def count_lines(text: str) -> int:
     return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+
+
+def up_to_damage(items: Iterator[_Item]) -> Iterator[_Item]:
+    """For inferring types. The pass that reads the rows reports the damage, unless it leaves nothing to infer from."""
+    yield from islice(items, 1)
+    with suppress(DataError, UnicodeError, *READ_ERRORS):
+        yield from items
 
 
 class TextPart(Part):
@@ -81,7 +91,7 @@ class TextPart(Part):
         if text:
             raise DataError(
                 f"{self.name}, line {line}: a quote opens a field and is never closed. Close it, or write a quote "
-                'that is part of the text as "".'
+                'that is part of the text as "". If no cell is in quotes, pass quoted=False (--unquoted).'
             )
 
     def encoding_problem(self, text: str) -> str | None:

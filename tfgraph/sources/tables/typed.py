@@ -75,6 +75,9 @@ class TypedPart(Part):
     def features(self, sample: float) -> dict[str, Feature | Untyped]:
         return {key: path.feature for key, path in self._names_and_paths[1].items()}
 
+    def units(self) -> dict[str, str]:
+        return {key: path.unit for key, path in self._names_and_paths[1].items() if path.unit}
+
     def pieces(self, wanted: Mapping[str, Feature]) -> Iterator[Piece]:
         (names, paths), first = self._names_and_paths, 0
         needed = [names[paths[key].column] for key in wanted if key in paths and not paths[key].problem]
