@@ -118,7 +118,7 @@ def test_a_schedule_gives_the_same_turns_from_any_position_and_any_arrivals(seed
     position = rng.choice([0, rng.randint(0, len(expected)), len(expected)])
     progress, found = schedule.begin(position, sizes), []
     while not (turn := schedule.turn(progress, unit, 2 * unit)).ends_epoch:
-        found += np.repeat(range(len(sizes)), turn.counts)[turn.picks].tolist()
+        found += np.repeat(range(len(sizes)), turn.offered)[turn.picks].tolist()
         progress = progress._replace(given=progress.given + turn.counts)
         source = turn.wanted if rng.random() < 0.8 else rng.randrange(len(sizes))
         if source is not None and not progress.is_spent[source]:

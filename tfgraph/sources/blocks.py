@@ -61,6 +61,7 @@ class Block(NamedTuple):
 class BlockSize:
     record_bytes: float  # What a record is expected to hold.
     unit: int = 1  # Blocks that hold a multiple of this many records need no copy to become batches.
+    peers: int = 1  # How many sources are read side by side.
 
     @property
     def rows(self) -> int:
@@ -70,7 +71,10 @@ class BlockSize:
     @property
     def place_rows(self) -> int:
         """Whole blocks, and enough of them that the call into Python does not count."""
-        return max(min(_MOST_PLACES, int(_PLACED_BYTES / self.record_bytes)) // self.rows, 1) * self.rows
+        return (
+            max(min(_MOST_PLACES, int(_PLACED_BYTES / self.record_bytes)) // self.peers // self.rows, 1)
+            * self.rows
+        )
 
     def whole_units(self, rows: int) -> int:
         return max(rows // self.unit, 1) * self.unit

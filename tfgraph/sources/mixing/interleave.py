@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfgraph import seeds
+from tfgraph import private_tf, seeds
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import size_of
 from tfgraph.columns.gather import gathered
@@ -79,6 +79,7 @@ class _State(NamedTuple):
     progress: tf.Tensor
     held: tuple[_Held, ...]
     used: tf.Tensor  # How many of each source's held rows have been given.
+    is_in_epoch: tf.Tensor
 
 
 class _Taken(NamedTuple):
@@ -86,7 +87,10 @@ class _Taken(NamedTuple):
     starts: tf.Tensor
     stops: tf.Tensor
     picks: tf.Tensor
+    epoch: Epoch
     last: tf.Tensor
+    is_wanted: tf.Tensor
+    is_in_epoch: tf.Tensor
 
     def merged(self) -> Batch:
         parts = [batch for each in self.held for batch in each]
@@ -116,9 +120,15 @@ class Interleave:
     # By a number that each running epoch draws: the source that it wants next.
     _wanted: dict[int, int] = field(default_factory=dict)
 
-    def __call__(self, order: Order, read: Callable[[int, Order], Stream]) -> Stream:
-        """Gives Blocks without tallies. `read` gives the Blocks of one source, all with the same columns."""
-        return order.epochs().flat_map(lambda epoch: self._epoch(order, epoch, read))
+    def __call__(
+        self,
+        order: Order,
+        read: Callable[[int, Order], Stream],
+        finish: Callable[[Block], Block] = lambda each: each,
+    ) -> Stream:
+        """Gives what `finish` makes of each Block. `read` gives the Blocks of one source, all with the same columns."""
+        taken = order.epochs().flat_map(lambda epoch: self._epoch(order, epoch, read))
+        return taken.map(lambda each: finish(Block(each.merged(), {}, each.epoch, each.last)), parallel=1)
 
     @property
     def _count(self) -> int:
@@ -139,17 +149,16 @@ class Interleave:
             *(each.dataset for each in streams),
             tf.data.Dataset.from_tensors(tuple(tf.nest.flatten(idle))).repeat(),
         ]
-        choices = tf.data.Dataset.range(_ENDLESS).map(
-            plain(lambda number: _in_python(self._choice, [token, number], [[]])[0])
+        choices = private_tf.map_inline(
+            tf.data.Dataset.range(_ENDLESS),
+            plain(lambda number: _in_python(self._choice, [token, number], [[]])[0]),
         )
         chosen = tf.data.Dataset.choose_from_datasets(datasets, choices, stop_on_empty_dataset=False)
-        start = _State(progress, (_Held(nothing, nothing),) * self._count, tf.zeros([self._count], tf.int64))
-        taken = Stream(chosen, streams[0].spec).scan(
-            start, lambda state, arrival: self._step(token, state, arrival)
-        )
-        taken = taken.take_while(lambda each: ~each.last).filter(lambda each: tf.size(each.picks) > 0)
-        blocks = taken.map(lambda each: Block(each.merged(), {}, epoch, tf.constant(False)), parallel=1)
-        return blocks.ending_with(Block(nothing, {}, epoch, tf.constant(True)))
+        held = (_Held(nothing, nothing),) * self._count
+        start = _State(progress, held, tf.zeros([self._count], tf.int64), tf.constant(True))
+        taken = Stream(chosen, streams[0].spec).scan(start, partial(self._step, token, epoch))
+        # Functions that only hand on an argument are not run.
+        return taken.take_while(lambda each: each.is_in_epoch).filter(lambda each: each.is_wanted)
 
     def _begin(self, key: np.int64, position: np.int64) -> list[np.ndarray]:
         progress = self.schedule.begin(int(position), self.sizes)
@@ -176,9 +185,11 @@ class Interleave:
         if turn.wanted is not None:
             self._wanted[int(token)] = turn.wanted
         progress = progress._replace(given=progress.given + turn.counts)
-        return [np.array(progress), turn.counts, turn.picks, np.array(int(turn.ends_epoch))]
+        return [np.array(progress), turn.counts, turn.offered, turn.picks, np.array(int(turn.ends_epoch))]
 
-    def _step(self, token: tf.Tensor, state: _State, arrival: _Arrival) -> tuple[_State, _Taken]:
+    def _step(
+        self, token: tf.Tensor, epoch: Epoch, state: _State, arrival: _Arrival
+    ) -> tuple[_State, _Taken]:
         is_refilled = tf.equal(tf.range(self._count, dtype=tf.int64), arrival.source) & (
             arrival.batch.rows > 0
         )
@@ -189,10 +200,12 @@ class Interleave:
             for n, each in enumerate(state.held)
         )
         given = [token, state.progress, arrival.source, arrival.batch.rows, arrival.ends_cycle]
-        shapes: _Shapes = [len(Progress._fields), self._count], [self._count], [None], []
-        progress, counts, picks, last = _in_python(self._turn, given, shapes)
+        shapes: _Shapes = [len(Progress._fields), self._count], [self._count], [self._count], [None], []
+        progress, counts, offered, picks, last = _in_python(self._turn, given, shapes)
         starts = tf.where(is_refilled, tf.zeros_like(state.used), state.used)
-        return _State(progress, held, starts + counts), _Taken(held, starts, starts + counts, picks, last > 0)
+        is_wanted = (last > 0) | (tf.size(picks) > 0)
+        taken = _Taken(held, starts, starts + offered, picks, epoch, last > 0, is_wanted, state.is_in_epoch)
+        return _State(progress, held, starts + counts, tf.equal(last, 0)), taken
 
 
 def _in_python(

@@ -31,7 +31,7 @@ from tfgraph.sources.shards import Shard
 from tfgraph.sources.sides import Side, checked_shares
 from tfgraph.sources.source import Placed, Request, Source
 from tfgraph.sources.stored import Parser, Stored
-from tfgraph.stream import Stream
+from tfgraph.stream import Stream, loosened
 
 # The key of the ids among the columns of a block that is on its way to the mixture's stage.
 _IDS = PLACES + 1
@@ -131,7 +131,7 @@ class Mixture(Source):
                 raise SchemaError(
                     f"{source!r} lacks {quote(key)}. Compile with the mixture's schema, in which it is optional."
                 )
-        size = BlockSize(source.typical_record_bytes, request.size.unit)
+        size = BlockSize(source.typical_record_bytes, request.size.unit, request.size.peers * len(self._used))
         return Request(features, source.schema, once.by_position, request.order, size)
 
     def _tagged(
@@ -170,19 +170,23 @@ class Mixture(Source):
             stage = partial(aligned, self._used[number])
             return source.blocks(replace(self._asked(source, request), order=order, stage=stage))
 
-        most = size.whole_units(request.most_rows or len(self._used) * size.rows)
-        unit, most = (request.group_rows,) * 2 if request.group_rows else (size.unit, most)
-        blocks = self._interleave(request.order, unit, most)(request.order, read)
-        form = _Interleaved(features, blocks.spec.batch)
-
         def stage(columns: Mapping[str, Column], ids: tf.Tensor, *others: tf.Tensor) -> tuple[Batch, Tallies]:
             return request.stage(self._tagged(columns, ids, request), ids, *others)
 
+        def staged(block: Block) -> Block:
+            batch, tallies = stage(*_opened(block.batch, features), block.epoch.seed, tf.zeros([], tf.int64))
+            return block._replace(batch=tf.nest.map_structure(loosened, batch), tallies=tallies)
+
+        most = size.whole_units(request.most_rows or len(self._used) * size.rows)
+        unit, most = (request.group_rows,) * 2 if request.group_rows else (size.unit, most)
+        interleave = self._interleave(request.order, unit, most)
+        if not request.can_fail and not request.group_rows:
+            return interleave(request.order, read, staged)
+        blocks = interleave(request.order, read)
+        form = _Interleaved(features, blocks.spec.batch)
         parser = Parser(form, replace(request, stage=stage))
-        stored = blocks.scan(tf.zeros([], tf.int64), _stored)
-        if not request.can_fail and self._tag not in request.features:
-            return stored.map(parser, parallel=1)
-        return recover(try_blocks(stored, parser), parser, BadRecords(self, form, list, parser.traced))
+        tried = try_blocks(blocks.scan(tf.zeros([], tf.int64), _stored), parser)
+        return recover(tried, parser, BadRecords(self, form, list, parser.traced))
 
     def places(self, request: Request) -> Placed | None:
         """The files of all the sources are read as one list, so that a batch is still made in one call."""
@@ -272,12 +276,19 @@ class _Interleaved(Positions):
         return tuple(tf.nest.flatten(self.spec_of_batch))
 
     def whole(self, payload: Iterator[tf.Tensor], rows: tf.Tensor) -> dict[str, Column]:
-        columns = tf.nest.pack_sequence_as(self.spec_of_batch, [rows, *payload]).unbundled().columns
-        return {key: columns[position] for position, key in enumerate(sorted(self.features))}
+        return _opened(tf.nest.pack_sequence_as(self.spec_of_batch, [rows, *payload]), self.features)[0]
+
+
+def _opened(batch: Batch, keys: Iterable[str]) -> tuple[dict[str, Column], tf.Tensor]:
+    """The columns and the ids of an interleaved batch."""
+    columns = batch.unbundled().columns
+    return {key: columns[position].solid() for position, key in enumerate(sorted(keys))}, columns[
+        _IDS
+    ].solid().values
 
 
 def _stored(number: tf.Tensor, block: Block) -> tuple[tf.Tensor, Stored]:
     """`number` counts the blocks of an epoch."""
-    batch, ids = block.batch, block.batch.unbundled().columns[_IDS].solid().values
+    batch, ids = block.batch, _opened(block.batch, ())[1]
     stored = Stored(tf.range(batch.rows), ids, number, block.epoch, block.last, tuple(tf.nest.flatten(batch)))
     return (number + 1) * tf.cast(~block.last, tf.int64), stored

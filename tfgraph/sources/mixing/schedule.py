@@ -114,23 +114,23 @@ class Schedule:
         available = np.maximum(np.minimum(due, progress.received) - progress.given, 0)
         ready = int(available.sum()) if is_finished else int(available.sum()) // unit * unit
         available = np.minimum(available, most)
-        order = self._order(progress.given, available)[: min(ready, most)]
-        counts = _counted(order, available)
-        picks = order - np.repeat((available - counts).cumsum() - (available - counts), available)[order]
+        picks, waiting = np.split(self._order(progress.given, available), [min(ready, most)])
+        counts = available - _counted(waiting, available)
         if is_finished or ready > most:
-            return Turn(counts, picks, None, is_finished and not ready)
+            return Turn(counts, available, picks, None, is_finished and not ready)
         # Past the end that is known so far, only a source that is still in its first cycle can move it.
         wanted = np.argmin(upcoming if upcoming.min() <= end else np.where(is_open, upcoming, np.inf))
-        return Turn(counts, picks, int(wanted), False)
+        return Turn(counts, available, picks, int(wanted), False)
 
 
 class Turn(NamedTuple):
     counts: np.ndarray  # How many records each source gives.
-    picks: np.ndarray  # Their order, if they are laid out source by source.
+    offered: np.ndarray  # From how many of its next ones those are picked.
+    picks: np.ndarray  # Their positions among the offered ones, laid out source by source.
     wanted: int | None  # The source to hear from next, if any must be.
     ends_epoch: bool  # Then it has no records.
 
 
 def _counted(positions: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """How many of the positions fall into each of some runs of these sizes."""
-    return np.bincount(np.repeat(np.arange(len(sizes)), sizes)[positions], minlength=len(sizes))
+    return np.bincount(np.searchsorted(sizes.cumsum(), positions, side="right"), minlength=len(sizes))
