@@ -7,20 +7,19 @@ from pathlib import Path
 from matplotlib import pyplot
 
 LABELS = {
-    ("text, batch 256", "tfgraph / tutorial"): "Text, batch 256, against the tutorial",
     ("text, batch 256", "tfgraph / expert"): "Text, batch 256, against the expert",
     ("text, batch 32", "tfgraph / expert"): "Text, batch 32, against the expert",
     ("wide, batch 256", "tfgraph / expert"): "Wide, against the expert",
     ("frames, batch 64", "tfgraph / expert"): "Frames, against the expert",
-    ("text, shuffled", "tfgraph / expert"): "Shuffled text, against the expert",
-    ("text, shuffled", "cached / expert"): "Cached, shuffled text, against the expert",
-    ("buckets", "tfgraph / stock"): "Buckets, against bucket_by_sequence_length",
-    ("pack", "tfgraph / Grain"): "Packing, against Grain",
+    ("text, shuffled", "tfgraph, permuted / expert"): "Shuffled text, against the expert",
+    ("text, shuffled", "tfgraph, cached buffer / expert"): "Cached, shuffled text, against the expert",
+    ("text from tables", "Parquet / expert"): "Text from Parquet, against the expert on TFRecords",
+    ("census as CSV", "tfgraph / make_csv_dataset"): "CSV, against make_csv_dataset",
     ("tar", "tfgraph / webdataset"): "Tar shards, against webdataset",
 }
 
 results = {(each["work"], each["what"]): each["value"] for each in json.loads(Path(sys.argv[1]).read_text())}
-shown = {label: results[key] for key, label in LABELS.items() if key in results}
+shown = {label: results[key] for key, label in LABELS.items()}
 pyplot.rcParams["svg.fonttype"] = "none"
 figure, axes = pyplot.subplots(figsize=(8, 3.8), layout="constrained")
 axes.bar_label(axes.barh(list(shown), list(shown.values()), color="#3b6ea8"), fmt="%.2fx", padding=3)
