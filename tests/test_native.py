@@ -1,6 +1,6 @@
 """The native ops change nothing: random schemas, records and steps give the same bits with stock ops."""
 
-import logging
+import logging.handlers
 import math
 import struct
 from functools import cache
@@ -378,14 +378,16 @@ def test_where_they_never_run(tmp_path, monkeypatch):
     assert not any(map(native_ops_in, [*graphs, *sent, whole]))
 
 
-def test_the_notice_of_the_slower_path_comes_once(tmp_path, monkeypatch, caplog):
+def test_the_notice_of_the_slower_path_comes_once(tmp_path, monkeypatch):
     monkeypatch.setattr(library, "_load", lambda: "they were not built.")
     monkeypatch.setattr(library, "_say_once", cache(library._say_once.__wrapped__))
-    monkeypatch.setattr(logging.getLogger("tfgraph"), "propagate", True)
+    log = logging.handlers.BufferingHandler(capacity=100)
+    monkeypatch.setattr(logging.getLogger("tfgraph"), "handlers", [log])
     source = tg.read(write(tmp_path / "a", rows([1, 2], [3])))
     with stock_ops():
         compiled().dataset(source, batch_size=2)
-    assert "slower path" not in caplog.text
+    assert not any("slower path" in each.getMessage() for each in log.buffer)
     for _ in range(2):
         assert column(compiled().dataset(source, batch_size=2), "x") == [[1, 2], [3]]
-    assert caplog.text.count("slower path, without native ops: they were not built") == 1
+    said = "".join(each.getMessage() for each in log.buffer)
+    assert said.count("slower path, without native ops: they were not built") == 1

@@ -10,7 +10,8 @@ import pytest
 import tfgraph as tg
 from tests.support import INT, INTS, column, compiled, example, plain, pretend_gpu, rows, stock_ops, write
 from tests.test_indexed import NOISE, PREP
-from tfgraph.dataset import cache_file, permutation
+from tfgraph import permutation
+from tfgraph.dataset import cache_file
 from tfgraph.dataset.extent import Extent
 from tfgraph.dataset.options import Options
 
