@@ -16,6 +16,7 @@ import tensorflow as tf
 import tfgraph as tg
 from saved_models import streams
 from tfgraph.dataset.cache_file import FORMAT_VERSION
+from tfgraph.profiling.stats import VERSION as PROFILE_VERSION
 
 HERE = Path(__file__).parent
 IDS = tg.Feature("int64", (None,))
@@ -161,8 +162,24 @@ def add_function():
         write_calls(path, {"call": ({"examples": examples}, answer)})
 
 
+def add_preprocessor():
+    if not (path := HERE / "preprocessor-v1.tfgraph").exists():
+        lookup = keras.layers.StringLookup(vocabulary=["a", "b"])
+        steps = (
+            tg.Filter(tg.ByPredicate("n", lambda n: n >= 0)),
+            tg.Map(lambda batch: {"looked_up": lookup(batch["word"])}, track=[lookup]),
+            *(tg.Copy({"n": name}) for name in ("unit", "bucket")),
+            tg.Hash(["word", "n"], 1000, into="cross"),
+            *(tg.Vocabulary("word"), tg.Standardize("n"), tg.Rescale("unit"), tg.Bucketize("bucket", 2)),
+            *(tg.Truncate(tg.ByPrefix("id"), 2), tg.Pad("ids", tg.FixedLength(2), pad_value=-1)),
+        )
+        tg.Pipeline(*steps).fit(
+            tg.read({"n": [-5, 0, 4], "word": ["c", "b", "b"], "ids": [[1], [], [2, 3, 4]]})
+        ).save(path)
+
+
 def add_profile():
-    if not (path := HERE / "profile-v1.json").exists():
+    if not (path := HERE / f"profile-v{PROFILE_VERSION}.json").exists():
         with tf.io.TFRecordWriter("ram://fixture") as writer:
             for length in (1, 2, 2, 7):
                 writer.write(
@@ -199,6 +216,7 @@ if __name__ == "__main__":
     for make in EXPORTS:
         add_export(make)
     add_function()
+    add_preprocessor()
     add_profile()
     add_orders("order-v1.json", streams.ORDERS, streams.order)
     add_orders("order-sources-v1.json", streams.SOURCES, streams.source_order)

@@ -46,6 +46,21 @@ with local_service() as (address, workers):
     with pytest.raises(tg.SchemaError, match="tfgraph convert"):
         read_all(tg.read(write_tar(f"{folder}/tar", [("a.x", b"")])), service=address)
 
+    # Two workers give the same fit in every run, and the one that a local pass gives.
+    shards = [
+        write(f"{folder}/fit-{n}", rows(*(x * x % 977 for x in range(n, 30_000, 5))), "GZIP" * (n % 2))
+        for n in range(5)
+    ]
+    copies = tg.Copy({"x": "id"}), tg.Copy({"x": "bucket"})
+    pipeline = tg.Pipeline(*copies, tg.Standardize("x"), tg.Vocabulary("id"), tg.Bucketize("bucket", 7))
+    local, first, second = (pipeline.fit(tg.read(shards), service=each) for each in (None, address, address))
+    assert first.statistics("x") == second.statistics("x") == pytest.approx(local.statistics("x"), rel=1e-12)
+    assert first.vocabulary("id") == local.vocabulary("id") and first.statistics(
+        "bucket"
+    ) == local.statistics("bucket")
+    found = column(first.dataset(tg.read(shards), batch_size=999, service=address), "id")
+    assert sorted(found) == sorted(column(local.dataset(tg.read(shards), batch_size=999), "id"))
+
     # The epoch waits for a dead worker to come back, and loses what it held. The next epoch is whole.
     many = tg.read(
         [write(f"{folder}/many-{n}", rows(*range(n * 60_000, (n + 1) * 60_000))) for n in range(4)], sample=4

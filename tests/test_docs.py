@@ -1,12 +1,15 @@
 """The README, the tutorial and the examples run as written."""
 
+import json
 import re
 
+import keras
+import numpy as np
 import pytest
 import tensorflow as tf
 
 import tfgraph as tg
-from tests.support import ROOT, run_python
+from tests.support import ROOT, WITHOUT_TFGRAPH, plain, run_python
 from tfgraph.cli.arguments import make_parser
 from tfgraph.cli.main import main
 
@@ -40,6 +43,15 @@ def test_python_on_the_pages_about_tables(page, tmp_path, monkeypatch):
         assert tg.read("sizes").head(1) == [{"size": 7, "user": 0}] and tg.read("records").count() == 200
     else:
         assert next(iter(found["batches"]))["text"].shape == [32]
+
+
+def test_python_on_the_page_about_fitting(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(
+        re.search(r"```python\n(.*?)```", (ROOT / "docs/fitting.md").read_text(), re.DOTALL)[1],
+        found := {"tg": tg},
+    )
+    assert plain(found["batch"]) == {"age": [2, 0], "job": [3, 1]}
 
 
 def training_programs():
@@ -113,3 +125,23 @@ def test_the_whole_way(tmp_path):
     first, _, last = map(float, re.search(r"Loss by epoch: (.*)", shown)[1].split(","))
     good, dull = map(float, re.search(r"Praise: (\S+) .*, (\S+) for", shown).groups())
     assert last < first / 2 and good > 0.9 > 0.1 > dull
+
+
+def test_a_fitted_table_is_served_as_it_was_trained(tmp_path):
+    shown = run_python(ROOT / "examples/fit_table.py", tmp_path).stdout
+    accuracy, majority = map(float, re.search(r"Accuracy (\S+), against (\S+)", shown).groups())
+    assert accuracy > majority + 0.2
+    script = """
+import tensorflow as tf
+served = tf.saved_model.load(sys.argv[1]).signatures["serving_default"]
+people = [{"age": {"int64_list": {"value": [70]}}}, {"job": {"bytes_list": {"value": [b"pilot"]}}}]
+people.append({"age": {"int64_list": {"value": [20]}}, "job": {"bytes_list": {"value": [b"poet"]}}})
+examples = [tf.train.Example(features={"feature": each}).SerializeToString() for each in people]
+print(served(examples=examples)["output"].numpy().tolist())
+"""
+    served = json.loads(run_python("-c", WITHOUT_TFGRAPH + script, tmp_path / "served").stdout)
+    batch = tg.load(tmp_path / "people.tfgraph")(
+        {"age": [70, None, 20], "job": [None, "pilot", "poet"], "rich": [0] * 3}
+    )
+    model = keras.saving.load_model(tmp_path / "people.keras")
+    np.testing.assert_allclose(served, model({key: batch[key] for key in ("age", "job")}), rtol=1e-5)

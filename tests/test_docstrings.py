@@ -18,7 +18,16 @@ from tfgraph.sources.output import Written
 # Users get these as results, without ever naming them.
 RESULTS = [Advice, Change, Comparison, Converted, FeatureProfile, Written]
 # What a step offers the compiler, and not users.
-STEP_HOOKS = ("plan", "forecast", "for_evaluation")
+STEP_HOOKS = (
+    "plan",
+    "forecast",
+    "for_evaluation",
+    "state",
+    "with_state",
+    "learn",
+    "numeric_names",
+    "from_fields",
+)
 
 
 def public_members(cls):

@@ -100,7 +100,7 @@ def test_saved_profiles(tmp_path):
     text = (tmp_path / "p").read_text()
     for broken, message in (
         (text[:-40], "not a whole"),
-        (text.replace('"version": 1', '"version": 2'), "Upgrade"),
+        (text.replace('"version": 2', '"version": 3'), "Upgrade"),
     ):
         (tmp_path / "p").write_text(broken)
         with pytest.raises(tg.DataError, match=message):

@@ -36,11 +36,11 @@ def test_the_draws_exercise_the_forms_of_each_step():
             if each.__name__ in tg.__all__
         ),
         *(f"Decode {name}" for name in ENCODINGS),
-        *(f"{name} padded" for name in ("Map", "Call", "Cast", "Rename", "Histogram")),
+        *(f"{name} padded" for name in ("Map", "Call", "Cast", "Rename", "Histogram", "Copy", "Standardize")),
         *(f"{name} plain" for name in ("Map", "Call", "Cast", "Rename", "Filter", "Pack")),
         *("Select by key", "Select by value", "Filter inverted", "Rename merging", "Pack limited"),
         *("Slice clamped", "Slice strict", "Truncate left", "Truncate right"),
-        *("Histogram values", "Histogram lengths", "Reshape fixed", "Reshape variable"),
+        *("Histogram values", "Histogram lengths", "Reshape fixed", "Reshape variable", "Hash crossed"),
     }
     assert wanted - {form for each in CALLS for form in draw(*each).exercised} == set()
 
@@ -58,6 +58,9 @@ def test_calls_and_both_halves(name, seed, tmp_path):
     check(case, [prep(case.serialized)])
     check(case, [prep.device(prep.host(case.serialized))])
     check(case, [prep(tg.Pipeline().compile(case.schema)(case.serialized))])
+    if seed < 3:
+        prep.save(tmp_path / "saved")
+        check(case, [tg.load(tmp_path / "saved")(case.serialized)])
     if case.histograms:
         with tg.Monitor(tmp_path) as monitor:
             check(case, [prep.monitored(monitor)(case.serialized)])

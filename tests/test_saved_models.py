@@ -76,8 +76,24 @@ def test_function_files(name):
     )
 
 
-def test_a_profile():
-    found = tg.Profile.load(FIXTURES / "profile-v1.json")
+def test_a_preprocessor():
+    prep = tg.load(FIXTURES / "preprocessor-v1.tfgraph")
+    assert plain(prep({"n": [6, -1, 0], "word": ["b", "a", "a"], "ids": [[7, 8, 9], [], [5]]})) == {
+        "n": [2, -1],
+        "unit": [1.5, 0],
+        "bucket": [1, 0],
+        "word": [1, 2],
+        "looked_up": [2, 1],
+        "cross": [281, 600],
+        "ids": [[7, 8], [5, -1]],
+        "ids_mask": [[True, True], [True, False]],
+    }
+
+
+@pytest.mark.parametrize(("version", "commonest"), [(1, []), (2, [(0, 4), (1, 3)])])
+def test_a_profile(version, commonest):
+    found = tg.Profile.load(FIXTURES / f"profile-v{version}.json")
+    assert found.features["ids"].top[:2] == commonest
     assert (found.records, found.features["ids"].lengths, found.features["ids"].values.max) == (
         4,
         {1: 1, 2: 2, 7: 1},

@@ -11,6 +11,7 @@ from tfgraph.monitor.monitor import Monitor as Monitor
 from tfgraph.native.library import has_native_ops as has_native_ops
 from tfgraph.pipeline.pipeline import Pipeline as Pipeline
 from tfgraph.pipeline.preprocessor import Preprocessor as Preprocessor
+from tfgraph.pipeline.preprocessor import load as load
 from tfgraph.profiling.drift import compare as compare
 from tfgraph.profiling.scan import profile as profile
 from tfgraph.profiling.stats import Profile as Profile
@@ -20,15 +21,20 @@ from tfgraph.sources.convert import convert as convert
 from tfgraph.sources.mixing.mixture import mix as mix
 from tfgraph.sources.opening import read as read
 from tfgraph.sources.source import Source as Source
+from tfgraph.steps.bucketize import Bucketize as Bucketize
 from tfgraph.steps.call import Call as Call
 from tfgraph.steps.cast import Cast as Cast
+from tfgraph.steps.copy import Copy as Copy
 from tfgraph.steps.decode import Decode as Decode
+from tfgraph.steps.fill import Fill as Fill
 from tfgraph.steps.filter import Filter as Filter
+from tfgraph.steps.hash import Hash as Hash
 from tfgraph.steps.histogram import Histogram as Histogram
 from tfgraph.steps.map import Map as Map
 from tfgraph.steps.pack import Pack as Pack
 from tfgraph.steps.pad import Pad as Pad
 from tfgraph.steps.rename import Rename as Rename
+from tfgraph.steps.rescale import Rescale as Rescale
 from tfgraph.steps.reshape import Reshape as Reshape
 from tfgraph.steps.select import Select as Select
 from tfgraph.steps.selections import ByExampleF as ByExampleF
@@ -42,6 +48,7 @@ from tfgraph.steps.selections import BySubstring as BySubstring
 from tfgraph.steps.selections import BySuffix as BySuffix
 from tfgraph.steps.slice import Slice as Slice
 from tfgraph.steps.slice_hint import SliceHint as SliceHint
+from tfgraph.steps.standardize import Standardize as Standardize
 from tfgraph.steps.strategies import Buckets as Buckets
 from tfgraph.steps.strategies import DefaultPadding as DefaultPadding
 from tfgraph.steps.strategies import FixedLength as FixedLength
@@ -49,3 +56,4 @@ from tfgraph.steps.strategies import MultipleOf as MultipleOf
 from tfgraph.steps.strategies import PaddingLongest as PaddingLongest
 from tfgraph.steps.strategies import PaddingStrategy as PaddingStrategy
 from tfgraph.steps.truncate import Truncate as Truncate
+from tfgraph.steps.vocabulary import Vocabulary as Vocabulary

@@ -9,7 +9,7 @@ from tfgraph.errors import whole_number
 class Limits:
     """Bounds on sizes, past which comes an error before the memory is taken.
 
-    Pass one as `limits=` to `read` and to `Pipeline.compile`.
+    Pass one as `limits=` to `read`, and to `Pipeline.compile` or `fit`.
 
     Args:
         record_bytes: The size of one TFRecord, for `read`. For `compile`, what a decoded tensor claims beyond
@@ -19,6 +19,7 @@ class Limits:
         batch_elements: The values in one feature of a padded or packed batch. For `compile`.
         features: The number of keys in an inferred schema, and of a table's columns. For `read`.
         line_bytes: The length of a row of CSV, JSONL or text, with any quoted line breaks. For `read`.
+        distinct_values: Those that a `Vocabulary` counts; a long string is one more for each 128 bytes. For `fit`.
         nesting: How deep the lists and structs of a table or of JSONL go. For `read`.
     """
 
@@ -29,6 +30,7 @@ class Limits:
     features: int = 50_000
     line_bytes: int = 2**26
     nesting: int = 32
+    distinct_values: int = 2**22
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -12,7 +12,7 @@ _ROUNDS = 6
 SEGMENT_ROWS = 1024
 
 
-def _hashes(key: int, numbers: np.ndarray) -> np.ndarray:
+def hashes(key: int, numbers: np.ndarray) -> np.ndarray:
     """SplitMix64. Different numbers never collide."""
     mixed = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(key)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
@@ -22,7 +22,7 @@ def _hashes(key: int, numbers: np.ndarray) -> np.ndarray:
 
 
 def _keys(key: int, count: int) -> list[int]:
-    return [int(each) for each in _hashes(key, np.arange(1, count + 1))]
+    return [int(each) for each in hashes(key, np.arange(1, count + 1))]
 
 
 def _enciphered(keys: list[int], bits: int, numbers: np.ndarray) -> np.ndarray:
@@ -42,7 +42,7 @@ def _enciphered(keys: list[int], bits: int, numbers: np.ndarray) -> np.ndarray:
 def permuted(key: int, total: int, positions: np.ndarray) -> np.ndarray:
     """What stands at `positions` in a random order of the numbers below `total`."""
     if total <= _LARGEST_SORTED:
-        return np.argsort(_hashes(_keys(key, 1)[0], np.arange(total)))[positions]
+        return np.argsort(hashes(_keys(key, 1)[0], np.arange(total)))[positions]
     keys, bits = _keys(key, _ROUNDS), (total - 1).bit_length()
     numbers = _enciphered(keys, bits, positions)
     # The cipher permutes up to twice as many. Following a number's cycle leads back among the wanted ones.
@@ -60,10 +60,10 @@ def windowed(key: int, total: int, window: int, start: int, stop: int) -> np.nda
     """
     of_windows, of_segments, turn = _keys(key, 3)
     first = start // window * window
-    hashes = _hashes(of_windows, np.arange(first, stop))
-    whole = len(hashes) // window * window
-    within = np.argsort(hashes[:whole].reshape(-1, window)) + np.arange(0, whole, window)[:, None]
-    positions = np.concatenate([within.ravel(), np.argsort(hashes[whole:]) + whole])[start - first :] + first
+    mixed = hashes(of_windows, np.arange(first, stop))
+    whole = len(mixed) // window * window
+    within = np.argsort(mixed[:whole].reshape(-1, window)) + np.arange(0, whole, window)[:, None]
+    positions = np.concatenate([within.ravel(), np.argsort(mixed[whole:]) + whole])[start - first :] + first
     segments, full = np.arange(first // SEGMENT_ROWS, -(-stop // SEGMENT_ROWS)), total // SEGMENT_ROWS
     moves = np.zeros_like(segments)
     moves[segments < full] = (

@@ -2,6 +2,7 @@
 
 import random
 
+from tests.reference import values  # noqa: F401 (it adds its entries)
 from tests.reference.steps import REFERENCES, pad
 from tests.reference.stored import new_case
 

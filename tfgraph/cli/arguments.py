@@ -10,6 +10,7 @@ from tfgraph.limits import Limits
 _LIMITS = [field.name for field in dataclasses.fields(Limits)]
 _FILES = "records, tables or text: paths, folders, globs, name@N or {000..009}"
 _PIPELINE = "a Python file that defines `pipeline`, a tg.Pipeline, and perhaps `schema`"
+_SAVED = "or a saved preprocessor"
 
 
 def _path(text: str) -> str:
@@ -39,6 +40,14 @@ def _shuffle(text: str) -> int | bool:
 
 def _delimiter(text: str) -> str:
     return "\t" if text.lower() in ("tab", "\\t") else text
+
+
+def _threshold(text: str) -> tuple[str | None, float]:
+    key, sign, number = text.rpartition("=")
+    try:
+        return key if sign else None, float(number)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a number, or KEY=NUMBER, not {text!r}") from None
 
 
 def _limit(text: str) -> tuple[str, int]:
@@ -114,6 +123,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--buckets", type=_positive, default=4, metavar="N", help="how many buckets to advise (default 4)"
     )
     sub.add_argument("--out", type=_path, metavar="FILE", help="save the profile, for `compare`")
+    sub.add_argument("--all", action="store_true", help="show every feature, and not only the worst")
     sub.add_argument("--json", action="store_true", help="print JSON instead of tables")
     logdir(sub, "the histograms")
 
@@ -122,28 +132,50 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument("b", type=_path, metavar="B", help="the same, for the other side")
     sub.add_argument(
         "--threshold",
-        type=float,
-        default=0.1,
-        help="the distance, from 0 to 1, that counts as drift (default 0.1)",
+        type=_threshold,
+        action="append",
+        default=[],
+        metavar="[KEY=]D",
+        help="the distance, from 0 to 1, that counts as drift (default 0.1); repeatable",
     )
+    sub.add_argument(
+        "--ignore", action="append", default=[], metavar="KEY", help="leave this key out; repeatable"
+    )
+    sub.add_argument("--all", action="store_true", help="show every change, and not only the worst")
     sub.add_argument("--json", action="store_true", help="print JSON instead of a table")
 
-    sub = command("run", "run a pipeline, and show its plan, first batch and rate")
+    sub = command("fit", "let a pipeline learn from the data, and save it")
     sub.add_argument("pipeline", type=_path, metavar="PIPELINE.py", help=_PIPELINE)
+    sub.add_argument("files", nargs="+", type=_path, metavar="FILES", help=_FILES)
+    sub.add_argument(
+        "out", type=_path, metavar="OUT", help="the file to write, for `run`, `export` and tg.load"
+    )
+    sub.add_argument("--records", type=_positive, metavar="N", help="learn from about the first N only")
+    sub.add_argument("--service", metavar="grpc://HOST:PORT", help="read and sum up on a tf.data service")
+
+    sub = command("run", "run a pipeline, and show its plan, first batch and rate")
+    sub.add_argument("pipeline", type=_path, metavar="PIPELINE.py", help=f"{_PIPELINE}; {_SAVED}")
     sub.add_argument("files", nargs="+", type=_path, metavar="FILES", help=_FILES)
     _add_batching(sub)
     logdir(sub, "histograms")
 
     sub = command("export", "write a pipeline as a SavedModel")
-    sub.add_argument("pipeline", type=_path, metavar="PIPELINE.py", help=f"{_PIPELINE} and `model`")
-    sub.add_argument("files", nargs="+", type=_path, metavar="FILES", help=f"{_FILES}, for the schema")
+    sub.add_argument("pipeline", type=_path, metavar="PIPELINE.py", help=f"{_PIPELINE} and `model`; {_SAVED}")
+    sub.add_argument(
+        "files", nargs="*", type=_path, metavar="FILES", help=f"{_FILES}, for a pipeline's schema"
+    )
     sub.add_argument(
         "out", type=_path, metavar="OUT", help="the folder to write; an earlier export there is replaced"
     )
 
-    sub = command("show", "show the signatures and ops of a function file or an export", reads=False)
+    sub = command(
+        "show", "show the signatures and ops of a function file or an export, or saved steps", reads=False
+    )
     sub.add_argument(
-        "path", type=_path, metavar="PATH", help="a .pb or .pbtxt function file, or a SavedModel's folder"
+        "path",
+        type=_path,
+        metavar="PATH",
+        help="a .pb or .pbtxt function file, a saved preprocessor, or a SavedModel's folder",
     )
     sub.add_argument(
         "--nodes", action="store_true", help="list an export's nodes too, as for a function file"

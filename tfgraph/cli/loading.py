@@ -4,19 +4,24 @@ import argparse
 import runpy
 import sys
 import traceback
+from contextlib import suppress
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
+from tfgraph import storage
+from tfgraph.api import load
 from tfgraph.cli import display
-from tfgraph.errors import Error, SchemaError, quote, quote_all
+from tfgraph.errors import DataError, Error, SchemaError, quote, quote_all
 from tfgraph.limits import Limits
+from tfgraph.pipeline.archive import MAGIC
 from tfgraph.pipeline.pipeline import Pipeline
 from tfgraph.pipeline.preprocessor import Preprocessor
 from tfgraph.schema import Schema
 from tfgraph.sources.files import Files
 from tfgraph.sources.opening import read
 from tfgraph.sources.source import Source
+from tfgraph.sources.streams import READ_ERRORS, opened
 from tfgraph.sources.table_options import TableOptions
 
 
@@ -44,6 +49,11 @@ def open_source(args: argparse.Namespace, files: Files, schema: Any = None) -> S
     )
 
 
+def check_out(out: str | None, source: Source) -> None:
+    if out and storage.resolve(out) in map(storage.resolve, source.files):
+        raise DataError(f"--out would replace {quote(out)}, which is being read. Give another name.")
+
+
 def report_skipped(source: Source) -> None:
     if source.skipped:
         print(f"Skipped {display.counted(source.skipped, 'fault')}.", file=sys.stderr)
@@ -69,12 +79,27 @@ def run_file(path: str) -> dict[str, Any]:
         raise SchemaError(f"{quote(path)}{f', line {lines[-1]}' if lines else ''}: {cause}") from error
 
 
+def is_saved(path: str) -> bool:
+    with suppress(*READ_ERRORS), opened(storage.resolve(path)) as file:
+        return file.read(len(MAGIC)) == MAGIC or path.endswith(".tfgraph")
+    return path.endswith(".tfgraph")
+
+
 def compile_file(args: argparse.Namespace) -> tuple[Preprocessor, Source, dict[str, Any]]:
+    if is_saved(args.pipeline):
+        prep = load(args.pipeline)
+        return prep, open_source(args, args.files, prep.schema), {}
+    pipeline, source, variables = open_pipeline(args)
+    return pipeline.compile(source.schema, limits=limits_of(args)), source, variables
+
+
+def open_pipeline(args: argparse.Namespace) -> tuple[Pipeline, Source, dict[str, Any]]:
+    if is_saved(args.pipeline):
+        raise SchemaError(f"{quote(args.pipeline)} is fitted already. Give the Python file of its pipeline.")
     variables = run_file(args.pipeline)
     pipelines = {name: value for name, value in variables.items() if isinstance(value, Pipeline)}
     if "pipeline" not in pipelines and len(pipelines) != 1:
         found = f"several pipelines, {quote_all(pipelines)}" if pipelines else "no uncompiled pipeline"
         raise SchemaError(f"{quote(args.pipeline)} defines {found}. Write: pipeline = tg.Pipeline(...)")
     source = open_source(args, args.files, variables.get("schema"))
-    pipeline = pipelines.get("pipeline") or pipelines.popitem()[1]
-    return pipeline.compile(source.schema, limits=limits_of(args)), source, variables
+    return pipelines.get("pipeline") or pipelines.popitem()[1], source, variables

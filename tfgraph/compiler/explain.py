@@ -11,7 +11,8 @@ def explain(program: Program, device: str) -> str:
     plan = program.plan
     lines = ["Parsed:"]
     for key, value in program.parsed.items():
-        note = "" if value.feature == plan.schema[key] else f"  (a list; the schema has {plan.schema[key]})"
+        why = "for a Fill" if value.feature.shape == plan.schema[key].shape else "a list"
+        note = "" if value.feature == plan.schema[key] else f"  ({why}; the schema has {plan.schema[key]})"
         lines.append(f"  {key}: {value.feature}{note}")
     skipped = [key for key in plan.schema if key not in program.parsed]
     lines += [f"Skipped: {', '.join(skipped) or 'nothing'}", "Steps:"]
@@ -24,8 +25,12 @@ def explain(program: Program, device: str) -> str:
         lines.append(
             f"  {index + 1}. {step}  [{_place(tasks, device) if tasks else _why_idle(program, index)}]"
         )
-        made = (value for task in tasks for value in task.outputs.values() if not value.hidden)
-        lines += [f"       {value.key}: {value.feature}" for value in made]
+        made = (
+            (value, task.op.learnt) for task in tasks for value in task.outputs.values() if not value.hidden
+        )
+        lines += [
+            f"       {value.key}: {value.feature}{learnt and f'  ({learnt})'}" for value, learnt in made
+        ]
     lines.append("Outputs:")
     for name, port in program.outputs.items():
         sizes = ", ".join(["batch", *("?" if size is None else str(size) for size in port.spec.shape[1:])])

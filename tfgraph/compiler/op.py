@@ -130,3 +130,8 @@ class Op(ABC):
     def remark(self) -> str:
         """What `explain` should add about where it runs."""
         return ""
+
+    @property
+    def learnt(self) -> str:
+        """What `explain` should say of the values that it was fitted or given."""
+        return ""

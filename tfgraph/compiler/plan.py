@@ -1,10 +1,12 @@
 """A plan: each value is made once, by one node, so names and selections are gone before lowering."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 
+from tfgraph.compiler.lessons import Facts, Lesson
 from tfgraph.compiler.op import Op
+from tfgraph.compiler.user_code import UserCode
 from tfgraph.compiler.values import REAL_ROWS, ROW_MASK, Port, Value
 from tfgraph.errors import SchemaError, quote
 from tfgraph.limits import Limits
@@ -59,6 +61,11 @@ class Plan:
     observations: tuple[Observation, ...]
     outputs: Mapping[str, Port]
     tracked: tuple[object, ...]  # The tables, variables and layers that an export must hold.
+    lessons: tuple[Lesson, ...]
+    facts: Mapping[str, Facts]
+    # As in a Scope.
+    code: Mapping[tuple[int, int], Sequence[UserCode]]
+    stand_ins: Mapping[tuple[int, int], object]
 
     def with_row_mask(self) -> "Plan":
         if ROW_MASK in self.outputs:

@@ -122,7 +122,7 @@ class Program:
         return {
             makers[each.values[-1]]: each
             for each in self._observations
-            if each.subject is None and each.step < last
+            if each.subject is None and each.step <= last
         }
 
     def _check_packing(self, results: Iterable[Value], tasks: Sequence[Task]) -> None:

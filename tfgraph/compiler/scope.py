@@ -7,8 +7,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfgraph.compiler.lessons import Facts, Lesson
 from tfgraph.compiler.op import Op
 from tfgraph.compiler.plan import Node, Observation, Place
+from tfgraph.compiler.user_code import UserCode
 from tfgraph.compiler.values import MASK, SUFFIXES, Port, Value
 from tfgraph.errors import SchemaError, quote, suggest
 from tfgraph.monitor.meters import Meter
@@ -28,6 +30,14 @@ class Scope:
         self.nodes: list[Node] = []
         self.observations: list[Observation] = []
         self.tracked: list[object] = []
+        # For `fit`, a step that has yet to learn adds a lesson. Otherwise it is an error.
+        self.is_fitting = False
+        self.lessons: list[Lesson] = []
+        # By the name that a feature had last.
+        self.facts: dict[str, Facts] = {}
+        # For saving, by step and the id of an argument: a function's traces, and what to save in another's place.
+        self.code: dict[tuple[int, int], list[UserCode]] = {}
+        self.stand_ins: dict[tuple[int, int], object] = {}
         self.step = 0
         # The names of the steps that started the device half, and that group records.
         self.first_padding: str | None = None
@@ -68,6 +78,9 @@ class Scope:
         before = self[name]
         self[name] = self.derive(before, key=name, **changes)
         self.emit(op, [before, *others], [self[name]])
+
+    def keep_code(self, fn: object, code: UserCode) -> None:
+        self.code.setdefault((self.step, id(fn)), []).append(code)
 
     def observe(self, meter: Meter, *values: Value, subject: Value | None = None) -> None:
         self.observations.append(Observation(meter, values, self.step, subject))

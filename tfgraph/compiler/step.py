@@ -1,21 +1,33 @@
 """The base of all steps."""
 
+import copy
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import tensorflow as tf
 
+from tfgraph.accumulators.base import Arrays
 from tfgraph.compiler.scope import Scope
+from tfgraph.schema import Feature
 
 # The built-in steps, by name.
 STEPS: dict[str, type["Step"]] = {}
+ARGUMENTS: dict[str, type] = {}
 
+_Class = TypeVar("_Class", bound=type)
 _Kind = TypeVar("_Kind", bound=type["Step"])
 
 
 def register(kind: _Kind) -> _Kind:
     STEPS[kind.__name__] = kind
+    return kind
+
+
+def storable(kind: _Class) -> _Class:
+    """For a dataclass that steps take as an argument. Saved files name it, so its name and fields must stay."""
+    ARGUMENTS[kind.__name__] = kind
     return kind
 
 
@@ -35,12 +47,21 @@ class Forecast:
     unsure: bool = False
     surely_lists: set[str] = field(default_factory=set)
     maybe_lists: set[str] = field(default_factory=set)
+    # The stored keys that a record may lack, whatever the schema says.
+    optional: set[str] = field(default_factory=set)
 
     def as_list(self, name: str) -> None:
         if (stored := self.scope[name].stored_key) is not None:
             self.maybe_lists.add(stored)
             if not self.unsure:
                 self.surely_lists.add(stored)
+
+    def may_be_absent(self, name: str) -> None:
+        self.optional.add(self.scope[name].key)
+
+    def adds(self, name: str) -> None:
+        """A feature that no stored one stands behind."""
+        self.scope[name] = self.scope.new("", Feature(tf.int64))
 
     def reshaped(self, name: str) -> None:
         self.scope[name] = self.scope.derive(self.scope[name], stored_key=None)
@@ -61,6 +82,20 @@ class Step(ABC):
         """The step as evaluation and exports run it, or None if they leave it out."""
         return self
 
+    @property
+    def state(self) -> Mapping[str, Arrays]:
+        """What it has learnt from the data, by key."""
+        return {}
+
+    def with_state(self, state: Mapping[str, Arrays]) -> "Step":
+        """The same step with that in the place of what it had learnt."""
+        return self
+
+    @classmethod
+    def from_fields(cls, given: Mapping[str, Any]) -> "Step":
+        """The step whose fields have these values."""
+        return cls(**given)
+
     def _set(self, name: str, value: object) -> None:
         """Normalizes an argument, while the step is being made."""
         object.__setattr__(self, name, value)
@@ -74,3 +109,17 @@ class Step(ABC):
             elif text != brief(each.default):
                 shown.append(f"{each.name}={text}")
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+@dataclass(frozen=True, repr=False)
+class Fitted(Step):
+    """A step that learns from the data. While it plans for `fit`, it adds a Lesson for what it still lacks."""
+
+    @property
+    def state(self) -> Mapping[str, Arrays]:
+        return vars(self).get("_state", {})
+
+    def with_state(self, state: Mapping[str, Arrays]) -> Step:
+        other = copy.copy(self)
+        other._set("_state", dict(state))
+        return other

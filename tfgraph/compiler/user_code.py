@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 import tensorflow as tf
 
 from tfgraph import private_tf
+from tfgraph.compiler.stored_code import StoredFunction, Trace
 from tfgraph.errors import SchemaError, quote, suggest
 from tfgraph.graph import defs
 from tfgraph.graph.kernels import disguised, undisguised
@@ -26,7 +27,8 @@ class UserCode:
     """`fn` takes a batch dict, and a seed if `seeded`, and returns a dict."""
 
     def __init__(self, fn: Callable[..., object], specs: Mapping[str, AnySpec], seeded: bool = False) -> None:
-        self._fn, self._specs, self.seeded = private_tf.with_autograph(fn), dict(specs), seeded
+        self._fn = fn if isinstance(fn, StoredFunction) else private_tf.with_autograph(fn)
+        self._specs, self.seeded = dict(specs), seeded
         self._traces: dict[frozenset[str], tuple[list[str], ConcreteFunction]] = {}
         self._given: dict[str, AnyTensor] = {}
         returned: dict[str, AnyTensor] = {}
@@ -47,6 +49,10 @@ class UserCode:
         self.reads = {name: _upstream((part.op for part in _parts(made[name])), owners) for name in made}
         self.always_reads = _upstream(effects, owners)
         self.has_effect = bool(effects)
+        if isinstance(fn, StoredFunction):
+            trace = fn.graph_for(specs)[0]
+            self.reads = {name: frozenset(trace.reads[name]) for name in made}
+            self.always_reads, self.has_effect = frozenset(trace.always_reads), trace.has_effect
         self._touched = {name for op, name in owners.items() if op.outputs[0].consumers()}
         self._trace(frozenset(self.results))
 
@@ -70,6 +76,15 @@ class UserCode:
             name: undisguised(each, self.results[name].dtype)
             for name, each in zip(sorted(results), made, strict=True)
         }
+
+    def whole(self) -> tuple[Trace, ConcreteFunction]:
+        """The graph of all its results, for a StoredFunction."""
+        names, graph = self._trace(frozenset(self.results))
+        dtypes = {name: spec.dtype.name for name, spec in self.results.items()}
+        reads = {name: sorted(each) for name, each in self.reads.items()}
+        return Trace(
+            Trace.inputs_of(self._specs, names), dtypes, reads, sorted(self.always_reads), self.has_effect
+        ), graph
 
     def _run(self, batch: Mapping[str, AnyTensor], seed: Seed) -> dict[str, AnyTensor]:
         returned = self._fn(_Batch(batch), *([seed] if self.seeded else []))

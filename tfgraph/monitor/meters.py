@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cache
 from typing import TypeAlias
 
@@ -50,11 +50,17 @@ class FlagMeter:
     """The share of the records whose flag is set. Its row is a part and the whole."""
 
     tag: str
+    _: KW_ONLY
+    # The scalar that it adds to, if several meters share one. Only one of them then counts the whole.
+    shown: str | None = None
+    counts_whole: bool = True
 
     def count(self, columns: Sequence[AnyColumn], bounds: tf.Tensor, kernels: Kernels) -> tf.Tensor:
         flags = columns[0].solid()
         records = tf.gather(flags.bounds(), bounds)
-        return _fraction(_sums(tf.cast(flags.values, tf.int64), records), lengths_of(records))
+        return _fraction(
+            _sums(tf.cast(flags.values, tf.int64), records), lengths_of(records) * int(self.counts_whole)
+        )
 
     def combine(self, rows: np.ndarray) -> np.ndarray:
         return rows.sum(axis=0)

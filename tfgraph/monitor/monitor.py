@@ -119,6 +119,7 @@ class Monitor:
     def _read_window(self) -> tuple[dict[str, HistogramBuilder], dict[str, float]]:
         histograms: dict[str, HistogramBuilder] = {}
         scalars: dict[str, float] = {}
+        fractions: dict[str, np.ndarray] = {}
         for meter, parts in self._window.items():
             tally = meter.combine(np.concatenate(parts))
             if isinstance(meter, HistogramMeter):
@@ -127,6 +128,9 @@ class Monitor:
                 builder._absorb(tally[:-5], total, squares, -negated_low, high)
                 if meter.non_finite_tag:
                     scalars[meter.non_finite_tag] = float(non_finite)
-            elif tally[1]:
-                scalars[meter.tag] = float(tally[0] / tally[1])
-        return histograms, scalars
+            else:
+                tag = meter.shown or meter.tag
+                fractions[tag] = fractions.get(tag, 0) + tally
+        return histograms, scalars | {
+            tag: float(part / whole) for tag, (part, whole) in fractions.items() if whole
+        }

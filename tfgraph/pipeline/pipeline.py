@@ -1,12 +1,14 @@
 """Pipeline: steps that are not yet checked against a schema."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from tfgraph.compiler.step import Step
-from tfgraph.errors import SchemaError
+from tfgraph.errors import SchemaError, whole_number
 from tfgraph.limits import Limits
+from tfgraph.pipeline.fitting import Reading, fitted
 from tfgraph.pipeline.preprocessor import Preprocessor
 from tfgraph.schema import Feature, as_schema
+from tfgraph.sources.source import Source
 
 
 class Pipeline:
@@ -35,6 +37,36 @@ class Pipeline:
             limits: Bounds on the sizes of images and padded batches.
         """
         return Preprocessor(self.steps, as_schema(schema), limits or Limits())
+
+    def fit(
+        self,
+        source: Source,
+        *,
+        records: int | None = None,
+        service: str | None = None,
+        progress: Callable[[int], None] | None = None,
+        limits: Limits | None = None,
+    ) -> Preprocessor:
+        """Lets the fitted steps learn from the data, and compiles. The pipeline itself stays as it is.
+
+        Args:
+            source: What `read`, `split` or `mix` gave.
+            records: Learns from about the first so many only.
+            service: The address of a tf.data service, whose workers then read the data and sum it up.
+            progress: Called with the number of records read since its last call.
+            limits: As for `compile`, and the bound on a vocabulary's distinct values.
+        """
+        if not isinstance(source, Source):
+            raise SchemaError(f"fit takes a Source, not a {type(source).__name__}. Pass tg.read(files).")
+        if records is not None and service is not None:
+            raise SchemaError(
+                "A service has no first records, so records= does not go with service=. Drop one."
+            )
+        reading = Reading(
+            source, None if records is None else whole_number("fit: records", records, 1), service, progress
+        )
+        limits = limits or Limits()
+        return Preprocessor(fitted(self.steps, limits, reading), source.schema, limits)
 
     def __repr__(self) -> str:
         return f"Pipeline({', '.join(map(repr, self.steps))})"

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,6 +11,7 @@ import tensorflow as tf
 from tfgraph import storage
 from tfgraph.compiler.compact import Compact
 from tfgraph.compiler.explain import explain
+from tfgraph.compiler.lessons import Facts
 from tfgraph.compiler.plan import Plan
 from tfgraph.compiler.planner import make_plan
 from tfgraph.compiler.program import Program
@@ -19,13 +21,14 @@ from tfgraph.dataset.assembly import Assembly
 from tfgraph.dataset.delivery import Delivery, Names, Roles
 from tfgraph.dataset.options import Options
 from tfgraph.dataset.timing import seconds_by_stage
-from tfgraph.errors import SchemaError
+from tfgraph.errors import SchemaError, quote, suggest
 from tfgraph.graph.function import GraphFunction
 from tfgraph.graph.traced import plain
 from tfgraph.limits import Limits
 from tfgraph.monitor.counting import Counter
+from tfgraph.monitor.meters import HistogramMeter
 from tfgraph.monitor.monitor import Monitor
-from tfgraph.pipeline import call
+from tfgraph.pipeline import call, saving
 from tfgraph.pipeline.graph_function import graph_function
 from tfgraph.pipeline.write import Job, write
 from tfgraph.schema import Schema
@@ -37,7 +40,7 @@ from tfgraph.tensors import AnySpec, AnyTensor, Nest
 
 
 class Preprocessor:
-    """A compiled pipeline. `Pipeline.compile` makes one.
+    """A compiled pipeline. `Pipeline.compile` or `Pipeline.fit` makes one.
 
     Args:
         steps: The pipeline's.
@@ -252,16 +255,58 @@ class Preprocessor:
         self, source: Source, options: Options, training: bool = True, names: tuple[Names, ...] = ()
     ) -> Delivery:
         # A record whose histogram cannot be made is skipped. That must not depend on whether anyone looks.
-        has_histograms = any(each.subject is None for each in self._plan(training).observations)
+        has_histograms = any(
+            isinstance(each.meter, HistogramMeter) for each in self._plan(training).observations
+        )
         monitored = options.monitor is not None or (source.faults.skipping and has_histograms)
         plan = self._plan(training)
         roles = Roles.of(plan.with_row_mask() if options.remainder == "pad" else plan, *names)
         return self._delivery(roles, training, monitored)
 
     @property
+    def schema(self) -> Schema:
+        """The one that it was compiled with. Pass it to `read`, so that other files are read in the same way."""
+        return self._schema
+
+    @property
     def output_spec(self) -> dict[str, AnySpec]:
         """The type of each output, by name."""
         return {name: port.spec for name, port in self._whole.program.outputs.items()}
+
+    def _facts(self, key: str, what: str, has: Callable[[Facts], bool]) -> Facts:
+        known = {name: each for name, each in self._plan(self._training).facts.items() if has(each)}
+        if key not in known:
+            raise SchemaError(f"{quote(key)} has no {what}. {suggest(key, known)}")
+        return known[key]
+
+    def vocabulary(self, key: str) -> list[str] | list[bytes] | list[int]:
+        """A `Vocabulary`'s values, in the order of their ids. Strings are `str`, unless one is not UTF-8.
+
+        Args:
+            key: The feature.
+        """
+        values = self._facts(key, "vocabulary", lambda each: each.vocabulary is not None).vocabulary
+        assert values is not None
+        with suppress(AttributeError, UnicodeDecodeError):
+            return [each.decode() for each in values]
+        return list(values.tolist())
+
+    def num_ids(self, key: str) -> int:
+        """The size of the embedding that the ids of a `Vocabulary`, `Hash` or `Bucketize` need.
+
+        Args:
+            key: The feature.
+        """
+        return self._facts(key, "ids", lambda each: each.num_ids is not None).num_ids or 0
+
+    def statistics(self, key: str) -> dict[str, float | list[float]]:
+        """`mean` and `stddev` from `Standardize`, `min` and `max` from `Rescale`, or `edges` from `Bucketize`.
+
+        Args:
+            key: The feature.
+        """
+        found = self._facts(key, "statistics", lambda each: bool(each.statistics)).statistics
+        return {name: each.tolist() for name, each in found.items()}
 
     def explain(self, *, device: str | None = None) -> str:
         """What is parsed and skipped, and each step with its shapes and the place where it runs.
@@ -291,6 +336,15 @@ class Preprocessor:
             inputs: The outputs that the model takes, if its own inputs have other names.
         """
         export(self._plan(training=False), path, model, inputs)
+
+    def save(self, path: storage.PathLike) -> None:
+        """Writes the schema, the steps and what they have learnt to one file, which `tg.load` reads.
+
+        Args:
+            path: The file. A failure leaves an earlier one there whole, and a file of another kind is refused.
+        """
+        saved = saving.Saved(self._steps, self._schema, self._limits, self._training)
+        saving.save(saved, [self._plan(training=True), self._plan(training=False)], path)
 
     def write(
         self,
@@ -322,3 +376,12 @@ class Preprocessor:
             raise SchemaError(f"write takes a Source, not a {type(source).__name__}. Pass tg.read(files).")
         job = Job(self._plan(training=False), model, inputs, keep)
         return write(job, source, out, format, batch_size, overwrite, progress)
+
+
+def load(path: storage.PathLike) -> Preprocessor:
+    """Reads a saved preprocessor. It runs no Python from the file.
+
+    Args:
+        path: A file from `Preprocessor.save` or from `tfgraph fit`.
+    """
+    return Preprocessor(*saving.read(path))

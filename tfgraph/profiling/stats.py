@@ -13,8 +13,9 @@ from tfgraph.errors import DataError, quote
 from tfgraph.monitor.events import EventWriter
 from tfgraph.monitor.histogram import HistogramBuilder, HistogramProto
 from tfgraph.profiling.advice import Advice, advise, length_at
+from tfgraph.profiling.distribution import Distribution, Item
 
-FORMAT, VERSION = "tfgraph-profile", 1
+FORMAT, VERSION = "tfgraph-profile", 2
 HASH_BUCKETS = 64
 PERCENTILES = (1, 50, 95, 99)
 
@@ -29,6 +30,7 @@ class FeatureProfile:
         step_lengths: For a feature list, how many steps had each count of values.
         values: The numbers; for strings, their sizes in bytes.
         hashes: For strings, how many fell into each hash bucket.
+        distribution: What `percentile`, `top` and `distinct` come from. A profile of format 1 has none.
     """
 
     dtype: str
@@ -36,11 +38,31 @@ class FeatureProfile:
     step_lengths: Counter[int] | None = None
     values: HistogramBuilder = field(default_factory=HistogramBuilder)
     hashes: list[int] | None = None
+    distribution: Distribution | None = None
 
     @property
     def present(self) -> int:
         """The records that hold a value."""
         return self.lengths.total() - self.lengths[0]
+
+    @property
+    def top(self) -> list[tuple[Item, int]]:
+        """The commonest values with their counts, by falling count. A string is a `str` if it is UTF-8."""
+        return self.distribution.top if self.distribution else []
+
+    @property
+    def distinct(self) -> int | None:
+        """How many different values there are, exactly up to 4,096. None for a profile of format 1."""
+        return self.distribution.distinct if self.distribution else None
+
+    def percentile(self, p: float) -> float:
+        """The least value that at least `p` percent do not exceed, to within 0.5% of the rank. For strings, a size.
+
+        Args:
+            p: From 0 to 100.
+        """
+        estimate = self.values.percentile(p)
+        return self.distribution.percentile(p) if self.distribution else estimate
 
     def to_dict(self) -> dict[str, Any]:
         """The feature as JSON values, with percentiles and moments worked out."""
@@ -52,6 +74,7 @@ class FeatureProfile:
             "length_percentiles": {str(p): length_at(self.lengths, p) for p in (*PERCENTILES, 100)},
             "step_lengths": None if self.step_lengths is None else sorted(self.step_lengths.items()),
             "hashes": self.hashes,
+            **(self.distribution.to_dict() if self.distribution else {}),
             "values": {
                 **{name: getattr(proto, name) for name in ("num", "min", "max", "sum", "sum_squares")},
                 "bucket_limit": list(proto.bucket_limit),
@@ -59,7 +82,7 @@ class FeatureProfile:
                 "non_finite": values.non_finite,
                 "mean": values.mean,
                 "stddev": values.stddev,
-                "percentiles": {str(p): values.percentile(p) for p in PERCENTILES},
+                "percentiles": {str(p): self.percentile(p) for p in PERCENTILES},
             },
         }
 
@@ -82,7 +105,14 @@ class FeatureProfile:
             if stored["hashes"] is None
             else np.array(stored["hashes"], int).reshape(HASH_BUCKETS).tolist()
         )
-        return cls(str(stored["dtype"]), _counter(stored["lengths"]), steps, values, hashes)
+        return cls(
+            str(stored["dtype"]),
+            _counter(stored["lengths"]),
+            steps,
+            values,
+            hashes,
+            Distribution.from_dict(stored) if "ranks" in stored else None,
+        )
 
 
 def _counter(pairs: Iterable[tuple[int, int]]) -> Counter[int]:
@@ -144,7 +174,7 @@ class Profile:
             kind, version = stored["format"], stored["version"]
             if not isinstance(kind, str) or not isinstance(version, int | float | str):
                 raise TypeError("it names no format and version")
-            if (kind, version) == (FORMAT, VERSION):
+            if kind == FORMAT and version in range(1, VERSION + 1):
                 features = {key: FeatureProfile.from_dict(each) for key, each in stored["features"].items()}
                 return cls(int(stored["records"]), features)
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:

@@ -1,6 +1,7 @@
 """Writes a SavedModel of stock ops, with a signature for serialized records and two for tensors."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
@@ -46,15 +47,23 @@ def _answer(
 
 def _tensor_signatures(program: Program, model: Model | None) -> dict[str, ConcreteFunction]:
     """The steps and the model are traced and stored once for both signatures, which keeps an export quick."""
-    tensors, lengths = tensor_specs(program.features), length_specs(program.features)
+    # A request of tensors sends a required feature with no mask, also where a Fill would let it be absent.
+    features = {
+        key: replace(each, optional=each.optional and program.plan.schema[key].optional)
+        for key, each in program.features.items()
+    }
+    tensors, lengths = tensor_specs(features), length_specs(features)
 
     def answer(columns: Mapping[str, Column]) -> dict[str, tf.Tensor]:
-        return _answer(program, columns, common_rows(columns), model)
+        rows = common_rows(columns)
+        relaxed = [key for key, each in features.items() if each != program.features[key]]
+        present = {key: replace(columns[key], present=tf.ones([rows], tf.bool)) for key in relaxed}
+        return _answer(program, {**columns, **present}, rows, model)
 
     def signature(specs: Specs, steps: Callable[..., dict[str, tf.Tensor]]) -> ConcreteFunction:
         def serve(*given: tf.Tensor) -> dict[str, tf.Tensor]:
             request = {slot: Input(specs[slot].name, each) for slot, each in zip(specs, given, strict=True)}
-            return steps(from_request(program.features, request))
+            return steps(from_request(features, request))
 
         return tf.function(serve, autograph=False).get_concrete_function(*specs.values())
 
@@ -84,7 +93,7 @@ def _signatures(program: Program, model: Model | None) -> dict[str, ConcreteFunc
     } | signatures
 
 
-def _resources(roots: list[Any], signatures: Mapping[str, ConcreteFunction]) -> list[object]:
+def resources_of(roots: list[Any], signatures: Mapping[str, ConcreteFunction]) -> list[object]:
     """The tables and variables that the signatures read. The rest of a model, such as its optimizer, stays out."""
     handles = {
         id(each) for fn in signatures.values() for each in fn.captured_inputs if each.dtype == tf.resource
@@ -139,6 +148,6 @@ def export(plan: Plan, path: storage.PathLike, model: object, inputs: str | Iter
             "Use ByKeyValue, ByPredicate and TensorFlow ops, or mark the Map training_only."
         )
     root = tf.Module()
-    root.resources = _resources([model, *plan.tracked], signatures)
+    root.resources = resources_of([model, *plan.tracked], signatures)
     with storage.replacing(folder) as draft:
         tf.saved_model.save(root, draft, signatures)

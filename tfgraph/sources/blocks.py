@@ -43,6 +43,7 @@ class Block(NamedTuple):
     tallies: Tallies
     epoch: Epoch
     last: tf.Tensor
+    origin: tuple[tf.Tensor, ...] = ()  # If the request asks for it, the numbers of one Origin.
 
     def emptied(self) -> "Block":
         """It reads only the dtypes and static shapes of the batch and the tallies."""

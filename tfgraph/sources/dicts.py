@@ -21,6 +21,13 @@ def from_dict(
     given: Mapping[str, object], features: Mapping[str, Feature], schema: Schema
 ) -> tuple[dict[str, Column], tf.Tensor]:
     """The columns, and their number of rows."""
+    # A Fill makes a feature optional.
+    schema = Schema(
+        {
+            **schema,
+            **{key: replace(schema[key], optional=True) for key, each in features.items() if each.optional},
+        }
+    )
     if missing := [key for key in features if key not in given and not schema[key].optional]:
         raise SchemaError(
             f"The batch lacks {quote_all(missing)}; it has {quote_all(given)}. Add what is missing."
@@ -96,12 +103,24 @@ def common_rows(columns: Mapping[str, Column]) -> tf.Tensor:
     return checked(counts[0], tf.equal(counts, counts[0]), *message)
 
 
+def _check_range(lists: Sequence[object], dtype: tf.DType, key: str) -> None:
+    """TensorFlow would wrap such numbers around."""
+    for leaf in tf.nest.flatten(lists):
+        if isinstance(leaf, int | np.integer | np.ndarray) and (numbers := np.ravel(leaf)).dtype.kind in "iu":
+            for each in numbers[(numbers < dtype.min) | (numbers > dtype.max)][:1]:
+                raise SchemaError(
+                    f"{quote(key)} holds {each}, which does not fit {dtype.name}. Correct it, or declare a wider type."
+                )
+
+
 def _tensor(given: AnyTensor, declared: Feature | None, key: str) -> AnyTensor:
     if isinstance(given, int | float | str | bytes):
         raise SchemaError(f"{quote(key)} is a single value. Give a list with an entry for each record.")
     if isinstance(given, tf.SparseTensor):
         given = tf.RaggedTensor.from_sparse(given)
     elif isinstance(given, list | tuple):
+        if declared is not None and declared.dtype.is_integer and declared.dtype != tf.int64:
+            _check_range(given, declared.dtype, key)
         try:
             variable = declared is not None and None in declared.shape
             depth = len(declared.shape) if declared and variable else None
@@ -109,7 +128,7 @@ def _tensor(given: AnyTensor, declared: Feature | None, key: str) -> AnyTensor:
         except (TypeError, ValueError) as error:
             raise SchemaError(
                 f"{quote(key)} is declared {declared}, and these lists do not fit: {error}. "
-                "Give a list with an entry for each record."
+                "Give a list with an entry of that type for each record, and None for an absent one."
             ) from None
     elif isinstance(given, np.ndarray) or not tf.is_tensor(given):
         given = tf.convert_to_tensor(given)

@@ -22,6 +22,7 @@ from tfgraph.sources import blocks
 from tfgraph.sources.blocks import Epoch
 from tfgraph.sources.formats import Format, Numbered, Record, size_in_bytes
 from tfgraph.sources.frames import FRAME_BYTES
+from tfgraph.sources.origins import END
 from tfgraph.sources.reader import ID_BITS, ChangeError, Reader, change_id, place_of, record_id_of
 from tfgraph.sources.share import Share
 from tfgraph.sources.source import Request
@@ -160,7 +161,11 @@ class FileBlocks:
 
         def ending(count: tf.Tensor, size: tf.Tensor) -> _Tensors:
             markers = tf.cast(tf.not_equal(size % 2**32, stated_size) | tf.equal(count, 0), tf.int32)[None]
-            return tf.fill(markers, b""), tf.fill(markers, -1 - (file * (1 << ID_BITS) + count))
+            following = file * (1 << ID_BITS) + count
+            ids = tf.fill(markers, -1 - following)
+            if self.request.tracks_origins:
+                ids = tf.concat([ids, [END + following]], 0)
+            return tf.fill(tf.shape(ids), b""), ids
 
         return self._numbered_in_graph(file, opens.ignore_errors().flat_map(plain(lambda *_: found)), ending)
 

@@ -19,6 +19,7 @@ from tfgraph.sources.formats import Examples, Format, Members
 from tfgraph.sources.indexed_blocks import Indexed, IndexedBlocks
 from tfgraph.sources.infer import infer
 from tfgraph.sources.native_formats import NativeExamples, PlacedExamples, suits_native_parser
+from tfgraph.sources.origins import with_origin
 from tfgraph.sources.place_faults import PlaceFaults
 from tfgraph.sources.places import ID
 from tfgraph.sources.reader import Reader
@@ -62,7 +63,8 @@ class FileSource(NumberedSource):
             )
         reading = self._reading(request)
         parser = Parser(reading.form, request)
-        tried = try_blocks(stored_blocks(request, reading.read), parser)
+        stored = stored_blocks(request, reading.read)
+        tried = try_blocks(stored.map(with_origin) if request.tracks_origins else stored, parser)
         if request.service:
             tried = request.service(tried, parser.traced)
         return recover(tried, parser, BadRecords(self, reading.form, reading.resolved, parser.traced))

@@ -46,6 +46,8 @@ class Request:
     can_fail: bool = True
     # Moves a stream, and the traced function that it runs, to other machines. They then give one epoch.
     service: Callable[[Stream, ConcreteFunction], Stream] | None = None
+    # On a service, each Block then has an origin.
+    tracks_origins: bool = False
 
 
 class Placed(NamedTuple):

@@ -26,6 +26,7 @@ class Stored(NamedTuple):
     last: tf.Tensor
     # Where records are positions in a block: that block's tensors.
     payload: tuple[tf.Tensor, ...] = ()
+    origin: tuple[tf.Tensor, ...] = ()
 
     @property
     def arguments(self) -> list[tf.Tensor]:
@@ -41,6 +42,9 @@ def _ordered(request: Request, read: Read) -> Stream:
 
     def arranged(epoch: Epoch | None) -> tf.data.Dataset:
         blocks = read(epoch)
+        if request.tracks_origins:
+            # Each block must stay within one file.
+            return blocks
         if order.turn:
             blocks = order.shuffled(blocks, size, None if epoch is None else epoch.seed)
         elif size.has_large_records and blocks.element_spec[0].dtype == tf.string:
@@ -123,7 +127,7 @@ class Parser:
 
     def __call__(self, stored: Stored, idle: tf.Tensor | bool = False) -> Block:
         """An empty block for no records or where `idle` holds, so that a user's Map never runs for nothing."""
-        shape = Block(*self._result, stored.epoch, stored.last)
+        shape = Block(*self._result, stored.epoch, stored.last, stored.origin)
 
         def parsed() -> Block:
             parts = self.traced(*stored.arguments)

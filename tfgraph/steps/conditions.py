@@ -39,7 +39,8 @@ def plan_tests(scope: Scope, conditions: Conditions) -> dict[str, Value]:
             if isinstance(leaf, ByKeyValue):
                 leaves[id(leaf)] = constant(leaf.value, scope[key].feature.dtype, "value", key).ravel()
             elif isinstance(leaf, ByPredicate):
-                leaves[id(leaf)] = _trace_predicate(leaf, scope[key])
+                leaves[id(leaf)] = code = _trace_predicate(leaf, scope[key])
+                scope.keep_code(leaf.fn, code)
             elif isinstance(leaf, PythonSelection):
                 if id(leaf) not in answers:
                     answers[id(leaf)] = {name: _flag(scope, name) for name in scope.features}

@@ -29,6 +29,14 @@ def constant(value: object, dtype: tf.DType, what: str, key: str) -> np.ndarray:
     return converted
 
 
+def numbers(name: str, given: object) -> np.ndarray:
+    """A finite number, or a flat list of those."""
+    array = as_array(given)
+    if array.dtype.kind not in "iuf" or array.ndim > 1 or not np.isfinite(array).all():
+        raise SchemaError(f"{name} takes finite numbers, not {given!r}.")
+    return array
+
+
 def fill(value: object, dtype: tf.DType, row: Shape, key: str) -> np.ndarray:
     """A scalar, or a whole row of the fixed axes that follow the last variable one."""
     default = b"" if dtype == tf.string else 0

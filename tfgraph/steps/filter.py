@@ -8,9 +8,13 @@ from tfgraph.columns.column import Column, positions_of
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Step, register
+from tfgraph.monitor.meters import FlagMeter
+from tfgraph.schema import Feature
 from tfgraph.steps.conditions import plan_tests, require_host
 from tfgraph.steps.keys import conditions, frozen
 from tfgraph.steps.selections import Keys
+
+_FILTERED = "records/filtered_fraction"
 
 
 @register
@@ -45,17 +49,29 @@ class Filter(Step):
                     return
                 picked = {key: None}
                 break
-        scope.emit(FilterOp(self.invert), plan_tests(scope, picked).values(), [], has_effect=True)
+        dropped = scope.new("filtered", Feature(tf.bool), hidden=True)
+        scope.emit(DroppedOp(self.invert), plan_tests(scope, picked).values(), [dropped])
+        # The records that reach the first filter are the whole, of which each filter drops a part.
+        is_first = all(node.op.traits.rows != "fewer" for node in scope.nodes)
+        scope.observe(FlagMeter(f"{_FILTERED} {scope.step}", shown=_FILTERED, counts_whole=is_first), dropped)
+        scope.emit(FilterOp(), [dropped], [], has_effect=True)
 
 
 @dataclass(frozen=True)
-class FilterOp(Op):
-    """Keeps the rows where any input is true, or the others."""
+class DroppedOp(Op):
+    """Flags the rows where no input is true, or the others."""
 
     invert: bool
 
-    traits = replace(ROW_WISE, rows="fewer")
+    traits = ROW_WISE
 
     def lower(self, inputs: Columns, context: Context) -> Results:
         picked = tf.reduce_any([column.solid().values for column in inputs.values()], axis=0)
-        return [Column(positions_of(~picked if self.invert else picked))]
+        return [Column(picked if self.invert else ~picked)]
+
+
+class FilterOp(Op):
+    traits = replace(ROW_WISE, rows="fewer")
+
+    def lower(self, inputs: Columns, context: Context) -> Results:
+        return [Column(positions_of(~inputs[0].solid().values))]

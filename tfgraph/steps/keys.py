@@ -1,6 +1,6 @@
 """The `keys` argument of a step: what it may be, and which names it picks in a scope."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +21,14 @@ def frozen(keys: Any) -> Keys:
     if isinstance(keys, str | Selection):
         return keys
     return tuple(sorted(keys) if isinstance(keys, set | frozenset) else keys)
+
+
+def name_mapping(step: str, mapping: object) -> dict[str, str]:
+    if not isinstance(mapping, Mapping) or not all(
+        isinstance(name, str) for pair in mapping.items() for name in pair
+    ):
+        raise SchemaError(f"{step} takes a dict of old names to new ones, not {mapping!r}.")
+    return dict(mapping)
 
 
 @dataclass(frozen=True, repr=False)

@@ -67,6 +67,7 @@ class Map(Step):
     def plan(self, scope: Scope) -> None:
         ports, late = scope.ports(), scope.first_padding is not None
         code = UserCode(self.fn, {name: port.spec for name, port in ports.items()}, self.seeded)
+        scope.keep_code(self.fn, code)
         inputs = list(dict.fromkeys(port.value for port in ports.values()))
         positions = {value: position for position, value in enumerate(inputs)}
         arguments = {name: (positions[port.value], port.presence) for name, port in ports.items()}

@@ -80,6 +80,7 @@ class Pad(Step):
         inputs = [scope.take_as_list(name) for name in names]
         strategies = self._strategies(names, [list_shape(value.feature.shape) for value in inputs])
         measure = WidthsOp.of(strategies, [value.feature.shape for value in inputs])
+        measure.offer_for_saving(scope)
         if measure.bucketing:
             padding.claim_grouping(scope, "Pad with Buckets", names)
         inner_buckets = any(isinstance(each, Buckets) for each in strategies[1:])

@@ -13,6 +13,7 @@ from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, Step, register
 from tfgraph.compiler.values import Value
 from tfgraph.errors import SchemaError, quote
+from tfgraph.steps.keys import name_mapping
 
 
 @register
@@ -30,11 +31,7 @@ class Rename(Step):
     mapping: Mapping[str, str]
 
     def __post_init__(self) -> None:
-        if not isinstance(self.mapping, Mapping) or not all(
-            isinstance(name, str) for pair in self.mapping.items() for name in pair
-        ):
-            raise SchemaError(f"Rename takes a dict of old names to new ones, not {self.mapping!r}.")
-        self._set("mapping", dict(self.mapping))
+        self._set("mapping", name_mapping("Rename", self.mapping))
 
     def forecast(self, forecast: Forecast) -> None:
         features = forecast.scope.features
@@ -58,6 +55,7 @@ class Rename(Step):
                 _merged(scope, new, values) if len(values) > 1 else next(iter(values.values()))
             )
         scope.companions.update(companions)
+        scope.facts |= {new: scope.facts.pop(old) for old, new in self.mapping.items() if old in scope.facts}
 
 
 def _merged(scope: Scope, key: str, values: Mapping[str, Value]) -> Value:

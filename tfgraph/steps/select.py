@@ -1,5 +1,6 @@
 """Select."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -31,6 +32,10 @@ class Select(Step):
 
     def __init__(self, *keys: Keys) -> None:
         self._set("keys", tuple(map(frozen, keys)))
+
+    @classmethod
+    def from_fields(cls, given: Mapping[str, Any]) -> "Select":
+        return cls(*given["keys"])
 
     def __repr__(self) -> str:
         return f"Select({', '.join(map(repr, self.keys))})"

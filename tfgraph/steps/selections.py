@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tfgraph.compiler.step import brief
+from tfgraph.compiler.step import brief, storable
 from tfgraph.errors import SchemaError, quote
 from tfgraph.steps.samples import as_array, example_of, sample_of
 from tfgraph.tensors import AnyTensor
@@ -112,6 +112,7 @@ class _Combination(Selection):
             yield from part._leaves()
 
 
+@storable
 class AnyOf(_Combination):
     def _condition(self, key: str) -> bool | Selection:
         return self._settle(key, True)
@@ -123,6 +124,7 @@ class AnyOf(_Combination):
         return f"({' | '.join(map(repr, self.parts))})"
 
 
+@storable
 class AllOf(_Combination):
     def _condition(self, key: str) -> bool | Selection:
         return self._settle(key, False)
@@ -134,6 +136,7 @@ class AllOf(_Combination):
         return f"({' & '.join(map(repr, self.parts))})"
 
 
+@storable
 @dataclass(frozen=True, repr=False)
 class Not(Selection):
     part: Selection
@@ -173,6 +176,7 @@ class KeySelection(Selection):
         return bool(self._pattern) and self._matches(key)
 
 
+@storable
 @dataclass(frozen=True, repr=False)
 class ByKey(KeySelection):
     """Picks one key.
@@ -187,6 +191,7 @@ class ByKey(KeySelection):
         return key == self.key
 
 
+@storable
 @dataclass(frozen=True, repr=False)
 class ByPrefix(KeySelection):
     """Picks keys by their start.
@@ -201,6 +206,7 @@ class ByPrefix(KeySelection):
         return key.startswith(self.prefix)
 
 
+@storable
 @dataclass(frozen=True, repr=False)
 class BySuffix(KeySelection):
     """Picks keys by their end.
@@ -215,6 +221,7 @@ class BySuffix(KeySelection):
         return key.endswith(self.suffix)
 
 
+@storable
 @dataclass(frozen=True, repr=False)
 class BySubstring(KeySelection):
     """Picks keys by a part of them.
@@ -229,6 +236,7 @@ class BySubstring(KeySelection):
         return self.substring in key
 
 
+@storable
 @dataclass(frozen=True, repr=False)
 class ByRegex(KeySelection):
     """Picks keys by a regular expression.
@@ -260,6 +268,7 @@ class ValueSelection(Selection):
         return self if key == self.key else False
 
 
+@storable
 @dataclass(frozen=True, repr=False)
 class ByKeyValue(ValueSelection):
     """Picks a key in the records where it has some value.
@@ -278,6 +287,7 @@ class ByKeyValue(ValueSelection):
         return have.tolist() == want.tolist()
 
 
+@storable
 @dataclass(frozen=True, repr=False)
 class ByPredicate(ValueSelection):
     """Picks a key in the records where its value passes a test.

@@ -8,6 +8,7 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
 
+from tfgraph.compiler.step import storable
 from tfgraph.errors import DataError, SchemaError, quote, whole_number
 
 Bound = int | None
@@ -26,6 +27,7 @@ def _wire_message() -> type[Any]:
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("SliceHint"))
 
 
+@storable
 @dataclass(frozen=True, init=False)
 class SliceHint:
     """A start and a stop for each axis of a record. `None` is an open end.

@@ -1,12 +1,13 @@
 """How wide to pad."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import tensorflow as tf
 
+from tfgraph.compiler.step import storable
 from tfgraph.errors import SchemaError, whole_number
 from tfgraph.tensors import Size
 
@@ -54,6 +55,7 @@ def _per_feature(
     return zip(longest, listed, strict=True)
 
 
+@storable
 @dataclass(frozen=True)
 class DefaultPadding(PaddingStrategy):
     """Pads to the longest record of the batch."""
@@ -62,6 +64,7 @@ class DefaultPadding(PaddingStrategy):
         return list(longest)
 
 
+@storable
 @dataclass(frozen=True)
 class PaddingLongest(PaddingStrategy):
     """Pads to the longest record plus `extra`.
@@ -79,6 +82,7 @@ class PaddingLongest(PaddingStrategy):
         return [length + extra for length, extra in _per_feature(self, self.extra, longest)]
 
 
+@storable
 @dataclass(frozen=True)
 class FixedLength(PaddingStrategy):
     """Pads to `n`; a longer record is an error.
@@ -96,6 +100,7 @@ class FixedLength(PaddingStrategy):
         return [length if n < 0 else n for length, n in _per_feature(self, self.n, longest)]
 
 
+@storable
 @dataclass(frozen=True)
 class MultipleOf(PaddingStrategy):
     """Rounds the longest record up to a multiple of `n`.
@@ -113,6 +118,7 @@ class MultipleOf(PaddingStrategy):
         return [(length + n - 1) // n * n for length, n in _per_feature(self, self.n, longest)]
 
 
+@storable
 @dataclass(frozen=True)
 class Buckets(PaddingStrategy):
     """One width for all features: the smallest that fits. `dataset` also groups records by it.
@@ -140,6 +146,23 @@ class Buckets(PaddingStrategy):
         edges = tf.constant(self.boundaries, most.dtype)
         too_small = most > edges[:-1]
         return [tf.gather(edges, tf.reduce_sum(tf.cast(too_small, tf.int32)))] * len(longest)
+
+
+@storable
+@dataclass(frozen=True, repr=False)
+class TracedStrategy(PaddingStrategy):
+    """What a user's strategy is saved as. `known` has the widths that need no batch."""
+
+    name: str
+    fn: Callable[[Mapping[str, tf.Tensor]], Mapping[str, tf.Tensor]]
+    known: tuple[int | None, ...]
+
+    def padding_size(self, longest: list[tf.Tensor]) -> list[Size]:
+        sizes = self.fn({"longest": tf.cast(tf.stack(longest), tf.int64)})["sizes"]
+        return [sizes[number] if each is None else each for number, each in enumerate(self.known)]
+
+    def __repr__(self) -> str:
+        return self.name
 
 
 # With these, a feature's width depends on that feature alone.

@@ -1,7 +1,8 @@
 """Computes and checks the widths of a Pad, before any memory is set aside for them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
@@ -10,7 +11,10 @@ from tfgraph import private_tf
 from tfgraph.columns.checks import checked, largest
 from tfgraph.columns.deferred import AnyColumn, Deferred
 from tfgraph.compiler.op import Bucketing, Columns, Context, Op, Results
+from tfgraph.compiler.scope import Scope
+from tfgraph.compiler.user_code import UserCode
 from tfgraph.errors import SchemaError, quote
+from tfgraph.graph.traced import plain
 from tfgraph.limits import Limits
 from tfgraph.schema import Shape, list_shape
 from tfgraph.steps.batch_limit import limited_widths
@@ -22,6 +26,7 @@ from tfgraph.steps.strategies import (
     Buckets,
     FixedLength,
     PaddingStrategy,
+    TracedStrategy,
 )
 from tfgraph.tensors import Size
 
@@ -84,6 +89,10 @@ class _Rule:
         return limit is not None and isinstance(most, int) and limit <= most
 
 
+def _as_function(rule: _Rule, batch: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    return {"sizes": tf.stack(rule.compute(tf.unstack(batch["longest"])))}
+
+
 def _known_size(strategy: PaddingStrategy, size: tf.Tensor) -> int | None:
     if tf.is_tensor(size):
         whole, known = size.dtype.is_integer and size.shape.rank in (0, None), tf.get_static_value(size)
@@ -120,6 +129,21 @@ class WidthsOp(Op):
     shapes: tuple[Shape, ...]  # Of the inputs.
 
     traits = OF_THE_BATCH
+
+    def offer_for_saving(self, scope: Scope) -> None:
+        """A user's strategy is saved as its graph."""
+        for rule in self.rules:
+            if not _is_built_in(rule.strategy):
+                sizes = plain(partial(_as_function, rule))
+                scope.keep_code(
+                    sizes, UserCode(sizes, {"longest": tf.TensorSpec([len(self.shapes)], tf.int64)})
+                )
+                name = (
+                    repr(rule.strategy)
+                    if isinstance(rule.strategy, TracedStrategy)
+                    else type(rule.strategy).__name__
+                )
+                scope.stand_ins[scope.step, id(rule.strategy)] = TracedStrategy(name, sizes, rule.known)
 
     @classmethod
     def of(cls, strategies: Sequence[PaddingStrategy], shapes: Sequence[Shape]) -> "WidthsOp":

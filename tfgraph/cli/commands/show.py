@@ -6,7 +6,8 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 
 from tfgraph import private_tf, storage
-from tfgraph.cli import display
+from tfgraph.api import load
+from tfgraph.cli import display, loading
 from tfgraph.errors import DataError, printable, quote
 from tfgraph.graph import defs
 from tfgraph.graph.function import GraphFunction
@@ -20,6 +21,8 @@ _WIDTH = 100
 def run(args: argparse.Namespace) -> None:
     if tf.io.gfile.isdir(args.path) or storage.split(args.path)[1] == storage.MODEL_FILE:
         _show_export(args.path, args.nodes, args.logdir)
+    elif loading.is_saved(args.path):
+        display.say(load(args.path).explain())
     else:
         _show_function(args.path, args.logdir)
 

@@ -1,0 +1,1 @@
+"""Statistics that are added up block by block, and that merge."""

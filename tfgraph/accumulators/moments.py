@@ -1,0 +1,56 @@
+"""The mean, the deviation and the range of each channel."""
+
+from typing import Self
+
+import numpy as np
+import tensorflow as tf
+
+from tfgraph.accumulators.base import Accumulator, Arrays
+
+
+class Moments(Accumulator):
+    """`channels` is the size of the last axis, or None to take all the values together."""
+
+    def __init__(self, channels: int | None = None) -> None:
+        self._shape = () if channels is None else (channels,)
+        # Squares are taken about the mean, since sums of squares lose a small spread around a large one.
+        self._count, self._mean, self._squares = np.zeros((3, channels or 1))
+        self._low, self._high = np.full(channels or 1, np.inf), np.full(channels or 1, -np.inf)
+
+    def summary(self, values: tf.Tensor) -> list[tf.Tensor]:
+        values = tf.reshape(tf.cast(values, tf.float64), [-1, len(self._count)])
+        finite = tf.math.is_finite(values)
+
+        def real(tensor: tf.Tensor, neutral: float = 0) -> tf.Tensor:
+            return tf.where(finite, tensor, tf.constant(neutral, tf.float64))
+
+        count = tf.math.count_nonzero(finite, 0, dtype=tf.float64)
+        mean = tf.math.divide_no_nan(tf.reduce_sum(real(values), 0), count)
+        squares = tf.reduce_sum(real(tf.square(values - mean)), 0)
+        ends = tf.reduce_min(real(values, np.inf), 0), tf.reduce_max(real(values, -np.inf), 0)
+        return [tf.stack([count, mean, squares, *ends])]
+
+    def add(self, *summary: np.ndarray) -> None:
+        if len(summary[0]):
+            count, mean, squares, low, high = summary[0]
+            share, shift = count / np.maximum(self._count + count, 1), mean - self._mean
+            with np.errstate(over="ignore"):
+                self._squares = self._squares + squares + shift * (shift * self._count * share)
+            self._count, self._mean = self._count + count, self._mean + shift * share
+            self._low, self._high = np.minimum(self._low, low), np.maximum(self._high, high)
+
+    def merge(self, later: Self) -> None:
+        self.add(np.stack([later._count, later._mean, later._squares, later._low, later._high]))
+
+    def result(self) -> Arrays | None:
+        if not self._count.all():
+            return None
+        # Rounding must not give a constant a spread.
+        is_constant = self._low == self._high
+        found = {
+            "mean": np.where(is_constant, self._low, self._mean),
+            "stddev": np.where(is_constant, 0, np.sqrt(self._squares / self._count)),
+            "min": self._low,
+            "max": self._high,
+        }
+        return {name: each.reshape(self._shape) for name, each in found.items()}

@@ -1,0 +1,207 @@
+"""Learns what the fitted steps need, in as few passes as their dependencies allow."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import tensorflow as tf
+
+from tfgraph import seeds
+from tfgraph.accumulators.base import Accumulator, Arrays
+from tfgraph.columns.batch import Batch
+from tfgraph.columns.column import Column, positions_of, size_of
+from tfgraph.compiler.lessons import Lesson
+from tfgraph.compiler.plan import Plan
+from tfgraph.compiler.planner import describe_step, make_plan
+from tfgraph.compiler.program import Program
+from tfgraph.compiler.step import Step
+from tfgraph.compiler.values import Port, Value
+from tfgraph.dataset import service
+from tfgraph.errors import DataError, quote_all
+from tfgraph.graph_errors import python_errors
+from tfgraph.limits import Limits
+from tfgraph.monitor.meters import Tallies
+from tfgraph.pipeline.ledger import Ledger, Summaries
+from tfgraph.seeds import Seeds, Use
+from tfgraph.sources.blocks import Block, BlockSize
+from tfgraph.sources.orders import InOrder
+from tfgraph.sources.source import Request, Source
+from tfgraph.stream import tuned
+from tfgraph.tensors import Seed
+
+# The records that a seeded Map or a Pad gets at once.
+_GROUP_ROWS = 128
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What `fit` was told."""
+
+    source: Source
+    records: int | None
+    service: str | None
+    progress: Callable[[int], None] | None
+
+
+def fitted(steps: Sequence[Step], limits: Limits, reading: Reading) -> tuple[Step, ...]:
+    learning = [step.with_state({}) for step in steps]
+    while (
+        plan := make_plan(learning, reading.source.schema, limits, training=False, is_fitting=True)
+    ).lessons:
+        ready = [each for each in plan.lessons if not _waits(plan, each)]
+        for lesson, arrays in zip(ready, _Pass(plan, ready, reading).run(), strict=True):
+            step = learning[lesson.step]
+            learning[lesson.step] = step.with_state({**step.state, **dict.fromkeys(lesson.inputs, arrays)})
+    return tuple(learning)
+
+
+def _program(plan: Plan, lessons: Sequence[Lesson]) -> Program:
+    """Makes the lessons' inputs, with no filter that comes after them."""
+    values = [
+        each for lesson in lessons for value in lesson.inputs.values() for each in (value, value.mask) if each
+    ]
+    ports = {str(value.id): Port(value) for value in values}
+    nodes = tuple(node for node in plan.nodes if node.step < max(each.step for each in lessons))
+    return Program(replace(plan, nodes=nodes, outputs=ports, observations=()))
+
+
+def _waits(plan: Plan, lesson: Lesson) -> bool:
+    program = _program(plan, [lesson])
+    made = {
+        value
+        for stage in (program.records, program.device)
+        for task in stage.tasks
+        for value in task.outputs.values()
+    }
+    return any(value in made for each in plan.lessons for value in each.outputs)
+
+
+def _real_values(value: Value, batch: Batch) -> tf.Tensor:
+    column = batch.columns[value.id].solid()
+    if value.mask:
+        return tf.boolean_mask(column.values, batch.columns[value.mask.id].solid().values)
+    if column.present is None or column.splits:
+        return column.values
+    return tf.gather(column.values, positions_of(column.present))
+
+
+class _Pass:
+    def __init__(self, plan: Plan, lessons: Sequence[Lesson], reading: Reading) -> None:
+        self._plan, self._lessons, self._reading = plan, lessons, reading
+        # Lessons that see the same records share a program.
+        groups: dict[object, list[Lesson]] = defaultdict(list)
+        filters = [node.step for node in plan.nodes if node.op.traits.rows != "same"]
+        for each in lessons:
+            is_late = any(value.late for value in each.inputs.values())
+            groups[sum(step < each.step for step in filters), is_late].append(each)
+        self._programs = [(_program(plan, own), own) for own in groups.values()]
+        # For each array of a block's summaries: the position of its lesson, and of its feature there.
+        self._layout: list[tuple[int, int]] = []
+
+    def _accumulators(self) -> list[Accumulator]:
+        return [each.accumulator(self._plan.limits) for each in self._lessons]
+
+    def _stage(
+        self, columns: Mapping[str, Column], ids: tf.Tensor, seed: Seed, number: tf.Tensor
+    ) -> tuple[Batch, Tallies]:
+        drawn = Seeds(seeds.fixed().epoch, seeds.derive(seeds.fixed().group, Use.GROUP, number))
+        accumulators = self._accumulators()
+        arrays: list[tf.Tensor] = []
+        self._layout = []
+        for program, lessons in self._programs:
+            batch = program.records(
+                program.start({key: columns[key] for key in program.features}, ids), drawn
+            ).batch
+            batch = program.device(program.seal(program.packed(batch, apart=True), drawn).batch, drawn).batch
+            for lesson in lessons:
+                position = self._lessons.index(lesson)
+                for feature, value in enumerate(lesson.inputs.values()):
+                    summary = accumulators[position].summary(_real_values(value, batch))
+                    arrays += summary
+                    self._layout += [(position, feature)] * len(summary)
+        return Batch(size_of(ids), dict(enumerate(map(Column, arrays)))), {}
+
+    def _request(self) -> Request:
+        source, programs = self._reading.source, [program for program, _ in self._programs]
+        in_groups = any(each.is_random or each.device.tasks for each in programs)
+        bounds = [each.records.most_rows for each in programs]
+        return Request(
+            features={key: feature for each in programs for key, feature in each.features.items()},
+            schema=self._plan.schema,
+            stage=self._stage,
+            order=InOrder(),
+            size=BlockSize(source.typical_record_bytes),
+            most_rows=min(
+                filter(None, [*bounds, self._reading.records, _GROUP_ROWS * in_groups]), default=None
+            ),
+            group_rows=_GROUP_ROWS if in_groups and self._reading.service is None else None,
+            service=None
+            if (address := self._reading.service) is None
+            else partial(service.distribute, address),
+            tracks_origins=self._reading.service is not None,
+        )
+
+    def _blocks(self) -> Iterator[tuple[int, np.ndarray | None, Summaries]]:
+        """For each: its count of records, its origin and its summaries."""
+
+        def parts(block: Block) -> tuple[tf.Tensor, ...]:
+            return block.batch.rows, *block.origin, *tf.nest.flatten(block.batch.columns)
+
+        blocks = self._reading.source.blocks(self._request())
+        for rows, *arrays in tuned(blocks.finish(parts)).as_numpy_iterator():
+            yield int(rows), arrays.pop(0) if blocks.spec.origin else None, arrays
+
+    def _add(self, accumulators: Sequence[Accumulator], summaries: Summaries) -> None:
+        by_feature: dict[tuple[int, int], Summaries] = defaultdict(list)
+        for place, array in zip(self._layout, summaries, strict=True):
+            by_feature[place].append(array)
+        for (position, _), arrays in by_feature.items():
+            with self._naming(self._lessons[position]):
+                accumulators[position].add(*arrays)
+
+    def _merge(self, accumulators: Sequence[Accumulator], later: Sequence[Accumulator]) -> None:
+        for lesson, own, other in zip(self._lessons, accumulators, later, strict=True):
+            with self._naming(lesson):
+                own.merge(other)
+
+    @contextmanager
+    def _naming(self, lesson: Lesson) -> Iterator[None]:
+        try:
+            yield
+        except DataError as error:
+            raise DataError(
+                f"{describe_step(self._plan.steps, lesson.step)}: {quote_all(lesson.inputs)} {error}"
+            ) from None
+
+    def run(self) -> list[Arrays]:
+        reading, totals, records = self._reading, self._accumulators(), 0
+        ledger = Ledger(reading.source.files, self._accumulators, self._add, partial(self._merge, totals))
+        with python_errors():
+            for rows, origin, summaries in self._blocks():
+                if origin is None:
+                    self._add(totals, summaries)
+                else:
+                    ledger.receive(origin, summaries)
+                if reading.progress:
+                    reading.progress(rows)
+                if reading.records is not None and (records := records + rows) >= reading.records:
+                    break
+        if reading.service is not None:
+            ledger.check_complete()
+        return list(map(self._result, self._lessons, totals))
+
+    def _result(self, lesson: Lesson, total: Accumulator) -> Arrays:
+        with self._naming(lesson):
+            found = total.result()
+            if found is None:
+                raise DataError(
+                    "has no values to learn from. Check the data and the filters, or leave it out."
+                )
+            if not all(np.isfinite(each).all() for each in found.values() if each.dtype.kind == "f"):
+                raise DataError(
+                    "has values so large that their spread overflows. Scale them down in a Map first."
+                )
+            return found
