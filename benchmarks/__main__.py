@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks import (
     compiled,
     crossing,
+    fitting,
     grouping,
     memory,
     padding,
@@ -26,7 +27,7 @@ SECTIONS = {
     for section in (
         *(padding.text, padding.small, padding.wide, padding.frames, padding.shuffled, padding.variants),
         *(padding.others, padding.gpu, crossing.crossing, compiled.deferred, grouping.pack, grouping.buckets),
-        *(tables.parquet, tables.census, tables.composed),
+        *(tables.parquet, tables.census, tables.composed, fitting.fit),
         *(reading.tar, reading.profile, serving.serving, starting.start, starting.resume, scaling.scaling),
         memory.memory,
     )

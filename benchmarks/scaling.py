@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import tfgraph as tg
-from benchmarks import tables
+from benchmarks import fitting, tables
 from benchmarks.measure import in_new_process, peak_megabytes
 from benchmarks.workloads import TEXT
 
@@ -20,6 +20,8 @@ def _child(job, *files):
     source = tg.read(files)
     if job == "profile":
         tg.profile(source)
+    elif job == "fit":
+        fitting.pipeline(source.schema).fit(source)
     else:
         keys = [key for key, feature in source.schema.items() if None in feature.shape]
         steps = [tg.Truncate(keys, 256), tg.Pad(keys, tg.FixedLength(256))] if keys else []
@@ -54,6 +56,8 @@ def scaling(bench):
         "Parquet": ("buffer", [_one_parquet(bench.folder, 1)], [_one_parquet(bench.folder, 10)]),
         "CSV": ("buffer", *([tables.census_as_csv(bench.folder, n * tables.CENSUS_ROWS)] for n in (1, 10))),
     }
+    census = fitting.census_records(bench.folder)
+    jobs |= {f"census {job}": (job, census, census * 10) for job in ("fit", "profile")}
     for name, (job, *sizes) in jobs.items():
         (short, small), (long, large) = (in_new_process("benchmarks.scaling", job, *each) for each in sizes)
         bench.report("scaling", f"{name}: time at 10x the records", long / short, at_most=11)
