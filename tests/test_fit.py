@@ -340,6 +340,11 @@ def test_a_list_does_not_wrap_around(number):
     assert f"holds {number}, which does not fit uint8" in refusal(lambda: prep({"x": [1, number]}))
 
 
-def test_values_saved_as_utf16(tmp_path):
+def test_files_of_values_that_may_not_be_as_meant(tmp_path):
+    (tmp_path / "words").write_text("a\nb \n")
+    with pytest.warns(UserWarning, match="line 2: it ends in white space"):
+        assert fit(tg.Vocabulary("x", values=tmp_path / "words"), x=["a"]).vocabulary("x") == ["a", "b "]
+    (tmp_path / "words").write_text("")
+    assert "is empty" in refusal(lambda: tg.Vocabulary("x", values=tmp_path / "words"))
     (tmp_path / "words").write_text("a\nb\n", "utf-16")
     assert "Save it as UTF-8" in refusal(lambda: tg.Vocabulary("x", values=tmp_path / "words"))

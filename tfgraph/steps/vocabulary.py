@@ -21,6 +21,7 @@ from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import register, storable
 from tfgraph.errors import DataError, SchemaError, quote, quote_all, whole_number
 from tfgraph.monitor.meters import FlagMeter
+from tfgraph.notices import warn
 from tfgraph.schema import Feature
 from tfgraph.steps.constants import constant
 from tfgraph.steps.fitted import FittedKeys
@@ -42,12 +43,19 @@ class GivenValues:
 
 def _lines_of(path: storage.PathLike) -> GivenValues:
     lines = storage.read_bytes(path).removeprefix(b"\xef\xbb\xbf").rstrip(b"\r\n").splitlines()
+    if not lines:
+        raise DataError(f"{quote(path)} is empty, so every value would be unknown. Write one on each line.")
     if any(b"\0" in each for each in lines):
         raise DataError(f"{quote(path)} holds zero bytes, as UTF-16 does. Save it as UTF-8, or give a list.")
     if b"" in lines:
         raise DataError(
             f"{quote(path)}, line {lines.index(b'') + 1}: it is blank, so the ids after it are in doubt. Remove it, "
             "or give the values as a list."
+        )
+    if spaced := [line for line, each in enumerate(lines, 1) if each != each.rstrip()]:
+        warn(
+            f"{quote(path)}, line {spaced[0]}: it ends in white space, which counts as part of the value. Remove "
+            "that, or give the values as a list if it is meant."
         )
     return GivenValues(tuple(lines), is_from_file=True)
 
