@@ -154,3 +154,11 @@ def test_no_command_saves_over_the_data(line, tmp_path, monkeypatch, capsys):
         (tmp_path / name).write_text("x\n1\n2\n")
     assert main(line.split()) and "Give another name" in capsys.readouterr().err
     assert (tmp_path / "b.csv").read_text() == "x\n1\n2\n"
+
+
+def test_a_loaded_map_that_cuts_the_padding_keeps_its_new_mask(reloaded):
+    cut = tg.Map(lambda batch: {key: batch[key][:, :2] for key in ("x", "x_mask")})
+    prep = tg.Pipeline(tg.Pad("x"), cut, tg.Rescale("x")).fit(tg.read({"x": [[1, 3, 9], [2]]}))
+    expected = {"x": [[0, 1], [0.5, 0]], "x_mask": [[True, True], [True, False]]}
+    for each in prep, reloaded(reloaded(prep)):
+        assert plain(each({"x": [[1, 3, 9], [2]]})) == expected

@@ -25,6 +25,7 @@ class Trace:
     reads: Mapping[str, Sequence[str]]
     always_reads: Sequence[str]
     has_effect: bool
+    resized: Sequence[str]
 
     @staticmethod
     def inputs_of(specs: Mapping[str, AnySpec], names: Sequence[str]) -> dict[str, str]:

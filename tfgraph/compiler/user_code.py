@@ -49,10 +49,13 @@ class UserCode:
         self.reads = {name: _upstream((part.op for part in _parts(made[name])), owners) for name in made}
         self.always_reads = _upstream(effects, owners)
         self.has_effect = bool(effects)
+        # The results whose padded width it changes. Finding them takes the Python, so a saved graph keeps them.
+        self.resized: set[str] = set()
         if isinstance(fn, StoredFunction):
             trace = fn.graph_for(specs)[0]
             self.reads = {name: frozenset(trace.reads[name]) for name in made}
             self.always_reads, self.has_effect = frozenset(trace.always_reads), trace.has_effect
+            self.resized = set(trace.resized)
         self._touched = {name for op, name in owners.items() if op.outputs[0].consumers()}
         self._trace(frozenset(self.results))
 
@@ -82,9 +85,8 @@ class UserCode:
         names, graph = self._trace(frozenset(self.results))
         dtypes = {name: spec.dtype.name for name, spec in self.results.items()}
         reads = {name: sorted(each) for name, each in self.reads.items()}
-        return Trace(
-            Trace.inputs_of(self._specs, names), dtypes, reads, sorted(self.always_reads), self.has_effect
-        ), graph
+        inputs, always = Trace.inputs_of(self._specs, names), sorted(self.always_reads)
+        return Trace(inputs, dtypes, reads, always, self.has_effect, sorted(self.resized)), graph
 
     def _run(self, batch: Mapping[str, AnyTensor], seed: Seed) -> dict[str, AnyTensor]:
         returned = self._fn(_Batch(batch), *([seed] if self.seeded else []))

@@ -33,7 +33,8 @@ def review(
         for name in names
         if name in code.results and scope[name].padded
     }
-    resized = _resized(scope, fn, code, axes)
+    code.resized |= _resized(scope, fn, code, axes)
+    resized = code.resized
     corrected = {}
     for key, (names, leading) in families.items():
         if not (changed := [name for name in names if name in resized]):
