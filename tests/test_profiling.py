@@ -76,7 +76,8 @@ def test_planted_shifts_do(tmp_path):
         "kind": lambda _: 0.5,
     }
     result = tg.compare(tmp_path / "a.json", people(tmp_path / "b", 1, **changes))
-    alarms = {each.key: each.kind for each in result.changes if each.alarm}
+    # The worst of each feature.
+    alarms = {each.key: each.kind for each in reversed(result.changes) if each.alarm}
     assert alarms == {
         "age": "values",
         "ids": "lengths",
