@@ -22,8 +22,10 @@ from tfgraph.sources.mixing.mixture import mix as mix
 from tfgraph.sources.opening import read as read
 from tfgraph.sources.source import Source as Source
 from tfgraph.steps.bucketize import Bucketize as Bucketize
+from tfgraph.steps.cache import Cache as Cache
 from tfgraph.steps.call import Call as Call
 from tfgraph.steps.cast import Cast as Cast
+from tfgraph.steps.chunk import Chunk as Chunk
 from tfgraph.steps.copy import Copy as Copy
 from tfgraph.steps.decode import Decode as Decode
 from tfgraph.steps.fill import Fill as Fill
@@ -40,6 +42,7 @@ from tfgraph.steps.select import Select as Select
 from tfgraph.steps.selections import ByExampleF as ByExampleF
 from tfgraph.steps.selections import ByKey as ByKey
 from tfgraph.steps.selections import ByKeyValue as ByKeyValue
+from tfgraph.steps.selections import ByLength as ByLength
 from tfgraph.steps.selections import ByPredicate as ByPredicate
 from tfgraph.steps.selections import ByPrefix as ByPrefix
 from tfgraph.steps.selections import ByRegex as ByRegex

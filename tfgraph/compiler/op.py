@@ -25,7 +25,8 @@ class Traits:
     """None has a default, since a wrong guess would give wrong data in silence."""
 
     # "fewer": it gives one column, the positions of the rows to keep, and makes no value.
-    rows: Literal["same", "fewer"]
+    # "more": after its outputs it gives one more column, the position of the row that each new one comes from.
+    rows: Literal["same", "fewer", "more"]
     # A row's result depends on that row alone. Otherwise the op gets the final batches, where it can.
     per_row: bool
     # The same inputs and the same graph always give the same result, so a cache may store it.
@@ -94,6 +95,20 @@ class Packing(Protocol):
         """The records in row order, and the splits of the rows. The emptiest row comes last."""
 
 
+class Joining(Protocol):
+    """For an op that joins the lists of all its records and cuts rows from that, so that none can go alone.
+
+    Its last input is the record ids. `dataset` gives it a stretch of the whole stream as one record, whose id
+    is the number of the first row.
+    """
+
+    def rows_in(self, items: tf.Tensor, ends: tf.Tensor, has_begun: tf.Tensor) -> tf.Tensor:
+        """How many rows so many items settle. `has_begun` says that they are what earlier rows left."""
+
+    def span(self, first: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The start and the stop of the items that some rows need."""
+
+
 class Op(ABC):
     @property
     @abstractmethod
@@ -114,6 +129,11 @@ class Op(ABC):
         return True
 
     @property
+    def has_unseeded_draws(self) -> bool:
+        """Whether it runs a user's code that draws random numbers of its own."""
+        return False
+
+    @property
     def takes_slack(self) -> bool:
         """For an op on a list and its widths: the list may end in values and empty lists of no row."""
         return False
@@ -125,6 +145,15 @@ class Op(ABC):
     @property
     def packing(self) -> Packing | None:
         return None
+
+    @property
+    def joining(self) -> Joining | None:
+        return None
+
+    @property
+    def python_fix(self) -> str:
+        """If a built-in step runs it in Python: what to use instead where there is none."""
+        return ""
 
     @property
     def remark(self) -> str:

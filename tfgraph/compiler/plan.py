@@ -58,6 +58,7 @@ class Plan:
     parsed: Mapping[str, Value]
     record_id: Value
     nodes: tuple[Node, ...]
+    cache_step: int | None
     observations: tuple[Observation, ...]
     outputs: Mapping[str, Port]
     tracked: tuple[object, ...]  # The tables, variables and layers that an export must hold.

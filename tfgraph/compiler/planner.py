@@ -58,7 +58,7 @@ def _as_parsed(schema: Schema, lists: Set[str], optional: Set[str]) -> dict[str,
 
 
 def _plan(steps: Sequence[Step], scope: Scope, schema: Schema, limits: Limits, training: bool) -> Plan:
-    parsed, written = dict(scope.features), tuple(map(repr, steps))
+    parsed, record_id, written = dict(scope.features), scope.record_id, tuple(map(repr, steps))
     for scope.step, step in enumerate(steps):
         try:
             if used := step if training else step.for_evaluation():
@@ -73,8 +73,9 @@ def _plan(steps: Sequence[Step], scope: Scope, schema: Schema, limits: Limits, t
         schema=schema,
         limits=limits,
         parsed=parsed,
-        record_id=scope.record_id,
+        record_id=record_id,
         nodes=tuple(scope.nodes),
+        cache_step=scope.cache_step,
         observations=tuple(scope.observations),
         outputs=scope.ports(),
         tracked=tuple(scope.tracked),

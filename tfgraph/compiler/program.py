@@ -10,7 +10,7 @@ from tfgraph.columns.column import Column, even_splits, size_of
 from tfgraph.columns.deferred import AnyColumn
 from tfgraph.columns.densify import Kernels
 from tfgraph.compiler.plan import Node, Observation, Place, Plan
-from tfgraph.compiler.stages import Stage, Task, last_filter, tally
+from tfgraph.compiler.stages import Stage, Task, last_row_change, tally
 from tfgraph.compiler.values import REAL_ROWS, Port, Value, column_spec
 from tfgraph.errors import SchemaError, quote_all
 from tfgraph.monitor.meters import Meter, Tallies
@@ -49,7 +49,7 @@ def _observed(observations: Iterable[Observation]) -> list[Value]:
 class Program:
     """Three stages, in this order. Whoever runs them forms the batches between the first two.
 
-    `records` works on any number of records, and may drop some. `seal` computes and checks the widths of a
+    `records` works on any number of records, and may drop or add some. `seal` computes and checks the widths of a
     batch, after which nothing can fail. `device` pads it.
     """
 
@@ -86,7 +86,7 @@ class Program:
             if value.per_batch
         ]
 
-        early = self._before_a_filter(tasks)
+        early = self._counted_early(tasks)
         # These travel with their rows, and are counted with the batch that they end up in.
         self.batch_observations = [each for each in self._observations if each not in early.values()]
         self.device = self._stage(_at(Place.DEVICE, delivering), results)
@@ -96,6 +96,7 @@ class Program:
         self.seal = self._stage(_at(Place.BATCH, tasks), (*self.device.needs, *self._watch.needs))
         of_records = [value for value in self.seal.needs if value is not REAL_ROWS]
         self.records = self._stage(_at(Place.RECORDS, tasks), of_records, early)
+        self._check_joining()
 
     def _stage(
         self,
@@ -116,13 +117,15 @@ class Program:
         }
         return list(by_tag.values())
 
-    def _before_a_filter(self, tasks: Sequence[Task]) -> dict[Node, Observation]:
-        last = last_filter(tasks)
+    def _counted_early(self, tasks: Sequence[Task]) -> dict[Node, Observation]:
+        """Those that must see the records that a filter drops, and those that added rows would count again."""
+        last = last_row_change(tasks)
+        last_added = last_row_change([task for task in tasks if task.traits.rows == "more"])
         makers = {value: task.node for task in tasks for value in task.outputs.values()}
         return {
             makers[each.values[-1]]: each
             for each in self._observations
-            if each.subject is None and each.step <= last
+            if each.step <= (last if each.subject is None else last_added)
         }
 
     def _check_packing(self, results: Iterable[Value], tasks: Sequence[Task]) -> None:
@@ -139,6 +142,24 @@ class Program:
                 f"Pack puts several records in one row, which leaves no place for {quote_all(loose)}. "
                 "Add to Pack's keys, or leave out with a Select before the Pack."
             )
+
+    def _check_joining(self) -> None:
+        for index, task in enumerate(self.records.tasks):
+            later = self.records.from_task(index + 1).needs if task.op.joining else ()
+            if loose := sorted({value.key for value in later if value not in task.outputs.values()}):
+                raise SchemaError(
+                    f"Step {task.node.step + 1} joins records end to end, which leaves no place for "
+                    f"{quote_all(loose)}. Add to its keys, or leave out with a Select before it."
+                )
+
+    def require_no_python(self, where: str) -> None:
+        """`where` starts the message, as in "An export cannot hold"."""
+        for task in self.records.tasks + self.device.tasks:
+            if fix := task.op.python_fix:
+                step = task.node.step
+                raise SchemaError(
+                    f"{where} Python, which step {step + 1}, {self.plan.steps[step]}, needs. {fix}"
+                )
 
     @property
     def features(self) -> dict[str, Feature]:
@@ -172,8 +193,10 @@ class Program:
 
         return tf.function(flat, autograph=False).get_concrete_function(*tf.nest.flatten(given)), results[0]
 
-    def split_at_impure(self, stage: Stage) -> tuple[Stage, Stage]:
-        """Cuts a first part of `records` where a cache must stop. A monitor does not move that cut."""
+    def split_at_cache(self, stage: Stage) -> tuple[Stage, Stage]:
+        """Cuts a first part of `records` where a cache stops. A monitor does not move that cut."""
+        if (marked := self.plan.cache_step) is not None:
+            return stage.split(lambda task: task.node.step > marked)
         watching = Program(self.plan, self.outputs, monitored=True) if self.plan.observations else self
         impure = [task.node for task in watching.records.tasks if not task.traits.pure]
         later = set(self.plan.nodes[self.plan.nodes.index(impure[0]) :] if impure else ())

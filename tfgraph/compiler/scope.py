@@ -23,10 +23,12 @@ class Scope:
         # As the user gave it. In `stored`, a fixed feature that a step takes as a list already is one.
         self.schema = stored if schema is None else schema
         self.features = {key: self.new(key, feature, stored_key=key) for key, feature in stored.items()}
-        # What a random op draws from.
+        # What a random op draws from. A step that adds rows gives those ids of their own.
         self.record_id = self.new("record id", Feature(tf.int64), hidden=True)
         # By key and suffix: the masks, lengths and ids that follow a padded feature.
         self.companions: dict[str, dict[str, Value]] = {}
+        # By key: the features that serve it, and others, as companions do.
+        self.shared_companions: dict[str, list[str]] = {}
         self.nodes: list[Node] = []
         self.observations: list[Observation] = []
         self.tracked: list[object] = []
@@ -42,6 +44,8 @@ class Scope:
         # The names of the steps that started the device half, and that group records.
         self.first_padding: str | None = None
         self.grouping: str | None = None
+        # The step before which `cache=` stores, if one says so.
+        self.cache_step: int | None = None
         # The stored keys that a step takes as lists, whatever their declared shape.
         self.lists: set[str] = set()
         # The stored keys whose first axis needs no further warning.

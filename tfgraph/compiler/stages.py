@@ -9,11 +9,14 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfgraph.columns.batch import Batch
-from tfgraph.columns.column import size_of
+from tfgraph.columns.checks import checked
+from tfgraph.columns.column import Column, lengths_of, size_of, splits_of
+from tfgraph.columns.deferred import AnyColumn, byte_lengths
 from tfgraph.columns.densify import Kernels
 from tfgraph.compiler.op import Columns, Context, Op, Traits
 from tfgraph.compiler.plan import Node, Observation
 from tfgraph.compiler.values import Value
+from tfgraph.errors import quote
 from tfgraph.limits import Limits
 from tfgraph.monitor.meters import Tallies
 from tfgraph.seeds import Seeds
@@ -49,12 +52,12 @@ class Outcome(NamedTuple):
     batch: Batch
     # The side output for a Monitor: one row for each observation whose records a later task may drop.
     tallies: Tallies
-    # The positions that the rows had before the stage; None if no task could drop any.
+    # The positions that the rows had before the stage; None if no task could drop or add any.
     kept: tf.Tensor | None
 
 
-def last_filter(tasks: Sequence[Task]) -> int:
-    return max((task.node.step for task in tasks if task.traits.rows == "fewer"), default=-1)
+def last_row_change(tasks: Sequence[Task]) -> int:
+    return max((task.node.step for task in tasks if task.traits.rows != "same"), default=-1)
 
 
 def tally(
@@ -67,6 +70,14 @@ def tally(
         each.meter.tag: each.meter.count([batch.columns[value.id] for value in each.values], bounds, kernels)
         for each in observations
     }
+
+
+def _row_sizes(column: Column) -> tf.Tensor:
+    """The numbers in each row, or the bytes of its strings."""
+    flat = column.flat()
+    if flat.values.dtype != tf.string:
+        return flat.lengths()
+    return lengths_of(tf.gather(splits_of(byte_lengths(flat.values)), flat.bounds()))
 
 
 @dataclass(frozen=True)
@@ -85,9 +96,9 @@ class Stage:
         return tuple(value for value in dict.fromkeys(used) if value not in made)
 
     @property
-    def last_filter(self) -> int:
-        """The last step that may drop rows, or -1."""
-        return last_filter(self.tasks)
+    def last_row_change(self) -> int:
+        """The last step that may drop or add rows, or -1."""
+        return last_row_change(self.tasks)
 
     @property
     def is_random(self) -> bool:
@@ -106,14 +117,33 @@ class Stage:
     def most_rows(self) -> int | None:
         return min(filter(None, (task.op.most_rows for task in self.tasks)), default=None)
 
+    @property
+    def joins(self) -> bool:
+        """Whether a row may hold items of several records."""
+        return any(task.op.joining for task in self.tasks)
+
     def split(self, is_first: Callable[[Task], bool]) -> tuple["Stage", "Stage"]:
         """Two stages that together do the same. The second starts at the first task that `is_first`."""
         cut = next((index for index, task in enumerate(self.tasks) if is_first(task)), len(self.tasks))
-        second = self._from(cut)
+        second = self.from_task(cut)
         return Stage(self.tasks[:cut], second.needs, self.limits, self.counts), second
 
-    def _from(self, index: int) -> "Stage":
+    def from_task(self, index: int) -> "Stage":
         return Stage(self.tasks[index:], self.results, self.limits, self.counts)
+
+    def _at_rows(self, column: AnyColumn, rows: tf.Tensor, value: Value, task: Task) -> AnyColumn:
+        """A whole text beside each of its chunks grows with the square of its length."""
+        if task.traits.rows == "more":
+            column = column.solid()
+            size = tf.reduce_sum(tf.gather(_row_sizes(column), rows))
+            rows = checked(
+                rows,
+                size <= self.limits.batch_elements,
+                f"Step {task.node.step + 1} would repeat {quote(value.key)} to ",
+                size,
+                f" elements, {self.limits.exceeded('batch_elements')} Otherwise, leave it out with Select.",
+            )
+        return column.take(rows)
 
     def __call__(
         self,
@@ -132,12 +162,16 @@ class Stage:
             )
             with tf.name_scope(task.name):
                 made = task.op.lower(task.columns(batch), context)
-            if task.traits.rows == "fewer":
-                rows = made[0].solid().values
-                columns = {value.id: columns[value.id].take(rows) for value in self._from(index + 1).needs}
+            own = {value.id: made[position] for position, value in task.outputs.items()}
+            if task.traits.rows != "same":
+                rows = made[len(task.node.outputs)].solid().values
+                columns = {
+                    value.id: self._at_rows(columns[value.id], rows, value, task)
+                    for value in self.from_task(index + 1).needs
+                    if value.id not in own
+                }
                 batch, kept = Batch(size_of(rows), columns), rows if kept is None else tf.gather(kept, rows)
-            else:
-                columns.update({value.id: made[position] for position, value in task.outputs.items()})
+            columns.update(own)
             if task.node in self.counts:
                 tallies.update(tally([self.counts[task.node]], batch, kernels))
         return Outcome(batch.only(value.id for value in self.results), tallies, kept)

@@ -1,5 +1,6 @@
 """Traces a user's TensorFlow function, and finds which features each of its results reads."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 
 import tensorflow as tf
@@ -16,6 +17,7 @@ SEED = tf.TensorSpec([2], tf.int64)
 
 # TensorFlow calls these stateful, but nothing is lost when their result is not computed.
 _HARMLESS = ("ReadVariableOp", "ResourceGather", "LookupTableFind", "LookupTableSize", "Random", "Truncated")
+_DRAWS = "Random|Truncated|Multinomial|Rng|Sample"
 
 
 class _Batch(dict[str, AnyTensor]):
@@ -63,6 +65,10 @@ class UserCode:
     def is_pure(self) -> bool:
         """Whether its graph alone decides its results: it has no table, variable, Python or stateful op."""
         return not uses_resources(self.probe) and not any(map(_is_impure, defs.all_nodes(self.probe)))
+
+    @property
+    def has_unseeded_draws(self) -> bool:
+        return any(_is_impure(node) and re.search(_DRAWS, node.op) for node in defs.all_nodes(self.probe))
 
     def __call__(
         self, batch: Mapping[str, AnyTensor], wanted: Iterable[str], rows: tf.Tensor, seed: Seed | None = None

@@ -10,7 +10,7 @@ from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import size_of
 from tfgraph.compiler.stages import tally
 from tfgraph.dataset import batching, device
-from tfgraph.dataset.batching import Chunk
+from tfgraph.dataset.batching import Lot
 from tfgraph.dataset.delivery import Delivery
 from tfgraph.dataset.feed import Feed, RunStage
 from tfgraph.dataset.options import Options
@@ -26,8 +26,8 @@ from tfgraph.sources.source import Source
 from tfgraph.stream import Stream, tuned
 from tfgraph.tensors import Nest, Size
 
-# A chunk, the rows from one bound to another, and the index of that batch in the chunk.
-_Piece = tuple[Chunk, tf.Tensor, tf.Tensor, tf.Tensor]
+# A lot, the rows from one bound to another, and the index of that batch in the lot.
+_Piece = tuple[Lot, tf.Tensor, tf.Tensor, tf.Tensor]
 
 _NO_CHECKPOINT = (
     "tf.train.Checkpoint cannot hold a place in tables, text or tar files, since Python reads them. Resume with "
@@ -68,20 +68,20 @@ class Assembly:
             self.tuning.kernels,
         )
         blocks, self._load = self.feed(run)
-        chunks = self._batches(blocks)
+        lots = self._batches(blocks)
         if options.start_batch or options.epochs is None or self.program.is_random or self.remainder.carries:
-            chunks = self.feed.order.passes.resume(chunks, self.remainder)
+            lots = self.feed.order.passes.resume(lots, self.remainder)
         if self.counter:
-            chunks = self._counted(chunks, self.counter)
+            lots = self._counted(lots, self.counter)
         if options.device == "defer":
-            return self._finish(chunks, partial(delivery.compact, slack=True, kernels=kernels))
+            return self._finish(lots, partial(delivery.compact, slack=True, kernels=kernels))
         if (stack := self.tuning.stack()) > 1:
-            on_host = self._finish_stacked(chunks, stack)
+            on_host = self._finish_stacked(lots, stack)
         else:
-            on_host = self._finish(chunks, partial(delivery.on_host, rows=rows, kernels=kernels))
+            on_host = self._finish(lots, partial(delivery.on_host, rows=rows, kernels=kernels))
         if self._gpu is None:
             return on_host
-        compact = self._finish(chunks, partial(delivery.compact, kernels=kernels))
+        compact = self._finish(lots, partial(delivery.compact, kernels=kernels))
         return device.GpuDataset(on_host, compact, self._gpu, partial(delivery.on_device, rows=rows))
 
     def _batches(self, blocks: Stream) -> Stream:
@@ -92,32 +92,28 @@ class Assembly:
             blocks = batching.packed(blocks, self.program)
         return batching.by_count(blocks, sizes[0], self.remainder)
 
-    def _counted(self, chunks: Stream, counter: Counter) -> Stream:
-        """Counts what filters may have dropped and, where a chunk shows it, what its batches hold."""
+    def _counted(self, lots: Stream, counter: Counter) -> Stream:
+        """Counts what filters may have dropped and, where a lot shows it, what its batches hold."""
         whole = not self._counts_each_batch
-        if not whole and not chunks.spec.block.tallies:
-            return chunks
+        if not whole and not lots.spec.block.tallies:
+            return lots
 
-        def tallied(chunk: Chunk) -> tuple[Chunk, Tallies]:
+        def tallied(lot: Lot) -> tuple[Lot, Tallies]:
             observations = self.program.batch_observations if whole else []
-            return chunk, tally(
-                observations, chunk.block.batch.unbundled(), self.tuning.kernels, chunk.bounds
-            )
+            return lot, tally(observations, lot.block.batch.unbundled(), self.tuning.kernels, lot.bounds)
 
-        def count(element: tuple[Chunk, Tallies]) -> Chunk:
-            chunk, tallies = element
-            batches = size_of(chunk.bounds) - 1 if whole else 0
-            return chunk._replace(bounds=counter.count(chunk.bounds, chunk.block.tallies, tallies, batches))
+        def count(element: tuple[Lot, Tallies]) -> Lot:
+            lot, tallies = element
+            batches = size_of(lot.bounds) - 1 if whole else 0
+            return lot._replace(bounds=counter.count(lot.bounds, lot.block.tallies, tallies, batches))
 
-        return chunks.map(tallied, parallel=1).map(count)
+        return lots.map(tallied, parallel=1).map(count)
 
-    def _sealed(
-        self, chunk: Chunk, start: tf.Tensor, stop: tf.Tensor, index: Size
-    ) -> tuple[Batch, Seeds | None]:
+    def _sealed(self, lot: Lot, start: tf.Tensor, stop: tf.Tensor, index: Size) -> tuple[Batch, Seeds | None]:
         seeds = None
         if self.program.is_random:
-            seeds = self.feed.order.seeds_for(chunk.block.epoch.seed, Use.BATCH, chunk.first + index)
-        batch = chunk.block.batch.between(start, stop)
+            seeds = self.feed.order.seeds_for(lot.block.epoch.seed, Use.BATCH, lot.first + index)
+        batch = lot.block.batch.between(start, stop)
         batch = self.tuning.on_batches(self._load(batch) if self._load else batch.unbundled(), seeds).batch
         if self.options.remainder == "pad":
             batch = self.program.with_empty_rows(batch, -batch.rows % self._full_rows(batch))
@@ -129,10 +125,8 @@ class Assembly:
         bucket = batching.buckets_of(self.program.bucketing, batch)[0]
         return tf.gather(tf.constant(self.tuning.sizes, tf.int64), bucket)
 
-    def _finish(self, chunks: Stream, deliver: Callable[[Batch, Seeds | None], Nest]) -> tf.data.Dataset:
-        pieces = chunks.pieces(
-            lambda chunk: (chunk.bounds[:-1], chunk.bounds[1:], tf.range(size_of(chunk.bounds) - 1))
-        )
+    def _finish(self, lots: Stream, deliver: Callable[[Batch, Seeds | None], Nest]) -> tf.data.Dataset:
+        pieces = lots.pieces(lambda lot: (lot.bounds[:-1], lot.bounds[1:], tf.range(size_of(lot.bounds) - 1)))
         counter, ahead = self.counter, self.tuning.batches_ahead
         if counter is None or not self._counts_each_batch:
             return self._tuned(pieces.finish(lambda piece: deliver(*self._sealed(*piece)), parallel=ahead))
@@ -146,32 +140,32 @@ class Assembly:
         count = plain(lambda outputs, tallies: counter.count(outputs, {}, tallies, 1))
         return self._tuned(pieces.finish(tallied, parallel=ahead).map(count).prefetch(2))
 
-    def _finish_stacked(self, chunks: Stream, stack: int) -> tf.data.Dataset:
+    def _finish_stacked(self, lots: Stream, stack: int) -> tf.data.Dataset:
         size = self.tuning.sizes[0]
 
-        def spans(chunk: Chunk) -> tuple[tf.Tensor, tf.Tensor]:
-            start, end = chunk.bounds[0], chunk.bounds[-1]
+        def spans(lot: Lot) -> tuple[tf.Tensor, tf.Tensor]:
+            start, end = lot.bounds[0], lot.bounds[-1]
             # A last, smaller batch is a stack of its own.
             full = start + (end - start) // size * size
             if self._load:
                 # Records may be far larger than what is kept of them, and a stack reads all of its own at once.
-                sizes = record_sizes(chunk.block.batch.columns[PLACES].solid().values[start:full])
+                sizes = record_sizes(lot.block.batch.columns[PLACES].solid().values[start:full])
                 starts = start + cuts(sizes, BlockSize(1, size), stack * size)[0]
             else:
                 starts = tf.range(start, full, stack * size)
             bounds = tf.unique(tf.concat([starts, [full, end]], 0)).y
             return bounds[:-1], bounds[1:]
 
-        def pad(piece: tuple[Chunk, tf.Tensor, tf.Tensor]) -> Nest:
-            chunk, start, stop = piece
+        def pad(piece: tuple[Lot, tf.Tensor, tf.Tensor]) -> Nest:
+            lot, start, stop = piece
             rows = self.tuning.known_rows or tf.minimum(stop - start, size)
             batches = (stop - start + rows - 1) // rows
-            outputs = self.delivery.on_host(*self._sealed(chunk, start, stop, 0), kernels=self.tuning.kernels)
+            outputs = self.delivery.on_host(*self._sealed(lot, start, stop, 0), kernels=self.tuning.kernels)
             return tf.nest.map_structure(
                 lambda each: tf.reshape(each, [batches, rows, *each.shape[1:]]), outputs
             )
 
-        stacks = chunks.pieces(spans).finish(pad, parallel=1)
+        stacks = lots.pieces(spans).finish(pad, parallel=1)
         return self._tuned(stacks.unbatch().prefetch(self.tuning.block_rows // size))
 
     def _tuned(self, dataset: tf.data.Dataset) -> tf.data.Dataset:

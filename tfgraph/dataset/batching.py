@@ -18,8 +18,8 @@ from tfgraph.sources.blocks import PLACES, Block
 from tfgraph.stream import Stream, either, loosened
 
 
-class Chunk(NamedTuple):
-    """Whole batches. Batch i is the rows of the block from `bounds[i]` to `bounds[i + 1]`."""
+class Lot(NamedTuple):
+    """Some whole batches. Batch i is the rows of the block from `bounds[i]` to `bounds[i + 1]`."""
 
     block: Block
     bounds: tf.Tensor
@@ -54,7 +54,7 @@ def _grouped(
     """`cut` takes the records so far, and whether they must all leave. By default, they do when an epoch ends."""
     drops, carries = (remainder.drops, remainder.carries) if remainder else (False, False)
 
-    def step(state: _State, block: Block) -> tuple[_State, Chunk]:
+    def step(state: _State, block: Block) -> tuple[_State, Lot]:
         waiting, had_batch, started = state
         if remainder and remainder.outlasts_pass:
             waiting = either(started, lambda: state[0], lambda: remainder.inherited(state[0]))
@@ -64,8 +64,8 @@ def _grouped(
             starved = tf.reduce_sum(made.staying_rows * tf.cast(block.last & ~had_batch, tf.int64))
             with tf.control_dependencies([remainder.warn_if_starved(starved)]):
                 staying = staying.between(0, staying.rows * tf.cast(~block.last, tf.int64))
-        chunk = Chunk(block._replace(batch=made.leaving), made.bounds, left=staying if carries else ())
-        return (staying, had_batch & ~block.last, tf.constant(True)), chunk
+        lot = Lot(block._replace(batch=made.leaving), made.bounds, left=staying if carries else ())
+        return (staying, had_batch & ~block.last, tf.constant(True)), lot
 
     return blocks.scan((blocks.spec.batch.emptied(), tf.zeros([groups], tf.bool), tf.constant(False)), step)
 
@@ -115,11 +115,9 @@ def packed(blocks: Stream, program: Program) -> Stream:
     assert task is not None and task.op.packing is not None
     packing = task.op.packing
 
-    def step(waiting: Batch, piece: tuple[Chunk, tf.Tensor, tf.Tensor]) -> tuple[Batch, Block]:
-        chunk, start, stop = piece
-        block = chunk.block._replace(batch=chunk.block.batch.between(start, stop)).tallied_if(
-            tf.equal(start, 0)
-        )
+    def step(waiting: Batch, piece: tuple[Lot, tf.Tensor, tf.Tensor]) -> tuple[Batch, Block]:
+        lot, start, stop = piece
+        block = lot.block._replace(batch=lot.block.batch.between(start, stop)).tallied_if(tf.equal(start, 0))
         pool = _pool(waiting, block)
 
         def plan() -> tuple[Batch, tf.Tensor, tf.Tensor]:
@@ -134,9 +132,9 @@ def packed(blocks: Stream, program: Program) -> Stream:
         waiting, order, rows = either((stop > start) | (block.last & (pool.rows > 0)), plan, wait)
         return waiting, block._replace(batch=program.in_rows(pool.take(loosened(order)), loosened(rows)))
 
-    def windows(chunk: Chunk) -> tuple[tf.Tensor, tf.Tensor]:
-        # A chunk without a window still has tallies to hand on, or an epoch to end.
-        bounds = tf.pad(chunk.bounds, [[0, tf.maximum(2 - tf.size(chunk.bounds), 0)]])
+    def windows(lot: Lot) -> tuple[tf.Tensor, tf.Tensor]:
+        # A lot without a window still has tallies to hand on, or an epoch to end.
+        bounds = tf.pad(lot.bounds, [[0, tf.maximum(2 - tf.size(lot.bounds), 0)]])
         return bounds[:-1], bounds[1:]
 
     return by_count(blocks, packing.window).pieces(windows).scan(blocks.spec.batch.emptied(), step)

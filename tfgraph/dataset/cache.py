@@ -1,11 +1,12 @@
 """Stores records as the first steps leave them."""
 
+import atexit
 import hashlib
 import logging
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import tensorflow as tf
@@ -17,13 +18,15 @@ from tfgraph.compiler.program import Program
 from tfgraph.compiler.stages import Stage
 from tfgraph.dataset import cache_file
 from tfgraph.dataset.cache_arrays import to_arrays
+from tfgraph.dataset.cache_key import steps_key
 from tfgraph.dataset.cache_reader import CacheReader
+from tfgraph.dataset.joining import joined, split_at_join
 from tfgraph.dataset.options import Options
 from tfgraph.dataset.order import Order
 from tfgraph.errors import DataError, quote
-from tfgraph.graph.traced import to_graph_function
 from tfgraph.graph_errors import python_errors
 from tfgraph.monitor.meters import Tallies
+from tfgraph.notices import warn
 from tfgraph.sources.blocks import BlockSize
 from tfgraph.sources.source import Request, Source
 from tfgraph.stream import tuned
@@ -37,6 +40,11 @@ def _temporary() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="tfgraph-cache-", ignore_cleanup_errors=True)
 
 
+def _stored(stage: Stage, batch: Batch, *_: tf.Tensor) -> tuple[Batch, Tallies]:
+    batch, tallies, _kept = stage(batch.unbundled(), None)
+    return batch.solid().bundled(), tallies
+
+
 class Cache:
     """Holds what `stage`, the first part of the program's, makes of one shard of the source."""
 
@@ -44,26 +52,24 @@ class Cache:
         self._program, self._stage, self._source = program, stage, source
         self._once = Options(batch_size=1, num_shards=options.num_shards, shard_index=options.shard_index)
         self._fingerprint = source.fingerprint()
-        self._spec, steps = self._trace()
+        traced, (self._spec, tallies) = program.trace(partial(_stored, stage))
+        steps, lasts = steps_key(traced)
         shard = options.num_shards, options.shard_index
         data = program.plan.schema, program.features, self._fingerprint, source.faults.skipping, source.limits
-        key = hashlib.sha256(repr((cache_file.FORMAT_VERSION, steps, shard, data)).encode()).hexdigest()[:32]
+        key = hashlib.sha256(
+            repr((cache_file.FORMAT_VERSION, steps, sorted(tallies), shard, data)).encode()
+        ).hexdigest()[:32]
         self._folder = (
             _temporary().name if isinstance(options.cache, bool) else os.fspath(options.cache or ".")
         )
         self.path = storage.join(storage.resolve(self._folder), f"{key}.tfgraph-cache")
-
-    def _stored(self, batch: Batch) -> tuple[Batch, Tallies]:
-        batch, tallies, _kept = self._stage(batch, None)
-        return batch.solid().bundled(), tallies
-
-    def _run(self, columns: Mapping[str, Column], ids: tf.Tensor, *_: tf.Tensor) -> tuple[Batch, Tallies]:
-        return self._stored(self._program.start(columns, ids))
-
-    def _trace(self) -> tuple[Batch, str]:
-        """The layout of what is stored, and a hash of the graph that makes it."""
-        traced, (spec, tallies) = self._program.trace(self._stored)
-        return spec, f"{to_graph_function(traced, 'steps').function_def.signature.name} {sorted(tallies)}"
+        if not lasts and not isinstance(options.cache, bool):
+            warn(
+                "A step before Cache() runs your Python, or reads state that cannot be compared, so a later run "
+                "could not tell whether it has changed. The cache serves this process only. Use TensorFlow ops, "
+                "or store the result with prep.write."
+            )
+            atexit.register(storage.remove, self.path)
 
     def open(self, native: bool, progress: Callable[[int], None] | None = None) -> CacheReader:
         """Fills the cache first, if it is missing or damaged."""
@@ -82,10 +88,15 @@ class Cache:
     def _pieces(self, source: Source) -> tf.data.Dataset:
         """Gives a count of rows, tallies, and arrays with their bounds."""
         size, program = BlockSize(source.typical_record_bytes), self._program
+        first, rest = split_at_join(self._stage)
+
+        def run(columns: Mapping[str, Column], ids: tf.Tensor, *_: tf.Tensor) -> tuple[Batch, Tallies]:
+            return _stored(first, program.start(columns, ids))
+
         request = Request(
-            program.features, program.plan.schema, self._run, Order(self._once), size, self._stage.most_rows
+            program.features, program.plan.schema, run, Order(self._once), size, first.most_rows
         )
-        blocks = source.blocks(request)
+        blocks = joined(source.blocks(request), rest, _stored, 1, self._once.shard_index)
         return tuned(
             blocks.finish(
                 lambda block: (block.batch.rows, block.tallies, *to_arrays(block.batch)), parallel=1

@@ -18,6 +18,7 @@ from tfgraph.dataset import service
 from tfgraph.dataset.cache import Cache
 from tfgraph.dataset.cache_reader import CacheReader
 from tfgraph.dataset.extent import Extent
+from tfgraph.dataset.joining import joined, split_at_join
 from tfgraph.dataset.options import Options
 from tfgraph.dataset.order import Order
 from tfgraph.dataset.tuning import Tuning
@@ -52,7 +53,7 @@ class Feed:
         self._stage, records = tuning.on_blocks, None
         self.cache: CacheReader | None = None
         if options.cache is not None:
-            stored, self._stage = program.split_at_impure(self._stage)
+            stored, self._stage = program.split_at_cache(self._stage)
             self.cache = Cache(program, stored, source, options).open(
                 tuning.kernels is Kernels.NATIVE, progress
             )
@@ -62,17 +63,25 @@ class Feed:
         may_skip = source.faults.skipping and self.cache is None
         # Whether the records of each batch follow from their positions alone.
         self._by_position = not (
-            may_skip or program.bucketing or program.packing or self._stage.last_filter >= 0
+            may_skip or program.bucketing or program.packing or self._stage.last_row_change >= 0
         )
         self.extent = (
             Extent(records, tuning.sizes[0], options) if records is not None and self._by_position else None
         )
+        # The source runs the first of these, on any of its records. The second needs them all in order.
+        self._stage, self._joined = split_at_join(self._stage)
         self.order = Order(options, program.is_random, self.extent, tuning.group_rows)
 
     def __call__(self, run: RunStage | None = None) -> Fed:
         """`run` stands in for `run_stage`."""
-        run = run or self.run_stage
-        on_block, load = partial(self._on_block, run), partial(self._load, run)
+        fed = self.before_joining(run or self.run_stage)
+        on_block = partial(self._on_block, self.run_stage)
+        return fed._replace(
+            blocks=joined(fed.blocks, self._joined, on_block, self._tuning.group_rows, self.order.shard_index)
+        )
+
+    def before_joining(self, run: RunStage) -> Fed:
+        on_block, load = partial(self._on_block, run, self._stage), partial(self._load, run)
         # A monitor counts a whole block in one call into Python. For each batch, that call would cost too much.
         may_wait = self._by_position and self._options.monitor is None and not self._stage.is_random
         group_rows = self._tuning.group_rows if self._stage.draws_by_group else None
@@ -85,6 +94,8 @@ class Feed:
                 )
             )
         program, address = self._program, self._options.service
+        if address is not None:
+            program.require_no_python(service.CANNOT_RUN)
         request = Request(
             features=program.features,
             schema=program.plan.schema,
@@ -105,10 +116,12 @@ class Feed:
     def run_stage(self, stage: Stage, batch: Batch, seeds: Seeds | None) -> Outcome:
         return stage(batch.unbundled(), seeds, kernels=self._tuning.kernels)
 
-    def _on_block(self, run: RunStage, batch: Batch, seed: Seed, number: tf.Tensor) -> tuple[Batch, Tallies]:
+    def _on_block(
+        self, run: RunStage, stage: Stage, batch: Batch, seed: Seed, number: tf.Tensor
+    ) -> tuple[Batch, Tallies]:
         """Runs the stage, and leaves the batch in the form that is cheapest to regroup."""
-        seeds = self.order.seeds_for(seed, Use.GROUP, number) if self._stage.is_random else None
-        batch, tallies, _ = run(self._stage, batch, seeds)
+        seeds = self.order.seeds_for(seed, Use.GROUP, number) if stage.is_random else None
+        batch, tallies, _ = run(stage, batch, seeds)
         # The records that wait for a Pack must not hold on to what was cut off.
         return batch.solid() if self._program.packing else batch.bundled(), tallies
 
@@ -122,7 +135,12 @@ class Feed:
         if may_wait and cache.reads_natively:
             return cache.placed_blocks(self.order, unit)
         # To resume, records are grouped by their lengths alone, and only those of later batches are read.
-        if self._options.start_batch and grouping and not self._stage.tasks and cache.is_local:
+        if (
+            self._options.start_batch
+            and grouping
+            and not (self._stage.tasks or self._joined.tasks)
+            and cache.is_local
+        ):
             lists = grouping.inputs.values()
             if all(value.feature.shape[:1] == (None,) for value in lists):
                 return cache.placed_blocks(self.order, unit, [value.id for value in lists])

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.checks import checked
 from tfgraph.columns.column import size_of
-from tfgraph.dataset.batching import Chunk
+from tfgraph.dataset.batching import Lot
 from tfgraph.dataset.extent import Start
 from tfgraph.dataset.options import Options
 from tfgraph.dataset.remainder import Remainder
@@ -23,7 +23,7 @@ _ENDLESS = 2**40
 class _Progress(NamedTuple):
     """Counts from the start of the iteration."""
 
-    to_skip: tf.Tensor  # -1 until the first chunk shows which pass this is.
+    to_skip: tf.Tensor  # -1 until the first lot shows which pass this is.
     batches: tf.Tensor
     epochs: tf.Tensor
     # When the last epoch ended: the batches, and the records that were carried over.
@@ -79,20 +79,20 @@ class Passes:
 
         return tf.data.Dataset.range(1).map(plain(lambda _: self._begin())).flat_map(plain(numbers))
 
-    def resume(self, chunks: Stream, remainder: Remainder) -> Stream:
+    def resume(self, lots: Stream, remainder: Remainder) -> Stream:
         """Numbers the batches of each epoch, and passes over the first `start_batch` before they are padded."""
 
-        def step(before: _Progress, chunk: Chunk) -> tuple[_Progress, Chunk | tuple[tf.Tensor, Chunk]]:
-            before = self._begun_with(before, chunk.block.epoch.number)
-            now, seen = self._advance(before, chunk, remainder), before.batches
+        def step(before: _Progress, lot: Lot) -> tuple[_Progress, Lot | tuple[tf.Tensor, Lot]]:
+            before = self._begun_with(before, lot.block.epoch.number)
+            now, seen = self._advance(before, lot, remainder), before.batches
             first = tf.clip_by_value(now.to_skip, seen, now.batches)
             # Tallies of records that a resumed run has already seen must not count again.
-            block = chunk.block.tallied_if((now.batches > now.to_skip) | (seen >= now.to_skip))
-            kept = Chunk(block, chunk.bounds[first - seen :], first - before.earlier_batches)
+            block = lot.block.tallied_if((now.batches > now.to_skip) | (seen >= now.to_skip))
+            kept = Lot(block, lot.bounds[first - seen :], first - before.earlier_batches)
             return now, (before.ended, kept) if self._may_overrun else kept
 
         zero = tf.zeros([], tf.int64)
-        numbered = chunks.scan(_Progress(zero - 1, zero, zero, zero, zero, tf.constant(False)), step)
+        numbered = lots.scan(_Progress(zero - 1, zero, zero, zero, zero, tf.constant(False)), step)
         if self._may_overrun:
             return numbered.take_while(lambda each: ~each[0]).map(lambda each: each[1])
         return numbered
@@ -108,10 +108,10 @@ class Passes:
             earlier_batches=before.earlier_batches + is_first * start.earlier_batches,
         )
 
-    def _advance(self, before: _Progress, chunk: Chunk, remainder: Remainder) -> _Progress:
-        last, number, to_skip = chunk.block.last, chunk.block.epoch.number, before.to_skip
-        batches, epochs = before.batches + size_of(chunk.bounds) - 1, before.epochs + tf.cast(last, tf.int64)
-        carried = chunk.left.rows if isinstance(chunk.left, Batch) else before.carried
+    def _advance(self, before: _Progress, lot: Lot, remainder: Remainder) -> _Progress:
+        last, number, to_skip = lot.block.last, lot.block.epoch.number, before.to_skip
+        batches, epochs = before.batches + size_of(lot.bounds) - 1, before.epochs + tf.cast(last, tf.int64)
+        carried = lot.left.rows if isinstance(lot.left, Batch) else before.carried
         was_empty = last & tf.equal(batches, before.earlier_batches) & tf.equal(carried, before.carried)
         ends, effects = before.ended, []
         if self._endless:
@@ -131,8 +131,8 @@ class Passes:
             )
         elif self._start_batch and not self._endless:
             effects.append(call_if(ends & (batches < to_skip), self._warn_of_late_start, batches))
-        if isinstance(chunk.left, Batch) and not self._endless:
-            effects.append(remainder.leave(chunk.left, ends))
+        if isinstance(lot.left, Batch) and not self._endless:
+            effects.append(remainder.leave(lot.left, ends))
         with tf.control_dependencies(effects):
             return _Progress(
                 to_skip=to_skip,

@@ -13,13 +13,15 @@ from tfgraph.sources.blocks import Epoch
 from tfgraph.stream import Stream
 from tfgraph.tensors import ConcreteFunction
 
+CANNOT_RUN = "Service workers cannot run"
+
 _PATIENCE_SECONDS = 10
 
 
 def distribute(address: str, stream: Stream, runs: ConcreteFunction) -> Stream:
     if python_ops(runs):
         raise SchemaError(
-            "Service workers cannot run Python, which a ByExampleF, BySampleF or Map here needs. "
+            f"{CANNOT_RUN} Python, which a ByExampleF, BySampleF or Map here needs. "
             "Use ByKeyValue, ByPredicate and TensorFlow ops, or leave service= out."
         )
     _check_reachable(address)

@@ -53,11 +53,11 @@ def _before_the_steps(assembly: Assembly, clock: _Clock, parsed: bool) -> tf.dat
         sizes = [tf.size(each, tf.int64) for each in tf.nest.flatten(batch.columns) if parsed]
         return Outcome(Batch(tf.minimum(batch.rows, tf.add_n([batch.rows, *sizes])), {}), {}, None)
 
-    blocks, load = assembly.feed(partial(clock.counting, run))
+    blocks, load = assembly.feed.before_joining(partial(clock.counting, run))
     if load is None:
         return tuned(blocks.finish(lambda block: block.batch.rows))
-    chunks = batching.by_count(blocks, assembly.tuning.sizes[0])
-    pieces = chunks.pieces(lambda chunk: (chunk.bounds[:-1], chunk.bounds[1:]))
+    lots = batching.by_count(blocks, assembly.tuning.sizes[0])
+    pieces = lots.pieces(lambda lot: (lot.bounds[:-1], lot.bounds[1:]))
     rows = pieces.finish(
         lambda each: load(each[0].block.batch.between(*each[1:])).rows, assembly.tuning.batches_ahead
     )

@@ -57,7 +57,7 @@ class Tuning:
         self.group_rows = _GROUP_ROWS if regroups else self.sizes[0]
         self.size = BlockSize(source.typical_record_bytes, 1 if regroups else self.sizes[0])
         self.on_blocks, self.on_batches = self._split(
-            regroups or (source.faults.skipping and options.cache is None)
+            regroups or (source.faults.skipping and options.cache is None), options.cache is not None
         )
         self.block_rows = self.size.rows_within(self.on_blocks.most_rows)
         # Large batches are few in flight, so that their memory is reused while it is still in the cache.
@@ -69,12 +69,12 @@ class Tuning:
             for value in each.values
         )
 
-    def _split(self, all_on_blocks: bool) -> tuple[Stage, Stage]:
-        """A Map sees the final batches, unless records may still be dropped or regrouped after it."""
-        records = self._program.records
-        last_filter = records.last_filter
+    def _split(self, all_on_blocks: bool, is_cached: bool) -> tuple[Stage, Stage]:
+        """A Map sees the final batches, unless records may still be dropped, regrouped or cached after it."""
+        records, marked = self._program.records, self._program.plan.cache_step
+        last = max(records.last_row_change, marked if is_cached and marked is not None else -1)
         return records.split(
-            lambda task: not all_on_blocks and not task.traits.per_row and task.node.step > last_filter
+            lambda task: not all_on_blocks and not task.traits.per_row and task.node.step > last
         )
 
     def stack(self) -> int:

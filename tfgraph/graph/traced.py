@@ -12,6 +12,9 @@ from tfgraph.tensors import ConcreteFunction
 # AutoGraph only slows the tracing of tfgraph's own code.
 plain = tf.autograph.experimental.do_not_convert
 
+# The name of a call into Python whose inputs alone decide its result, so that a cache's key covers it.
+VOUCHED = "tfgraph_pure_python"
+
 
 def uses_resources(concrete: ConcreteFunction) -> bool:
     """Whether it reads a table or a variable."""

@@ -72,9 +72,9 @@ def run(
 ) -> dict[str, AnyTensor]:
     given = _as_input(x)
     single = _is_single(given)
-    if single and (program.packing or program.records.last_filter >= 0):
+    if single and (program.packing or program.records.last_row_change >= 0):
         raise SchemaError(
-            "A Filter or a Pack changes the number of records, so one record has no single result. "
+            "A Filter, a Chunk or a Pack changes the number of records, so one record has no single result. "
             "Batch first: dataset.batch(n).map(prep)."
         )
     batch, drawn, tallies = host_half(program, tf.reshape(given, [1]) if single else given, drawn)

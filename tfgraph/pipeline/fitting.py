@@ -32,7 +32,7 @@ from tfgraph.sources.source import Request, Source
 from tfgraph.stream import tuned
 from tfgraph.tensors import Seed
 
-# The records that a seeded Map or a Pad gets at once.
+# The records that a seeded Map, a Pad or a step that joins them gets at once.
 _GROUP_ROWS = 128
 
 
@@ -126,7 +126,9 @@ class _Pass:
 
     def _request(self) -> Request:
         source, programs = self._reading.source, [program for program, _ in self._programs]
-        in_groups = any(each.is_random or each.device.tasks for each in programs)
+        in_groups = any(each.is_random or each.device.tasks or each.records.joins for each in programs)
+        for each in programs if self._reading.service else ():
+            each.require_no_python(service.CANNOT_RUN)
         bounds = [each.records.most_rows for each in programs]
         return Request(
             features={key: feature for each in programs for key, feature in each.features.items()},

@@ -1,6 +1,6 @@
 """Selections by value, as a bool for each record. Select and Filter share them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,16 +8,18 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph.columns.checks import checked
-from tfgraph.columns.column import Column
+from tfgraph.columns.column import Column, size_of
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results, Traits
 from tfgraph.compiler.scope import Scope
+from tfgraph.compiler.stored_code import StoredFunction
 from tfgraph.compiler.user_code import UserCode
-from tfgraph.compiler.values import Value, spec_of
+from tfgraph.compiler.values import Port, Value, spec_of
 from tfgraph.errors import SchemaError, quote
-from tfgraph.schema import Feature
+from tfgraph.schema import Feature, list_shape
 from tfgraph.steps.constants import constant
 from tfgraph.steps.keys import Conditions
-from tfgraph.steps.selections import ByKeyValue, ByPredicate, PythonSelection, Selection
+from tfgraph.steps.selections import ByKeyValue, ByLength, ByPredicate, PythonSelection, Selection
+from tfgraph.tensors import AnyTensor
 
 
 def require_host(scope: Scope, what: str) -> None:
@@ -41,6 +43,13 @@ def plan_tests(scope: Scope, conditions: Conditions) -> dict[str, Value]:
             elif isinstance(leaf, ByPredicate):
                 leaves[id(leaf)] = code = _trace_predicate(leaf, scope[key])
                 scope.keep_code(leaf.fn, code)
+            elif isinstance(leaf, ByLength):
+                if not scope[key].feature.shape:
+                    raise SchemaError(
+                        f"{quote(key)} is {scope[key].feature}, a single value, but ByLength counts a list's items. "
+                        "Tokenize it first, or declare the shape (None,). For bytes, give Filter a function "
+                        "that calls tf.strings.length."
+                    )
             elif isinstance(leaf, PythonSelection):
                 if id(leaf) not in answers:
                     answers[id(leaf)] = {name: _flag(scope, name) for name in scope.features}
@@ -59,13 +68,60 @@ def _flag(scope: Scope, key: str) -> Value:
 
 def _trace_predicate(leaf: ByPredicate, value: Value) -> UserCode:
     code = UserCode(lambda batch: {"holds": leaf.fn(batch["value"])}, {"value": spec_of(value.feature)})
+    _check_answer(code, f"The predicate for {quote(leaf.key)}")
+    return code
+
+
+def plan_batch_test(scope: Scope, fn: Callable[[Mapping[str, AnyTensor]], tf.Tensor]) -> Value:
+    """The bool value that `fn` makes of the batch dict."""
+
+    def named(batch: Mapping[str, AnyTensor]) -> dict[str, AnyTensor]:
+        answer = fn(batch)
+        if isinstance(answer, Mapping):
+            raise SchemaError("The function returned a dict. Return one bool for each record.")
+        return {"holds": tf.identity(answer)}
+
+    ports = scope.ports()
+    specs = {name: port.spec for name, port in ports.items()}
+    code = UserCode(fn if isinstance(fn, StoredFunction) else named, specs)
+    _check_answer(code, "The function")
+    scope.keep_code(fn, code)
+    read = {name: ports[name] for name in sorted(code.reads["holds"] | code.always_reads)}
+    test = _flag(scope, "filter")
+    scope.emit(BatchTestOp(code, read), [port.value for port in read.values()], [test])
+    return test
+
+
+def _check_answer(code: UserCode, what: str) -> None:
     result = code.results["holds"]
     if not isinstance(result, tf.TensorSpec) or result.dtype != tf.bool or result.shape.rank not in (1, None):
         raise SchemaError(
-            f"The predicate for {quote(leaf.key)} returns {result.dtype.name} of shape {result.shape}, but one "
+            f"{what} returns {result.dtype.name} of shape {result.shape}, but one "
             "bool for each record is needed. Compare, and reduce over the other axes."
         )
-    return code
+
+
+def _answer(code: UserCode, batch: Mapping[str, AnyTensor], rows: tf.Tensor, what: str) -> tf.Tensor:
+    answer = tf.ensure_shape(code(batch, ["holds"], rows)["holds"], [None])
+    return checked(answer, tf.equal(size_of(answer), rows), f"{what} must return one bool for each record.")
+
+
+@dataclass(frozen=True)
+class BatchTestOp(Op):
+    code: UserCode
+    ports: Mapping[str, Port]  # One for each input.
+
+    @property
+    def traits(self) -> Traits:
+        return replace(ROW_WISE, pure=self.code.is_pure)
+
+    @property
+    def has_unseeded_draws(self) -> bool:
+        return self.code.has_unseeded_draws
+
+    def lower(self, inputs: Columns, context: Context) -> Results:
+        batch = {name: port.tensor(inputs[n]) for n, (name, port) in enumerate(self.ports.items())}
+        return [Column(_answer(self.code, batch, context.rows, "A Filter's function"))]
 
 
 @dataclass(frozen=True)
@@ -81,8 +137,13 @@ class ConditionOp(Op):
         predicates = [leaf for leaf in self.leaves.values() if isinstance(leaf, UserCode)]
         return replace(ROW_WISE, pure=all(each.is_pure for each in predicates)) if predicates else ROW_WISE
 
+    @property
+    def has_unseeded_draws(self) -> bool:
+        return any(isinstance(leaf, UserCode) and leaf.has_unseeded_draws for leaf in self.leaves.values())
+
     def lower(self, inputs: Columns, context: Context) -> Results:
         column, value = inputs[0].solid(), context.inputs[0]
+        present = column.has_values()
 
         def holds(leaf: Selection) -> tf.Tensor:
             how = self.leaves[id(leaf)]
@@ -91,11 +152,17 @@ class ConditionOp(Op):
             if isinstance(how, np.ndarray):
                 return _equals(column, how)
             batch = {"value": column.tensor(value.feature.shape)}
-            answer = tf.ensure_shape(how(batch, ["holds"], column.rows)["holds"], [None])
-            message = f"The predicate for {quote(value.key)} must return one bool for each record."
-            return checked(answer, tf.equal(tf.size(answer, tf.int64), column.rows), message)
+            return _answer(how, batch, column.rows, f"The predicate for {quote(value.key)}")
 
-        present = column.has_values()
+        def holds_or_fits(leaf: Selection) -> tf.Tensor:
+            if not isinstance(leaf, ByLength):
+                return present & holds(leaf)
+            shape = value.feature.shape
+            return leaf._admits(column.as_list(shape).record_lengths(list_shape(shape)))
+
+        # A bound on the length says itself whether an empty list is picked.
+        if self.condition and any(isinstance(leaf, ByLength) for leaf in self.condition._leaves()):
+            return [Column(self.condition._evaluate(holds_or_fits))]
         return [Column(present if self.condition is None else present & self.condition._evaluate(holds))]
 
 

@@ -1,5 +1,6 @@
 """Filter."""
 
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 
 import tensorflow as tf
@@ -8,13 +9,13 @@ from tfgraph.columns.column import Column, positions_of
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Step, register
+from tfgraph.compiler.values import Value
 from tfgraph.monitor.meters import FlagMeter
 from tfgraph.schema import Feature
-from tfgraph.steps.conditions import plan_tests, require_host
+from tfgraph.steps.conditions import plan_batch_test, plan_tests, require_host
 from tfgraph.steps.keys import conditions, frozen
 from tfgraph.steps.selections import Keys
-
-_FILTERED = "records/filtered_fraction"
+from tfgraph.tensors import AnyTensor
 
 
 @register
@@ -23,7 +24,8 @@ class Filter(Step):
     """Keeps the records in which the selection picks at least one feature that has values.
 
     Args:
-        selection: A selection, a name or a list of names.
+        selection: A selection, a name or a list of names. Or TensorFlow code from the batch dict to a bool for
+            each record, which treats each on its own.
         invert: Keeps the other records instead.
 
     >>> prep = tg.Pipeline(tg.Filter(tg.ByKeyValue("label", 1))).compile({"label": tg.Feature("int64")})
@@ -31,15 +33,19 @@ class Filter(Step):
     TensorShape([2])
     """
 
-    selection: Keys
+    selection: Keys | Callable[[Mapping[str, AnyTensor]], tf.Tensor]
     _: KW_ONLY
     invert: bool = False
 
     def __post_init__(self) -> None:
-        self._set("selection", frozen(self.selection))
+        if not callable(self.selection):
+            self._set("selection", frozen(self.selection))
 
     def plan(self, scope: Scope) -> None:
         require_host(scope, "Filter")
+        if callable(self.selection):
+            self._drop(scope, [plan_batch_test(scope, self.selection)])
+            return
         picked = conditions(scope, self.selection)
         for key, condition in picked.items():
             feature = scope[key].feature
@@ -49,11 +55,17 @@ class Filter(Step):
                     return
                 picked = {key: None}
                 break
+        self._drop(scope, plan_tests(scope, picked).values())
+
+    def _drop(self, scope: Scope, tests: Iterable[Value]) -> None:
         dropped = scope.new("filtered", Feature(tf.bool), hidden=True)
-        scope.emit(DroppedOp(self.invert), plan_tests(scope, picked).values(), [dropped])
+        scope.emit(DroppedOp(self.invert), tests, [dropped])
         # The records that reach the first filter are the whole, of which each filter drops a part.
-        is_first = all(node.op.traits.rows != "fewer" for node in scope.nodes)
-        scope.observe(FlagMeter(f"{_FILTERED} {scope.step}", shown=_FILTERED, counts_whole=is_first), dropped)
+        changes = [node.op.traits.rows for node in scope.nodes if node.op.traits.rows != "same"]
+        tag = f"{'chunks' if 'more' in changes else 'records'}/filtered_fraction"
+        scope.observe(
+            FlagMeter(f"{tag} {scope.step}", shown=tag, counts_whole=changes[-1:] != ["fewer"]), dropped
+        )
         scope.emit(FilterOp(), [dropped], [], has_effect=True)
 
 

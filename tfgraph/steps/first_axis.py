@@ -18,7 +18,7 @@ def warn_if_single(scope: Scope, name: str) -> None:
     if value.feature.dtype == tf.string and shape in ((), (1,)):
         scope.warn(
             f"{quote(name)} is one string in each record, so this step sees a list of one item, and not its "
-            "words or bytes. Split or tokenize it in a Map first (tf.strings.split), or Decode it. If it is "
+            "words or bytes. Tokenize or Decode it first. If it is "
             "a list of strings, declare the shape (None,)."
         )
     elif one_step and len(shape) > 1:

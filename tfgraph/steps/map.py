@@ -152,6 +152,10 @@ class MapOp(Op):
     def traits(self) -> Traits:
         return Traits(rows="same", per_row=False, pure=False, random=self.code.seeded, on_device=self.late)
 
+    @property
+    def has_unseeded_draws(self) -> bool:
+        return self.code.has_unseeded_draws
+
     def lower(self, inputs: Columns, context: Context) -> Results:
         columns = {position: column.solid() for position, column in inputs.items()}
         batch = {

@@ -19,6 +19,7 @@ from tfgraph.steps.batch_limit import limited_widths
 from tfgraph.steps.best_fit import plan_rows
 from tfgraph.steps.keys import KeyedStep, known_names, unpadded_names
 from tfgraph.steps.layout import LayoutOp
+from tfgraph.steps.lists import common_lengths
 from tfgraph.steps.strategies import TOO_WIDE
 from tfgraph.tensors import Size
 
@@ -41,6 +42,8 @@ class Pack(KeyedStep):
         length: The width of a row, or a dict of widths by key. A longer record is an error.
         max_segments: The most records in one row.
         pad_value: As for `Pad`.
+        ids: A name such as `"seq"`. The keys then have equal lengths in each record, and share one `seq_mask`,
+            `seq_segment_ids` and `seq_positions`.
 
     >>> prep = tg.Pipeline(tg.Pack("x", 4)).compile({"x": tg.Feature("int64", (None,))})
     >>> rows = prep({"x": [[7, 8], [9]]})
@@ -52,6 +55,7 @@ class Pack(KeyedStep):
     _: KW_ONLY
     max_segments: int | None = None
     pad_value: object = None
+    ids: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -60,6 +64,8 @@ class Pack(KeyedStep):
                 raise SchemaError(f"Pack: length is {length}, {TOO_WIDE}")
         if self.max_segments is not None:
             self._set("max_segments", whole_number("Pack: max_segments", self.max_segments, 1))
+        if not isinstance(self.ids, str | None):
+            raise SchemaError(f'Pack: ids takes a name such as "seq", not {self.ids!r}.')
 
     def forecast(self, forecast: Forecast) -> None:
         for name in known_names(forecast.scope, self.keys):
@@ -86,7 +92,9 @@ class Pack(KeyedStep):
         shapes: list[Shape] = [
             (length, *value.feature.shape[1:]) for value, length in zip(inputs, lengths, strict=True)
         ]
-        rows = RowsOp(tuple(inputs), tuple(lengths), self.max_segments)
+        if self.ids is not None and len(set(lengths)) > 1:
+            raise SchemaError("With ids=, the keys share their places in a row. Give them one length.")
+        rows = RowsOp(tuple(inputs), tuple(lengths), self.max_segments, self.ids is not None)
         widths = padding.plan_widths(scope, rows, names, shapes, joint=True)
         fills = padding.fills(scope, self.pad_value, names)
         for name, value, shape, width, fill in zip(names, inputs, shapes, widths, fills, strict=True):
@@ -99,7 +107,19 @@ class Pack(KeyedStep):
             }
             outputs = [scope[name], *scope.companions[name].values()]
             scope.emit(PackOp(value.feature.dtype, fill), [value, width], outputs)
+        if self.ids is not None:
+            _share_companions(scope, names, self.ids)
         scope.first_padding = scope.first_padding or "Pack"
+
+
+def _share_companions(scope: Scope, names: list[str], stem: str) -> None:
+    """The first feature's serve all, and so stand on their own, whatever becomes of that feature."""
+    first, *_ = (scope.companions.pop(name) for name in names)
+    scope.shared_companions |= {name: [stem + suffix for suffix in first] for name in names}
+    for suffix, value in first.items():
+        if stem + suffix in scope.features:
+            raise SchemaError(f"There is a feature {quote(stem + suffix)} already. Give ids= another name.")
+        scope.features[stem + suffix] = value
 
 
 @dataclass(frozen=True)
@@ -109,6 +129,7 @@ class RowsOp(Op):
     values: tuple[Value, ...]
     lengths: tuple[int, ...]
     max_segments: int | None
+    aligned: bool
 
     traits = padding.OF_THE_BATCH
 
@@ -144,6 +165,9 @@ class RowsOp(Op):
                 largest(lengths),
                 f", longer than the row of {room}. Add a Truncate before the Pack.",
             )
+        if self.aligned:
+            named = {self.values[position].key: each for position, each in sizes.items()}
+            return dict.fromkeys(sizes, common_lengths(named, "Cut them alike, or leave ids= out."))
         return sizes
 
     def rows(self, inputs: Columns) -> tuple[tf.Tensor, tf.Tensor]:

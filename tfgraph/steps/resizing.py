@@ -23,7 +23,7 @@ def review(
     """Warns of the outputs that `fn` leaves behind. Gives each resized feature the mask that now fits it."""
     # By padded feature: the names that share its leading axes, and those axes.
     families = {
-        key: ([key, *(key + suffix for suffix in scope.companions.get(key, ()))], value.mask.feature.shape)
+        key: ([key, *_followers(scope, key)], value.mask.feature.shape)
         for key, value in scope.features.items()
         if value.mask
     }
@@ -47,11 +47,16 @@ def review(
                 f"than {quote(changed[0])}."
             )
         if key in resized:
-            mask = made.get(key + MASK)
+            mask = next((made.get(name) for name in names[1:] if name.endswith(MASK)), None)
             shape = made[key].feature.shape[: len(leading)]
             fits = mask is not None and mask.feature.dtype == tf.bool and mask.feature.shape == shape != ()
             corrected[key] = scope.derive(made[key], mask=mask if fits else None, unpadded=None)
     return corrected
+
+
+def _followers(scope: Scope, key: str) -> list[str]:
+    shared = [name for name in scope.shared_companions.get(key, ()) if name in scope.features]
+    return [*(key + suffix for suffix in scope.companions.get(key, ())), *shared]
 
 
 def _resized(

@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph.compiler.step import brief, storable
-from tfgraph.errors import SchemaError, quote
+from tfgraph.errors import SchemaError, quote, whole_number
 from tfgraph.steps.samples import as_array, example_of, sample_of
 from tfgraph.tensors import AnyTensor
 
@@ -285,6 +285,38 @@ class ByKeyValue(ValueSelection):
         if have.dtype.kind == "f" and want.dtype != object:
             want = want.astype(have.dtype)
         return have.tolist() == want.tolist()
+
+
+@storable
+@dataclass(frozen=True, repr=False)
+class ByLength(ValueSelection):
+    """Picks a list in the records where its length is within bounds. An absent one has the length 0.
+
+    Args:
+        key: The feature.
+        min: The least length of its first variable axis.
+        max: The greatest, if there is one.
+    """
+
+    _: KW_ONLY
+    min: int = 0
+    max: int | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "min", whole_number("ByLength: min", self.min))
+        if self.max is not None:
+            object.__setattr__(self, "max", whole_number("ByLength: max", self.max, self.min))
+
+    def _admits(self, length: int | tf.Tensor) -> _Answer:
+        return (length >= self.min) & (self.max is None or length <= self.max)
+
+    def _holds(self, found: Any) -> bool:
+        return bool(
+            self._admits(len(found) if isinstance(found, list | tuple) else len(np.atleast_1d(found)))
+        )
+
+    def __repr__(self) -> str:
+        return f"ByLength({self.key!r}, min={self.min}, max={self.max})"
 
 
 @storable
