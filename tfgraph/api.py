@@ -26,6 +26,7 @@ from tfgraph.steps.cache import Cache as Cache
 from tfgraph.steps.call import Call as Call
 from tfgraph.steps.cast import Cast as Cast
 from tfgraph.steps.chunk import Chunk as Chunk
+from tfgraph.steps.concat import Concat as Concat
 from tfgraph.steps.copy import Copy as Copy
 from tfgraph.steps.decode import Decode as Decode
 from tfgraph.steps.fill import Fill as Fill
@@ -49,6 +50,7 @@ from tfgraph.steps.selections import ByRegex as ByRegex
 from tfgraph.steps.selections import BySampleF as BySampleF
 from tfgraph.steps.selections import BySubstring as BySubstring
 from tfgraph.steps.selections import BySuffix as BySuffix
+from tfgraph.steps.shift import Shift as Shift
 from tfgraph.steps.slice import Slice as Slice
 from tfgraph.steps.slice_hint import SliceHint as SliceHint
 from tfgraph.steps.standardize import Standardize as Standardize
