@@ -60,5 +60,6 @@ from tfgraph.steps.strategies import FixedLength as FixedLength
 from tfgraph.steps.strategies import MultipleOf as MultipleOf
 from tfgraph.steps.strategies import PaddingLongest as PaddingLongest
 from tfgraph.steps.strategies import PaddingStrategy as PaddingStrategy
+from tfgraph.steps.tokenize import Tokenize as Tokenize
 from tfgraph.steps.truncate import Truncate as Truncate
 from tfgraph.steps.vocabulary import Vocabulary as Vocabulary

@@ -1,4 +1,4 @@
-"""Writes a SavedModel of stock ops, with a signature for serialized records and two for tensors."""
+"""Writes a SavedModel, with a signature for serialized records and two for tensors."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -10,9 +10,11 @@ from tfgraph import private_tf, seeds, storage
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column, size_of
 from tfgraph.compiler.plan import Plan
+from tfgraph.compiler.planner import describe_step
 from tfgraph.compiler.program import Program
 from tfgraph.errors import DataError, SchemaError, quote, quote_all
 from tfgraph.graph.defs import python_ops
+from tfgraph.serving.foreign_ops import warn_of_foreign_ops
 from tfgraph.serving.inputs import Specs, length_specs, tensor_specs
 from tfgraph.serving.models import Model
 from tfgraph.serving.requests import Input, from_request
@@ -131,6 +133,12 @@ def export(plan: Plan, path: storage.PathLike, model: object, inputs: str | Iter
             f"inputs= names {quote_all(unknown)}, but the outputs are {quote_all(plan.outputs)}."
         )
     program = Program(plan, names, serving=True)
+    program.require_no_python("An export cannot hold")
+    for step in (task.node.step for task in program.records.tasks if task.traits.rows == "more"):
+        raise SchemaError(
+            f"{describe_step(plan.steps, step)}: it makes several rows of a record, but an export answers each with "
+            "one. Export a pipeline that has a Truncate in its place."
+        )
     ragged = [name for name, port in program.outputs.items() if port.is_ragged]
     if ragged and joined is None:
         raise SchemaError(
@@ -147,6 +155,7 @@ def export(plan: Plan, path: storage.PathLike, model: object, inputs: str | Iter
             "An export cannot hold Python, which a ByExampleF, BySampleF, Map or model here needs. "
             "Use ByKeyValue, ByPredicate and TensorFlow ops, or mark the Map training_only."
         )
+    warn_of_foreign_ops(signatures.values())
     root = tf.Module()
     root.resources = resources_of([model, *plan.tracked], signatures)
     with storage.replacing(folder) as draft:

@@ -1,0 +1,252 @@
+"""The ids are those of the model's own library, in every way of running the step."""
+
+import csv
+import json
+import pickle
+import shutil
+import sys
+
+import pytest
+import tensorflow as tf
+
+import tfgraph as tg
+from tests import tokenizer_files as made
+from tests.support import (
+    SHARED,
+    WITHOUT_TFGRAPH,
+    column,
+    compiled,
+    example,
+    needs_shared,
+    plain,
+    refusal,
+    run_python,
+    write,
+)
+from tests.tokenizer_files import downloaded, hugging_face_ids, random_texts, sentencepiece_ids
+from tfgraph.steps import tokenize
+from tfgraph.text import files
+
+TEXT = tg.Feature("string")
+CASES = ["a [MASK] b", "ÉTÉ", "山川a", "a\u2013b", "a\u0097b", "", " "]
+
+
+def tokens(texts, *arguments, **options):
+    return plain(compiled(tg.Tokenize("x", *arguments, **options), x=TEXT)({"x": texts})["x"])
+
+
+def differences(texts, found, wanted):
+    return [each for each in zip(texts, found, wanted, strict=True) if each[1] != each[2]][:3]
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    """By kind: the file, and the function that gives the right ids."""
+    folder = tmp_path_factory.mktemp("tokenizers")
+    (vocab, whole), model = made.small_wordpiece(folder), made.small_sentencepiece(folder)
+    return {
+        "vocab": (vocab, lambda texts: hugging_face_ids(whole, texts)),
+        "json": (whole, lambda texts: hugging_face_ids(whole, texts)),
+        "model": (model, lambda texts: sentencepiece_ids(model, texts)),
+    }
+
+
+REAL = [
+    ("google-bert/bert-base-uncased", "vocab.txt"),
+    ("google-bert/bert-base-cased", "vocab.txt"),
+    ("google-t5/t5-small", "spiece.model"),
+    ("google-t5/t5-small", "tokenizer.json"),
+    ("openai-community/gpt2", "tokenizer.json"),
+]
+
+
+def banking():
+    with open(SHARED / "tables/banking77.csv", newline="", encoding="utf-8") as file:
+        return [row["text"] for row in csv.DictReader(file)]
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [lambda: CASES + random_texts(5000), pytest.param(banking, marks=needs_shared)],
+    ids=["random", "banking"],
+)
+@pytest.mark.parametrize(("model", "name"), REAL)
+def test_the_ids_of_real_models(model, name, texts):
+    path, texts = downloaded(model, name), texts()
+    if name == "spiece.model":
+        wanted = sentencepiece_ids(path, texts)
+    else:
+        wanted = hugging_face_ids(downloaded(model, "tokenizer.json"), texts)
+    assert differences(texts, tokens(texts, path), wanted) == []
+
+
+@pytest.mark.parametrize("kind", ["vocab", "json", "model"])
+def test_the_ids_of_small_models(kind, small):
+    (path, ids_of), texts = small[kind], CASES + random_texts(3000)
+    assert differences(texts, tokens(texts, path), ids_of(texts)) == []
+
+
+def test_a_cased_vocabulary_and_a_bpe_model(tmp_path):
+    (vocab, whole), texts = made.small_wordpiece(tmp_path, lowercase=False), CASES + random_texts(3000)
+    assert differences(texts, tokens(texts, vocab), hugging_face_ids(whole, texts)) == []
+    assert tokens(["ÉTÉ"], vocab, lowercase=True) == tokens(["ete"], vocab) != tokens(["ÉTÉ"], vocab)
+    model = made.small_sentencepiece(tmp_path, "bpe")
+    assert differences(texts, tokens(texts, model), sentencepiece_ids(model, texts)) == []
+
+
+def test_words():
+    texts = ["Don't STOP\u00a0me\tnow...", "ÉTÉ\0e\u0301 snake_case 3.5€", "\ufeff山川。", " "]
+    assert [[each.decode() for each in row] for row in tokens(texts)] == [
+        ["don", "'", "t", "stop", "me", "now", ".", ".", "."],
+        ["été", "e\u0301", "snake_case", "3", ".", "5", "€"],
+        ["山川", "。"],
+        [],
+    ]
+    assert tokens(["A b!"], lowercase=False) == [[b"A", b"b", b"!"]]
+
+
+def test_lists_of_strings_and_absent_ones():
+    prep = compiled(
+        tg.Tokenize(["a", "b"]), a=tg.Feature("string", (None,)), b=tg.Feature("string", optional=True)
+    )
+    assert plain(prep({"a": [["x y", ""], []], "b": [None, "z"]})) == {
+        "a": [[[b"x", b"y"], []], []],
+        "b": [[], [b"z"]],
+    }
+
+
+def test_the_amount_at_once_does_not_show(small, monkeypatch):
+    (path, ids_of), texts = small["vocab"], random_texts(40)
+    monkeypatch.setattr(tokenize, "_BYTES_AT_ONCE", 100)
+    assert tokens(texts, path) == ids_of(texts)
+    assert plain(compiled(tg.Tokenize("x", path), x=TEXT)({"x": tf.zeros([0], tf.string)})["x"]) == []
+
+
+@pytest.mark.parametrize(
+    "bad", [b"caf\xe9", b"\xc0\x80", b"\xe0\x80\x80", b"\xed\xa0\x80", b"\xf4\x90\x80\x80", b"\xe2\x82"]
+)
+def test_what_is_not_utf8(bad):
+    assert "`x` holds bytes that are not UTF-8" in refusal(lambda: tokens([b"fine", bad]))
+
+
+@pytest.mark.parametrize("kind", ["vocab", "json", "model"])
+def test_datasets_caches_and_saved_files(kind, small, tmp_path):
+    (path, ids_of), texts = small[kind], ["the cat", "Playing, déjà", "山"]
+    records = [example(x=each) for each in (b"\xff", *map(str.encode, texts))]
+    data, copy = write(tmp_path / "data", records), shutil.copy(path, tmp_path / "any name")
+    prep = compiled(tg.Tokenize("x", copy), x=TEXT)
+    copy.unlink()
+    message = refusal(lambda: list(prep.dataset(tg.read(data), batch_size=2)))
+    assert "data`" in message and "record 0" in message and "not UTF-8" in message
+    prep.save(tmp_path / "saved")
+    files.opened.cache_clear()
+    for each in prep, tg.load(tmp_path / "saved"), pickle.loads(pickle.dumps(prep)):
+        dataset = each.dataset(tg.read(data, on_error="skip"), batch_size=2, cache=tmp_path / "cache")
+        assert column(dataset, "x") == ids_of(texts)
+        assert each.num_ids("x") > max(map(max, ids_of(texts)))
+    assert len(list((tmp_path / "cache").iterdir())) == 1
+
+
+@pytest.mark.parametrize("name", ["vocab.txt", "tokenizer.json"])
+def test_a_cache_follows_the_file(name, tmp_path):
+    source, found = tg.read({"x": ["Cat"]}), []
+    for lowercase in True, False:
+        whole = made.small_wordpiece(tmp_path, lowercase)[1]
+        prep = compiled(tg.Tokenize("x", tmp_path / name), x=TEXT)
+        found.append(column(prep.dataset(source, batch_size=1, cache=tmp_path / "cache"), "x"))
+        assert found[-1] == hugging_face_ids(whole, ["Cat"])
+    assert found[0] != found[1]
+
+
+def test_exports_and_graph_functions(small, tmp_path):
+    texts, wanted = ["the cat [MASK]", "déjà vu"], []
+    for kind, op in ("vocab", "FastWordpieceTokenize"), ("model", "SentencepieceOp"):
+        path, ids_of = small[kind]
+        prep = compiled(tg.Tokenize("x", path), tg.Pad("x", pad_value=-1, mask=False), x=TEXT)
+        wanted.append(tf.ragged.constant(ids_of(texts)).to_tensor(-1).numpy().tolist())
+        assert (
+            plain(prep.graph_function(tf.constant([example(x=each.encode()) for each in texts])))
+            == wanted[-1]
+        )
+        with pytest.warns(UserWarning, match=f"{op}.*must run `import tensorflow_text` first"):
+            prep.export(tmp_path / kind)
+    script = f"""
+import tensorflow as tf, tensorflow_text
+models = [tf.saved_model.load(each) for each in sys.argv[1:]]
+print([each.signatures["serve_tensors"](x=tf.constant({texts}))["x"].numpy().tolist() for each in models])
+"""
+    shown = run_python("-c", WITHOUT_TFGRAPH + script, tmp_path / "vocab", tmp_path / "model").stdout
+    assert json.loads(shown) == wanted
+
+
+def test_where_python_cannot_go(small, tmp_path):
+    prep = compiled(tg.Tokenize("x", small["json"][0]), tg.Pad(), x=TEXT)
+    source = tg.read(write(tmp_path / "data", [example(x=b"a")]))
+    for run in (
+        lambda: prep.export(tmp_path / "model"),
+        lambda: prep.graph_function,
+        lambda: prep.dataset(source, batch_size=1, service="grpc://localhost:1"),
+    ):
+        with pytest.raises(
+            tg.SchemaError, match=r"Python, which step 1, Tokenize.*Give it the model's vocab.txt"
+        ):
+            run()
+    assert "in Python" in prep.explain()
+
+
+def test_a_tokenizer_json_never_cuts_or_pads(small, tmp_path):
+    path, ids_of = small["json"]
+    cut = {"direction": "Right", "max_length": 2, "strategy": "LongestFirst", "stride": 0}
+    pad = {
+        "strategy": {"Fixed": 9},
+        "direction": "Right",
+        "pad_id": 0,
+        "pad_type_id": 0,
+        "pad_token": "[PAD]",
+    }
+    (tmp_path / "t.json").write_text(
+        json.dumps(json.loads(path.read_text()) | {"truncation": cut, "padding": pad})
+    )
+    assert tokens(["a b c d"], tmp_path / "t.json") == ids_of(["a b c d"])
+
+
+def test_a_vocabulary_as_people_save_it(small, tmp_path):
+    path, ids_of = small["vocab"]
+    (tmp_path / "v").write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b" \r\n") + b"\r\n")
+    assert tokens(CASES, tmp_path / "v") == ids_of(CASES)
+    (tmp_path / "v").write_text("[UNK]\na\n\na\nb\n")
+    with pytest.warns(UserWarning, match="line 3: it is blank"):
+        assert tokens(["a b c"], tmp_path / "v") == [[3, 4, 0]]
+
+
+@pytest.mark.parametrize(
+    ("data", "says"),
+    [
+        (b"", r"no line \[UNK\]"),
+        (b"the\ncat\n", "Vocabulary"),
+        ("[UNK]\n".encode("utf-16"), "not UTF-8"),
+        (b'{"!": 0, "model": 7}', "holds no model"),
+        (b'{"model": {"type": "Odd"}}', "no whole tokenizer.json"),
+        (b'{"model": ', "no whole tokenizer.json"),
+        (b"\n\x0e\n\x05<unk>\0", "no whole SentencePiece model"),
+    ],
+)
+def test_files_that_are_no_tokenizer(data, says, tmp_path):
+    (tmp_path / "odd").write_bytes(data)
+    with pytest.raises(tg.DataError, match=f"`odd`.*{says}") as caught:
+        tg.Tokenize("x", tmp_path / "odd")
+    assert len(str(caught.value)) < 400
+
+
+def test_wrong_arguments(small, tmp_path, monkeypatch):
+    for path in tmp_path, "bert-base-uncased":
+        assert "no tokenizer file" in refusal(lambda path=path: tg.Tokenize("x", path))
+    assert "save_pretrained" in refusal(lambda: tg.Tokenize("x", object()))
+    assert "Leave lowercase= out" in refusal(lambda: tg.Tokenize("x", small["model"][0], lowercase=True))
+    assert "reads strings" in refusal(lambda: compiled(tg.Tokenize("x")))
+    files.opened.cache_clear()
+    for module in "tensorflow_text", "tokenizers":
+        monkeypatch.setitem(sys.modules, module, None)
+    for path, _ in small.values():
+        assert "the extra `text`" in refusal(lambda path=path: tg.Tokenize("x", path))
+    assert tokens(["a"]) == [[b"a"]]
