@@ -11,13 +11,19 @@ from tfgraph.columns.shapes import fold
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, register
-from tfgraph.errors import SchemaError, one_of, quote
+from tfgraph.errors import SchemaError, one_of, quote, whole_number
 from tfgraph.schema import Feature, as_dtype, as_shape, fixed_elements
 from tfgraph.steps.encodings import READERS, checked_raw
 from tfgraph.steps.keys import KeyedStep, known_names, unpadded_names
 
-_DEFAULT_ITEMS = {"image": Feature(tf.uint8, (None, None, 3)), "number": Feature(tf.int64)}
-_IMAGES_AT_ONCE = 32
+_DEFAULT_ITEMS = {
+    "image": Feature(tf.uint8, (None, None, 3)),
+    "mask": Feature(tf.uint8, (None, None, 1)),
+    "wav": Feature(tf.float32, (None, 1)),
+    "number": Feature(tf.int64),
+}
+# Images and clips are large, and small blocks of them share out the work and stay in the processor's cache.
+_MEDIA, _MEDIA_AT_ONCE = ("image", "mask", "wav"), 32
 
 
 @register
@@ -27,9 +33,13 @@ class Decode(KeyedStep):
 
     Args:
         keys: A name, a list of names or a key selection.
-        encoding: `"raw"`, `"tensor"`, `"npy"`, `"image"` or `"number"`.
-        dtype: The tensor's. An image is uint8 by default, a number int64, and the others need one.
-        shape: The tensor's. An image is `(None, None, 3)` by default, a number `()`, and the others need one.
+        encoding: `"raw"`, `"tensor"`, `"npy"`, `"image"`, `"mask"`, `"wav"` or `"number"`.
+        dtype: The tensor's. By default an image or a mask is uint8, a WAV float32 and a number int64. The others
+            need one.
+        shape: The tensor's. By default an image is `(None, None, 3)`, a mask `(None, None, 1)`, a WAV `(None, 1)`
+            for its frames and channels, and a number `()`. The others need one.
+        sample_rate: For `"wav"`: the rate in Hz that every clip must have. Nothing is resampled.
+        orient: For `"image"`: whether to turn each image as its EXIF orientation says.
 
     >>> step = tg.Decode("x", "raw", dtype="uint8", shape=(None, 2))
     >>> x = tg.Pipeline(step).compile({"x": tg.Feature("string")})({"x": [b"abcd", b"ef"]})["x"]
@@ -41,6 +51,8 @@ class Decode(KeyedStep):
     _: KW_ONLY
     dtype: tf.DType | None = None
     shape: Sequence[int | None] | None = None
+    sample_rate: int | None = None
+    orient: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -52,6 +64,19 @@ class Decode(KeyedStep):
             )
         self._set("dtype", None if self.dtype is None else as_dtype(self.dtype))
         self._set("shape", None if self.shape is None else as_shape(self.shape))
+        if self.sample_rate is not None:
+            self._only_for("wav", "sample_rate")
+            self._set("sample_rate", whole_number("Decode: sample_rate", self.sample_rate, 1))
+        if not isinstance(self.orient, bool):
+            raise SchemaError(f"Decode: orient must be True or False, not {self.orient!r}.")
+        if self.orient:
+            self._only_for("image", "orient")
+
+    def _only_for(self, encoding: str, option: str) -> None:
+        if self.encoding != encoding:
+            raise SchemaError(
+                f"Decode: {option} is for the encoding {encoding!r}, not {self.encoding!r}. Leave it out."
+            )
 
     def forecast(self, forecast: Forecast) -> None:
         for name in known_names(forecast.scope, self.keys):
@@ -68,7 +93,8 @@ class Decode(KeyedStep):
                     f"{quote(name)} is {feature}, but Decode reads strings. Use Cast or Reshape."
                 )
             decoded = Feature(item.dtype, feature.shape + item.shape, feature.optional)
-            scope.update(name, DecodeOp(self.encoding, item), feature=decoded, stored_key=None)
+            op = DecodeOp(self.encoding, item, self.sample_rate, self.orient)
+            scope.update(name, op, feature=decoded, stored_key=None)
             scope.filled.discard(scope[name])
 
     def _check_item(self, item: Feature) -> None:
@@ -81,6 +107,17 @@ class Decode(KeyedStep):
                 raise SchemaError(
                     f"An image is uint8 or uint16 of shape (height, width, channels) with 1, 3 or 4 channels, "
                     f"not {item}. For floats, add a Cast."
+                )
+        elif self.encoding == "mask":
+            if item.dtype not in (tf.uint8, tf.uint16) or item.shape[2:] != (1,):
+                raise SchemaError(
+                    f"A mask is uint8 or uint16 of shape (height, width, 1), not {item}. For another dtype, add a Cast."
+                )
+        elif self.encoding == "wav":
+            if item.dtype != tf.float32 or len(item.shape) not in (1, 2) or 0 in item.shape:
+                raise SchemaError(
+                    f"A WAV is float32 of shape (frames, channels), or (frames,) for one channel, not {item}. "
+                    "For another dtype, add a Cast."
                 )
         elif item.dtype == tf.string and self.encoding != "tensor":
             raise SchemaError(
@@ -101,12 +138,14 @@ class DecodeOp(Op):
 
     encoding: str
     item: Feature
+    sample_rate: int | None = None
+    orient: bool = False
 
     traits = ROW_WISE
 
     @property
     def most_rows(self) -> int | None:
-        return _IMAGES_AT_ONCE if self.encoding == "image" else None
+        return _MEDIA_AT_ONCE if self.encoding in _MEDIA else None
 
     def lower(self, inputs: Columns, context: Context) -> Results:
         column, shape, key = inputs[0].solid(), context.made.feature.shape, context.made.key
@@ -115,9 +154,12 @@ class DecodeOp(Op):
             strings = replace(column, values=checked_raw(column.values, self.item, key))
             return [Deferred(strings, raw=Feature(self.item.dtype, shape[1:]))]
 
+        given = {"sample_rate": self.sample_rate, "orient": self.orient}
+        options = {name: value for name, value in given.items() if value}
+
         def decoded(strings: Column) -> Column:
             strings = strings.deepened(outer)
-            items = READERS[self.encoding](strings.values, self.item, key, context.limits)
+            items = READERS[self.encoding](strings.values, self.item, key, context.limits, **options)
             return fold(items.nested(*strings.splits), shape)
 
         return [column.where_present(decoded, shape)]

@@ -14,7 +14,7 @@ from tfgraph.columns.shapes import from_boxes, regrid
 from tfgraph.errors import quote
 from tfgraph.limits import Limits
 from tfgraph.schema import Feature
-from tfgraph.steps import images
+from tfgraph.steps import exif, images, masks, wav
 from tfgraph.steps.tensor_claims import checked_claims, checked_repeats
 
 _FIX = "Correct the Decode; tfgraph inspect shows what the bytes seem to hold."
@@ -131,9 +131,17 @@ def _number(strings: tf.Tensor, item: Feature, key: str, limits: Limits) -> Colu
     return regrid(replace(words, values=values), item.shape, key, _FIX) if item.shape else Column(values)
 
 
-def _image(strings: tf.Tensor, item: Feature, key: str, limits: Limits) -> Column:
-    strings = images.checked_images(strings, item, key, limits)
-    return _each(strings, lambda data: images.decode(data, item, key), item, key)
+def _image(strings: tf.Tensor, item: Feature, key: str, limits: Limits, orient: bool = False) -> Column:
+    def read(data: tf.Tensor) -> tf.Tensor:
+        image = images.decode(data, item, key)
+        return exif.upright(image, exif.orientation(data)) if orient else image
+
+    return _each(images.checked_images(strings, item, key, limits), read, item, key)
+
+
+def _mask(strings: tf.Tensor, item: Feature, key: str, limits: Limits) -> Column:
+    strings = masks.as_grey(strings, item, key, limits)
+    return _each(strings, lambda data: masks.decode(data, item.dtype), item, key)
 
 
 def _each(strings: tf.Tensor, read: Callable[[tf.Tensor], tf.Tensor], item: Feature, key: str) -> Column:
@@ -164,5 +172,13 @@ def _each(strings: tf.Tensor, read: Callable[[tf.Tensor], tf.Tensor], item: Feat
     return from_boxes(values.concat(), shapes.stack()[1:], item.shape)
 
 
-# Each takes a vector of strings, and gives a column with a row for each.
-READERS = {"raw": _raw, "tensor": _tensor, "npy": _npy, "image": _image, "number": _number}
+# Each takes a vector of strings, and gives a column with a row for each. Some have options of their own.
+READERS: dict[str, Callable[..., Column]] = {
+    "raw": _raw,
+    "tensor": _tensor,
+    "npy": _npy,
+    "image": _image,
+    "mask": _mask,
+    "wav": wav.read,
+    "number": _number,
+}

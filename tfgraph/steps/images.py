@@ -8,23 +8,27 @@ from tfgraph.errors import quote
 from tfgraph.limits import Limits
 from tfgraph.schema import Feature
 from tfgraph.steps import bitmaps
+from tfgraph.steps.chunks import Fields
+from tfgraph.steps.file_kinds import checked_kind
+
+
+def _area(height: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
+    return tf.minimum(height, 2**31) * tf.minimum(width, 2**31)
+
+
+def png_area(head: Fields) -> tf.Tensor:
+    return _area(head.number(16, 4, True), head.number(20, 4, True))
+
+
+def checked_pixels(strings: tf.Tensor, areas: tf.Tensor, key: str, limits: Limits) -> tf.Tensor:
+    pixels = largest(areas)
+    message = f"{quote(key)} holds an image of ", pixels, f" pixels, {limits.exceeded('image_pixels')}"
+    return checked(strings, pixels <= limits.image_pixels, *message)
 
 
 def checked_images(strings: tf.Tensor, item: Feature, key: str, limits: Limits) -> tf.Tensor:
-    head = tf.cast(tf.io.decode_raw(strings, tf.uint8, fixed_length=32), tf.int64)
-
-    def holds(offset: int, text: bytes) -> tf.Tensor:
-        return tf.reduce_all(tf.equal(head[:, offset : offset + len(text)], list(text)), axis=1)
-
-    def number(offset: int, size: int, big_endian: bool = False) -> tf.Tensor:
-        weights = [256**place for place in range(size)]
-        return tf.reduce_sum(
-            head[:, offset : offset + size] * (weights[::-1] if big_endian else weights), axis=1
-        )
-
-    def area(height: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
-        return tf.minimum(height, 2**31) * tf.minimum(width, 2**31)
-
+    head = Fields.at(strings, 0, 32)
+    holds, number = head.holds, head.number
     png, jpeg, webp, lossless = (
         holds(0, b"\x89PNG"),
         holds(0, b"\xff\xd8\xff"),
@@ -32,22 +36,25 @@ def checked_images(strings: tf.Tensor, item: Feature, key: str, limits: Limits) 
         number(21, 4),
     )
     kinds = [
-        (png, area(number(16, 4, True), number(20, 4, True))),
-        (holds(0, b"GIF8"), area(number(6, 2), number(8, 2))),
+        (png, png_area(head)),
+        (holds(0, b"GIF8"), _area(number(6, 2), number(8, 2))),
         # A negative height marks a top-down bitmap.
-        (holds(0, b"BM"), area(number(18, 4), tf.minimum(number(22, 4), 2**32 - number(22, 4)))),
-        (webp & holds(12, b"VP8 "), area(number(26, 2) % 2**14, number(28, 2) % 2**14)),
-        (webp & holds(12, b"VP8L"), area(lossless % 2**14 + 1, lossless // 2**14 % 2**14 + 1)),
-        (webp & holds(12, b"VP8X"), area(number(24, 3) + 1, number(27, 3) + 1)),
+        (holds(0, b"BM"), _area(number(18, 4), tf.minimum(number(22, 4), 2**32 - number(22, 4)))),
+        (webp & holds(12, b"VP8 "), _area(number(26, 2) % 2**14, number(28, 2) % 2**14)),
+        (webp & holds(12, b"VP8L"), _area(lossless % 2**14 + 1, lossless // 2**14 % 2**14 + 1)),
+        (webp & holds(12, b"VP8X"), _area(number(24, 3) + 1, number(27, 3) + 1)),
     ]
-    strings = checked(
+    strings = checked_kind(
         strings,
         tf.reduce_any([jpeg, *(is_kind for is_kind, _ in kinds)], axis=0),
-        f"{quote(key)} is not a JPEG, PNG, GIF, BMP or WebP image. tfgraph inspect shows what it seems to hold.",
+        key,
+        "a JPEG, PNG, GIF, BMP or WebP image",
+        "images",
+        "Convert it to PNG or JPEG, as with: magick IN OUT.png",
     )
     strings = checked(
         strings,
-        tf.equal(png & tf.equal(head[:, 24], 16), item.dtype == tf.uint16),
+        tf.equal(png & tf.equal(head.byte(24), 16), item.dtype == tf.uint16),
         f"{quote(key)} holds an image whose bit depth is not that of {item.dtype.name}. "
         "Decode 16-bit PNG as uint16, and others as uint8.",
     )
@@ -55,9 +62,8 @@ def checked_images(strings: tf.Tensor, item: Feature, key: str, limits: Limits) 
         lambda index: tf.reduce_prod(tf.image.extract_jpeg_shape(strings[index], tf.int64)[:2]),
         positions_of(jpeg),
     )
-    pixels = largest(tf.concat([jpeg_areas, *(tf.where(is_kind, size, 0) for is_kind, size in kinds)], 0))
-    message = f"{quote(key)} holds an image of ", pixels, f" pixels, {limits.exceeded('image_pixels')}"
-    return checked(strings, pixels <= limits.image_pixels, *message)
+    areas = tf.concat([jpeg_areas, *(tf.where(is_kind, size, 0) for is_kind, size in kinds)], 0)
+    return checked_pixels(strings, areas, key, limits)
 
 
 def _with_channels(image: tf.Tensor, channels: int) -> tf.Tensor:

@@ -1,0 +1,95 @@
+"""Reads the headers of files that are lists of chunks, such as WAV, PNG and JPEG, without copying the files."""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import NamedTuple, TypeVar
+
+import tensorflow as tf
+
+from tfgraph.columns.deferred import byte_lengths
+
+# A search gives up after so many, so that a file of tiny chunks cannot hold up the pipeline.
+MOST_CHUNKS = 1024
+# Enough for the name and size of a chunk, and for the word that says what a JPEG's segment is.
+_CHUNK_HEAD = 10
+
+_Result = TypeVar("_Result")
+_Reader = Callable[[tf.Tensor], _Result]
+
+
+class Fields(NamedTuple):
+    """Some bytes of each file, as int64 along the last axis."""
+
+    values: tf.Tensor
+
+    @classmethod
+    def at(cls, strings: tf.Tensor, places: tf.Tensor | int, size: int) -> "Fields":
+        """Zeros stand for what lies past the end."""
+        if not (isinstance(places, int) and places == 0):
+            starts = tf.minimum(tf.cast(places, tf.int64), byte_lengths(strings))
+            strings = tf.strings.substr(strings, starts, tf.zeros_like(starts) + size)
+        return cls(tf.cast(tf.io.decode_raw(strings, tf.uint8, fixed_length=size), tf.int64))
+
+    def byte(self, offset: int) -> tf.Tensor:
+        return self.values[..., offset]
+
+    def holds(self, offset: int, text: bytes) -> tf.Tensor:
+        return tf.reduce_all(tf.equal(self.values[..., offset : offset + len(text)], list(text)), axis=-1)
+
+    def number(self, offset: int, size: int, big_endian: bool = False) -> tf.Tensor:
+        weights = [256**place for place in range(size)]
+        digits = self.values[..., offset : offset + size]
+        return tf.reduce_sum(digits * (weights[::-1] if big_endian else weights), axis=-1)
+
+
+def always_traced(shape: Sequence[int | None]) -> Callable[[_Reader[_Result]], _Reader[_Result]]:
+    """For a reader of strings of that shape. Run eagerly, a search would take milliseconds for each chunk."""
+
+    def decorate(read: _Reader[_Result]) -> _Reader[_Result]:
+        traced = tf.function(read, input_signature=[tf.TensorSpec(shape, tf.string)], autograph=False)
+        return wraps(read)(lambda strings: (traced if tf.executing_eagerly() else read)(strings))
+
+    return decorate
+
+
+def find(
+    strings: tf.Tensor,
+    first: int,
+    span: Callable[[Fields], tf.Tensor],
+    wanted: Sequence[Callable[[Fields], tf.Tensor]],
+) -> list[tf.Tensor]:
+    """For each of `wanted`, where in each string the first chunk starts that it accepts, or the string's length.
+
+    `span` gives the distance from a chunk to the next. All the strings advance together.
+    """
+    ends = byte_lengths(strings)
+
+    def step(at: tf.Tensor, found: list[tf.Tensor]) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        head = Fields.at(strings, at, _CHUNK_HEAD)
+        found = [
+            tf.minimum(place, tf.where(accepts(head), at, ends))
+            for accepts, place in zip(wanted, found, strict=True)
+        ]
+        return tf.where(tf.reduce_max(found, axis=0) < ends, ends, at + span(head)), found
+
+    _, found = tf.while_loop(
+        lambda at, _: tf.reduce_any(at < ends),
+        step,
+        (tf.zeros_like(ends) + first, [ends] * len(wanted)),
+        maximum_iterations=MOST_CHUNKS,
+    )
+    return list(found)
+
+
+def in_riff(strings: tf.Tensor, *names: bytes) -> list[tf.Tensor]:
+    """For WAV and WebP. A chunk is its name, its size, and its body padded to an even size."""
+
+    def named(name: bytes) -> Callable[[Fields], tf.Tensor]:
+        return lambda head: head.holds(0, name)
+
+    return find(strings, 12, lambda head: (head.number(4, 4) + 9) // 2 * 2, list(map(named, names)))
+
+
+def in_png(strings: tf.Tensor, name: bytes) -> tf.Tensor:
+    """A chunk is its size, its name, its body and a checksum."""
+    return find(strings, 8, lambda head: head.number(0, 4, True) + 12, [lambda head: head.holds(4, name)])[0]

@@ -1,0 +1,73 @@
+"""Finds how and where WAV files store their samples."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfgraph.columns.deferred import byte_lengths
+from tfgraph.steps import chunks
+from tfgraph.steps.chunks import Fields
+
+PCM, FLOAT = 1, 3
+_EXTENSIBLE = 0xFFFE
+# Other formats that are found inside WAV, by their tags.
+CODECS = {
+    0x02: "ADPCM",
+    0x06: "A-law",
+    0x07: "mu-law",
+    0x11: "IMA ADPCM",
+    0x31: "GSM",
+    0x50: "MPEG",
+    0x55: "MP3",
+    0xFF: "AAC",
+    0x2000: "AC-3",
+}
+# What writers to a pipe put for the size, which they cannot go back to fill in. SoX rounds its own to frames.
+_UNKNOWN_SIZE, _SOX_UNKNOWN_SIZE = 2**32 - 1, 0x7FFFF000
+
+
+class Headers(NamedTuple):
+    """What each file claims. Nothing is checked, and the rest means nothing where `found` is false."""
+
+    found: tf.Tensor
+    tag: tf.Tensor
+    channels: tf.Tensor
+    rate: tf.Tensor
+    frame_bytes: tf.Tensor
+    bits: tf.Tensor
+    # Where the samples start, their bytes, and the bytes from there to the end of the file.
+    start: tf.Tensor
+    size: tf.Tensor
+    rest: tf.Tensor
+
+
+@chunks.always_traced([None])
+def read_headers(strings: tf.Tensor) -> Headers:
+    ends = byte_lengths(strings)
+    format_at, data_at = chunks.in_riff(strings, b"fmt ", b"data")
+    form, data = Fields.at(strings, format_at, 34), Fields.at(strings, data_at, 16)
+    extensible, frame_bytes = tf.equal(form.number(8, 2), _EXTENSIBLE), form.number(20, 2)
+    start, claimed = data_at + 8, data.number(4, 4)
+    rest, form_size = ends - start, form.number(4, 4)
+    # A size of 0 is true where another chunk follows, and no samples.
+    name = data.values[:, 8:12]
+    chunk_follows = tf.reduce_all((name >= 32) & (name < 127), axis=1) & (data.number(12, 4) + 8 <= rest)
+    sox = tf.equal(claimed, _SOX_UNKNOWN_SIZE - _SOX_UNKNOWN_SIZE % tf.maximum(frame_bytes, 1))
+    streamed = (
+        tf.equal(claimed, _UNKNOWN_SIZE) | (tf.equal(claimed, 0) & ~chunk_follows) | (sox & (claimed > rest))
+    )
+    return Headers(
+        found=(rest >= 0)
+        & (form_size >= 16)
+        & (~extensible | (form_size >= 40))
+        & (format_at + 8 + form_size <= ends),
+        # The extensible header has the true tag at the start of a GUID.
+        tag=tf.where(extensible, form.number(32, 2), form.number(8, 2)),
+        channels=form.number(10, 2),
+        rate=form.number(12, 4),
+        frame_bytes=frame_bytes,
+        bits=form.number(22, 2),
+        start=start,
+        size=tf.where(streamed, rest, claimed),
+        rest=rest,
+    )
