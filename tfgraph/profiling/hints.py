@@ -16,21 +16,11 @@ from tfgraph.schema import Shape
 from tfgraph.sources.inspection import first_values
 from tfgraph.sources.once import is_text
 from tfgraph.sources.source import Source
+from tfgraph.steps import exif
+from tfgraph.steps.file_kinds import Kind, kind_of
+from tfgraph.steps.wav_headers import CODECS, FLOAT, PCM, read_headers
 
 _RECORDS = 64
-_IMAGES = {
-    "JPEG": rb"\xff\xd8\xff",
-    "PNG": rb"\x89PNG",
-    "GIF": rb"GIF8[79]a",
-    "WebP": rb"RIFF....WEBP",
-    "BMP": rb"BM....\0\0\0\0",
-}
-_OTHERS = {
-    "WAV audio": rb"RIFF....WAVE",
-    "FLAC audio": rb"fLaC",
-    "gzip data": rb"\x1f\x8b\x08",
-    "a zip archive": rb"PK\x03\x04",
-}
 
 
 class Hint(NamedTuple):
@@ -51,27 +41,15 @@ def hints(source: Source) -> dict[str, Hint]:
     return found
 
 
-def _kinds(strings: Sequence[bytes], magics: dict[str, bytes]) -> str:
-    kinds = {
-        next((name for name, magic in magics.items() if re.match(magic, each, re.DOTALL)), "")
-        for each in strings
-    }
-    return "" if "" in kinds else " and ".join(sorted(kinds))
-
-
 def _decode(key: str, encoding: str, dtype: str, shapes: Sequence[Sequence[int]]) -> str:
     shape: Shape = tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=False))
     return f"tg.Decode({key!r}, {encoding!r}, dtype={dtype!r}, shape={shape})"
 
 
 def _hint(key: str, strings: list[bytes], shapes: list[Any]) -> Hint:
-    if kinds := _kinds(strings, _IMAGES):
-        deep = kinds == "PNG" and strings[0][24:25] == b"\x10"
-        return Hint(
-            f"{kinds} images", f"tg.Decode({key!r}, 'image'{', dtype=' + repr('uint16') if deep else ''})"
-        )
-    if kinds := _kinds(strings, _OTHERS):
-        return Hint(kinds)
+    kinds = [kind for kind in map(kind_of, strings) if kind]
+    if len(kinds) == len(strings):
+        return _media_hint(key, strings, kinds)
     for encoding, holds, header in (
         ("npy", ".npy arrays", _npy_header),
         ("tensor", "serialized tensors", _tensor_header),
@@ -90,6 +68,57 @@ def _hint(key: str, strings: list[bytes], shapes: list[Any]) -> Hint:
             else "text"
         )
     return _raw_hint(key, strings, shapes)
+
+
+def _media_hint(key: str, strings: list[bytes], kinds: list[Kind]) -> Hint:
+    """The step is for the files that Decode reads, and the others are named."""
+    read = [each for each, kind in zip(strings, kinds, strict=True) if kind.encoding]
+    encodings = {kind.encoding for kind in kinds if kind.encoding}
+    holds = ", ".join(
+        " and ".join(sorted({kind.name for kind in kinds if kind.holds == thing})) + f" {thing}"
+        for thing in sorted({kind.holds for kind in kinds})
+    )
+    hint = Hint(holds)
+    if encodings == {"image"}:
+        hint = _image_hint(key, read, holds)
+    elif encodings == {"wav"}:
+        hint = _wav_hint(key, read, holds)
+    return _with_unread(hint, {kind.name for kind in kinds if not kind.encoding})
+
+
+def _with_unread(hint: Hint, names: set[str]) -> Hint:
+    return (
+        hint._replace(holds=f"{hint.holds}; Decode reads no {' or '.join(sorted(names))}") if names else hint
+    )
+
+
+def _image_hint(key: str, strings: list[bytes], holds: str) -> Hint:
+    options = ""
+    if all(each.startswith(b"\x89PNG") for each in strings):
+        # The header's bit depth, and its colour type: 0 is grey, and 3 a palette.
+        depths, colours = ({each[place : place + 1] for each in strings} for place in (24, 25))
+        options = ", dtype='uint16'" if b"\x10" in depths else ""
+        if colours - {b"\0"} == {b"\3"}:
+            return Hint(f"{holds} with a palette, perhaps masks", f"tg.Decode({key!r}, 'mask'{options})")
+    # Tracing takes a moment, which files without EXIF are spared.
+    if any(re.search(b"Exif|eXIf|EXIF", each) and exif.orientation(each) != 1 for each in strings):
+        holds, options = f"{holds}, some turned by EXIF", f"{options}, orient=True"
+    return Hint(holds, f"tg.Decode({key!r}, 'image'{options})")
+
+
+def _wav_hint(key: str, strings: list[bytes], holds: str) -> Hint:
+    headers = read_headers(tf.constant(strings))
+    columns = [each.numpy()[headers.found].tolist() for each in (headers.tag, headers.rate, headers.channels)]
+    clips = [clip for clip in zip(*columns, strict=True) if all(clip)]
+    if not clips:
+        return Hint(f"{holds}, damaged")
+    tags, rates, channels = (sorted(set(each)) for each in zip(*clips, strict=True))
+    holds += f", {' or '.join(map(str, rates))} Hz, {' or '.join(map(str, channels))}-channel"
+    options = "" if channels == [1] else f", shape={(None, channels[0] if len(channels) == 1 else None)}"
+    options += f", sample_rate={rates[0]}" if len(rates) == 1 else ""
+    unread = {CODECS.get(tag, f"format {tag}") for tag in tags if tag not in (PCM, FLOAT)}
+    step = f"tg.Decode({key!r}, 'wav'{options})" if {PCM, FLOAT} & set(tags) else ""
+    return _with_unread(Hint(holds, step), unread)
 
 
 def _npy_header(data: bytes) -> tuple[str, Sequence[int]] | None:
