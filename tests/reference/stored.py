@@ -1,6 +1,7 @@
 """Random records, and their schema."""
 
 import io
+import struct
 from dataclasses import replace
 
 import numpy as np
@@ -27,6 +28,20 @@ def saved(write):
     return file.getvalue()
 
 
+def float_wav(array):
+    """Floats, since the reference's steps expect whole numbers."""
+    channels = (*array.shape, 1)[1]
+    form = struct.pack("<IHHIIHH", 16, 3, channels, 8000, 32000 * channels, 4 * channels, 32)
+    body = b"WAVEfmt " + form + b"data" + struct.pack("<I", array.nbytes) + array.tobytes()
+    return b"RIFF" + struct.pack("<I", len(body)) + body
+
+
+def palette_png(file, array):
+    image = Image.fromarray(array[..., 0])
+    image.putpalette(bytes(3 * 256))
+    image.save(file, "PNG")
+
+
 # For each encoding: its writer, and the dtypes and shapes to draw from.
 ENCODINGS = {
     "raw": (np.ndarray.tobytes, ["uint8", "int16", "float32"], [(None,), (None, 2), (2, None), (2,)]),
@@ -41,6 +56,8 @@ ENCODINGS = {
         ["uint8"],
         [(None, None, 3)],
     ),
+    "mask": (lambda array: saved(lambda file: palette_png(file, array)), ["uint8"], [(None, None, 1)]),
+    "wav": (float_wav, ["float32"], [(None, 1), (None, 2), (None,)]),
     "number": (lambda array: b" ".join(b"%d" % n for n in array.flat), ["int64", "float32"], [(), (None,)]),
 }
 
@@ -52,7 +69,7 @@ def nested(rng, shape, item):
 
 
 def encoded(rng, encoding, dtype, shape):
-    sizes = [size or rng.randint(encoding == "image", 3) for size in shape]
+    sizes = [size or rng.randint(encoding in ("image", "mask"), 3) for size in shape]
     array = np.array(rng.choices(range(50), k=int(np.prod(sizes))), dtype).reshape(sizes)
     data = Encoded(ENCODINGS[encoding][0](array))
     data.value = array.tolist()
