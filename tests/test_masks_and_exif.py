@@ -233,8 +233,10 @@ def test_datasets_saving_and_exports(tmp_path):
     expected = plain(prep([good]))
     assert np.shape(expected["x"]) == (1, 4, 2, 3) and expected["y"] == [[[[0], [1], [2], [3]]]]
 
-    source = tg.read(write(tmp_path / "a", [example(x=photo, y=photo), good]), on_error="skip")
-    assert column(prep.dataset(source, batch_size=4), "y") == expected["y"]
+    source = tg.read(write(tmp_path / "a", rows(photo, palette_mask())), on_error="skip")
+    assert column(reader("mask").dataset(source, batch_size=4), "x") == expected["y"]
+    source = tg.read(write(tmp_path / "b", rows(photo)), on_error="skip")
+    assert column(reader("image", orient=True).dataset(source, batch_size=4), "x") == expected["x"]
 
     prep.save(tmp_path / "saved")
     tg.load(tmp_path / "saved").export(tmp_path / "model")

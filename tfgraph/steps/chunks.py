@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 import tensorflow as tf
 
 from tfgraph.columns.deferred import byte_lengths
@@ -21,6 +22,7 @@ class Fields(NamedTuple):
     """Some bytes of each file, as int64 along the last axis."""
 
     values: tf.Tensor
+    width: int
 
     @classmethod
     def at(cls, strings: tf.Tensor, places: tf.Tensor | int, size: int) -> "Fields":
@@ -28,18 +30,27 @@ class Fields(NamedTuple):
         if not (isinstance(places, int) and places == 0):
             starts = tf.minimum(tf.cast(places, tf.int64), byte_lengths(strings))
             strings = tf.strings.substr(strings, starts, tf.zeros_like(starts) + size)
-        return cls(tf.cast(tf.io.decode_raw(strings, tf.uint8, fixed_length=size), tf.int64))
+        return cls(tf.cast(tf.io.decode_raw(strings, tf.uint8, fixed_length=size), tf.int64), size)
 
     def byte(self, offset: int) -> tf.Tensor:
         return self.values[..., offset]
 
     def holds(self, offset: int, text: bytes) -> tf.Tensor:
-        return tf.reduce_all(tf.equal(self.values[..., offset : offset + len(text)], list(text)), axis=-1)
+        """`text` has 7 bytes at most, so that it is one number."""
+        return tf.equal(self.number(offset, len(text)), int.from_bytes(text, "little"))
 
     def number(self, offset: int, size: int, big_endian: bool = False) -> tf.Tensor:
-        weights = [256**place for place in range(size)]
-        digits = self.values[..., offset : offset + size]
-        return tf.reduce_sum(digits * (weights[::-1] if big_endian else weights), axis=-1)
+        return tf.reduce_sum(self.values * self._weights(offset, size, big_endian), axis=-1)
+
+    def numbers(self, *fields: tuple[int, int]) -> list[tf.Tensor]:
+        """For a vector of files, the little-endian numbers of these offsets and sizes, in few ops."""
+        weights = np.array([self._weights(*each) for each in fields])
+        return list(tf.unstack(tf.matmul(weights, self.values, transpose_b=True), len(fields)))
+
+    def _weights(self, offset: int, size: int, big_endian: bool = False) -> np.ndarray:
+        weights = np.zeros(self.width, np.int64)
+        weights[offset : offset + size] = 256 ** np.arange(size)[:: -1 if big_endian else 1]
+        return weights
 
 
 def always_traced(shape: Sequence[int | None]) -> Callable[[_Reader[_Result]], _Reader[_Result]]:

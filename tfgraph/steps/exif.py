@@ -99,7 +99,8 @@ def _from_block(block: tf.Tensor) -> tf.Tensor:
     directory = number(head, 4, 4)
     table = _part(tiff, directory + 2, number(Fields.at(tiff, directory, 2), 0, 2) * _ENTRY_BYTES)
     values = tf.cast(tf.io.decode_raw(table, tf.uint8), tf.int64)
-    entries = Fields(tf.reshape(values[: tf.size(values) // _ENTRY_BYTES * _ENTRY_BYTES], [-1, _ENTRY_BYTES]))
+    whole = values[: tf.size(values) // _ENTRY_BYTES * _ENTRY_BYTES]
+    entries = Fields(tf.reshape(whole, [-1, _ENTRY_BYTES]), _ENTRY_BYTES)
     kind = number(entries, 2, 2)[:, None]
     is_short, is_long = (tf.reduce_any(tf.equal(kind, each), axis=1) for each in (_SHORTS, _LONGS))
     value = tf.where(is_short, number(entries, 8, 2), number(entries, 8, 4))

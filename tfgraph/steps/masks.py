@@ -14,7 +14,6 @@ from tfgraph.steps.chunks import Fields
 from tfgraph.steps.file_kinds import checked_kind
 from tfgraph.steps.refusals import refused_unless
 
-_START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 # The signature and the header chunk; and the places in them of its name, bit depth, colour type and checksum.
 _HEADER, _NAME, _BITS, _COLOUR, _CHECKSUM = 33, 12, 24, 25, 29
 _GREY, _PALETTE, _GREY_ALPHA = 0, 3, 4
@@ -48,7 +47,7 @@ def as_grey(strings: tf.Tensor, item: Feature, key: str, limits: Limits) -> tf.T
     pixels_at = _first_pixels(strings)
     strings = checked(
         strings,
-        head.holds(0, _START) & (pixels_at < byte_lengths(strings)),
+        head.holds(_NAME, b"IHDR") & (pixels_at < byte_lengths(strings)),
         f"{quote(key)} holds a PNG without a header, or without pixels among its first {chunks.MOST_CHUNKS} "
         "chunks. The file is cut short or damaged; replace it.",
     )

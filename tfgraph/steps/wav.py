@@ -20,7 +20,7 @@ _DAMAGED = "The file is cut short or damaged; replace it."
 # The tag and the bytes of a sample, for each format that is read.
 _FORMATS = [(PCM, 2), (PCM, 1), (PCM, 3), (PCM, 4), (FLOAT, 4), (FLOAT, 8)]
 
-# For each clip, whether it passes; and a message, whose tensors have a value for each clip.
+# For each clip, whether it passes; and a message, whose tensors have an int64 for each clip.
 _Rule = tuple[tf.Tensor, list[str | tf.Tensor]]
 
 
@@ -54,22 +54,20 @@ def read(
 
 def _file_rules(headers: Headers, is_read: tf.Tensor) -> list[_Rule]:
     tag, size, frame = headers.tag, headers.size, headers.frame_bytes
-    known = tf.equal(tag[:, None], list(CODECS))
-    codec = tf.where(
-        tf.reduce_any(known, axis=1),
-        tf.gather(list(CODECS.values()), tf.argmax(known, axis=1)),
-        "the format " + tf.strings.as_string(tag),
-    )
+    unread = f"which Decode does not read. {_CONVERT}"
     spare = size % tf.maximum(frame, 1)
     return [
         (
             headers.found,
             [f"holds a WAV without whole fmt and data chunks among its first {MOST_CHUNKS}. {_DAMAGED}"],
         ),
-        (
-            tf.equal(tag, PCM) | tf.equal(tag, FLOAT),
-            ["holds ", codec, f" in a WAV, which Decode does not read. {_CONVERT}"],
+        *(
+            (ok, [f"holds {name} in a WAV, {unread}"])
+            for ok, name in zip(
+                tf.unstack(tf.not_equal(tag, [[each] for each in CODECS])), CODECS.values(), strict=True
+            )
         ),
+        (tf.equal(tag, PCM) | tf.equal(tag, FLOAT), ["holds the format ", tag, f" in a WAV, {unread}"]),
         (
             is_read,
             [
@@ -141,14 +139,16 @@ def _checked_rules(subject: tf.Tensor, rules: list[_Rule], key: str) -> tf.Tenso
     broken = ~tf.stack([ok for ok, _ in rules], axis=1)
 
     def sentence() -> tf.Tensor:
-        clip, rule = tf.unstack(tf.where(broken)[0])
+        clip, rule = tf.unstack(tf.gather(tf.where(broken), 0))
 
-        def words(part: str | tf.Tensor) -> str | tf.Tensor:
-            if isinstance(part, str):
-                return part
-            return part[clip] if part.dtype == tf.string else tf.strings.as_string(part[clip])
-
-        return tf.stack([tf.strings.join(list(map(words, message))) for _, message in rules])[rule]
+        # One table of all the parts takes few ops, and tf.data optimizes each op whenever an iterator starts.
+        parts = [part for _, message in rules for part in message]
+        numbers = tf.stack([part for part in parts if not isinstance(part, str)], axis=1)
+        places = tf.constant([[place] for place, part in enumerate(parts) if not isinstance(part, str)])
+        texts = [part if isinstance(part, str) else "" for part in parts]
+        words = tf.tensor_scatter_nd_update(texts, places, tf.strings.as_string(tf.gather(numbers, clip)))
+        owners = tf.constant([at for at, (_, message) in enumerate(rules) for _ in message], tf.int64)
+        return tf.strings.reduce_join(tf.where(tf.equal(owners, rule), words, ""))
 
     return refused_unless(subject, ~broken, key, sentence)
 

@@ -46,12 +46,15 @@ def read_headers(strings: tf.Tensor) -> Headers:
     ends = byte_lengths(strings)
     format_at, data_at = chunks.in_riff(strings, b"fmt ", b"data")
     form, data = Fields.at(strings, format_at, 34), Fields.at(strings, data_at, 16)
-    extensible, frame_bytes = tf.equal(form.number(8, 2), _EXTENSIBLE), form.number(20, 2)
-    start, claimed = data_at + 8, data.number(4, 4)
-    rest, form_size = ends - start, form.number(4, 4)
+    form_size, tag, channels, rate, frame_bytes, bits, inner_tag = form.numbers(
+        (4, 4), (8, 2), (10, 2), (12, 4), (20, 2), (22, 2), (32, 2)
+    )
+    claimed, next_size = data.numbers((4, 4), (12, 4))
+    extensible, start = tf.equal(tag, _EXTENSIBLE), data_at + 8
+    rest = ends - start
     # A size of 0 is true where another chunk follows, and no samples.
     name = data.values[:, 8:12]
-    chunk_follows = tf.reduce_all((name >= 32) & (name < 127), axis=1) & (data.number(12, 4) + 8 <= rest)
+    chunk_follows = tf.reduce_all((name >= 32) & (name < 127), axis=1) & (next_size + 8 <= rest)
     sox = tf.equal(claimed, _SOX_UNKNOWN_SIZE - _SOX_UNKNOWN_SIZE % tf.maximum(frame_bytes, 1))
     streamed = (
         tf.equal(claimed, _UNKNOWN_SIZE) | (tf.equal(claimed, 0) & ~chunk_follows) | (sox & (claimed > rest))
@@ -62,11 +65,11 @@ def read_headers(strings: tf.Tensor) -> Headers:
         & (~extensible | (form_size >= 40))
         & (format_at + 8 + form_size <= ends),
         # The extensible header has the true tag at the start of a GUID.
-        tag=tf.where(extensible, form.number(32, 2), form.number(8, 2)),
-        channels=form.number(10, 2),
-        rate=form.number(12, 4),
+        tag=tf.where(extensible, inner_tag, tag),
+        channels=channels,
+        rate=rate,
         frame_bytes=frame_bytes,
-        bits=form.number(22, 2),
+        bits=bits,
         start=start,
         size=tf.where(streamed, rest, claimed),
         rest=rest,
