@@ -118,7 +118,26 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument("--out", type=_path, metavar="FILE", help="save the schema, for --schema")
 
     sub = command("profile", "show each feature's distribution, and advise on lengths")
-    sub.add_argument("files", nargs="+", type=_path, metavar="FILES", help=f"{_FILES}; or a saved profile")
+    sub.add_argument(
+        "files",
+        nargs="+",
+        type=_path,
+        metavar="FILES",
+        help=f"{_FILES}, perhaps after a pipeline; or a saved profile",
+    )
+    sub.add_argument(
+        "--pipeline",
+        type=_path,
+        metavar="PIPELINE.py",
+        help=f"profile the features as they reach its first Pad or Pack: {_PIPELINE}; {_SAVED}",
+    )
+    sub.add_argument(
+        "--together",
+        type=lambda text: text.split(","),
+        action="append",
+        metavar="A,B",
+        help="advise on these features as one Pad or Pack takes them; repeatable",
+    )
     sub.add_argument(
         "--buckets", type=_positive, default=4, metavar="N", help="how many buckets to advise (default 4)"
     )

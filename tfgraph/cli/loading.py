@@ -4,6 +4,7 @@ import argparse
 import runpy
 import sys
 import traceback
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -49,9 +50,9 @@ def open_source(args: argparse.Namespace, files: Files, schema: Any = None) -> S
     )
 
 
-def check_out(out: str | None, source: Source) -> None:
-    if out and storage.resolve(out) in map(storage.resolve, source.files):
-        raise DataError(f"--out would replace {quote(out)}, which is being read. Give another name.")
+def check_out(out: str | None, files: Iterable[str], flag: str = "--out") -> None:
+    if out and storage.resolve(out) in map(storage.resolve, files):
+        raise DataError(f"{flag} would replace {quote(out)}, which is being read. Give another name.")
 
 
 def report_skipped(source: Source) -> None:

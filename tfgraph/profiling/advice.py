@@ -9,18 +9,21 @@ import tensorflow as tf
 from tfgraph.errors import whole_number
 from tfgraph.steps.best_fit import best_fit
 
+KEPT_PERCENTS = (95, 99, 100)
+# Rows of several records leave the smallest gaps.
+RECORDS_IN_A_ROW = 4
 _PACKING_SAMPLE = 2048
 
 
 @dataclass(frozen=True)
 class Advice:
-    """One way to cut and pad a feature.
+    """One way to cut and pad a feature, or several together.
 
     Args:
         goal: What it aims at, such as `"keep 99%"`.
         steps: Python, to paste into a Pipeline.
-        whole: The share of records that are not cut.
-        padding: The share of a batch that is padding.
+        whole: The share of records that are not cut, in any of the features.
+        padding: The share of a batch that is padding, over all the features.
     """
 
     goal: str
@@ -29,7 +32,7 @@ class Advice:
     padding: float
 
 
-def _arrays(counts: Mapping[int, int]) -> tuple[np.ndarray, np.ndarray]:
+def count_arrays(counts: Mapping[int, int]) -> tuple[np.ndarray, np.ndarray]:
     pairs = np.array(sorted((length, count) for length, count in counts.items() if count), np.int64).reshape(
         -1, 2
     )
@@ -38,13 +41,13 @@ def _arrays(counts: Mapping[int, int]) -> tuple[np.ndarray, np.ndarray]:
 
 def length_at(counts: Mapping[int, int], percent: int) -> int:
     """The least length that keeps `percent` of the records whole."""
-    lengths, times = _arrays(counts)
+    lengths, times = count_arrays(counts)
     return int(lengths[np.searchsorted(times.cumsum() * 100, times.sum() * percent)]) if len(lengths) else 0
 
 
 def best_edges(counts: Mapping[int, int], buckets: int) -> list[int]:
     """The bucket widths that pad least. Exact: the best last cut moves one way, so halving finds each."""
-    lengths, times = _arrays(counts)
+    lengths, times = count_arrays(counts)
     lengths, below = np.maximum(lengths, 1), np.concatenate([[0], times.cumsum()]).astype(np.float64)
     if len(set(lengths.tolist())) <= buckets:
         return sorted(set(lengths.tolist()))
@@ -80,7 +83,7 @@ def _packing_waste(lengths: np.ndarray, times: np.ndarray, width: int) -> float:
 
 
 def advise(key: str, counts: Mapping[int, int], buckets: int, packable: bool) -> list[Advice]:
-    lengths, times = _arrays(counts)
+    lengths, times = count_arrays(counts)
 
     def choice(goal: str, step: str, limit: int, padding: float) -> Advice:
         cut = f"tg.Truncate({key!r}, {limit}), " if limit < lengths[-1] else ""
@@ -91,15 +94,15 @@ def advise(key: str, counts: Mapping[int, int], buckets: int, packable: bool) ->
         cells = np.array(edges)[np.searchsorted(edges, kept)] @ times
         return choice(goal, f"tg.Pad({key!r}, tg.{strategy})", edges[-1], float(1 - kept @ times / cells))
 
-    widths = {percent: max(length_at(counts, percent), 1) for percent in (95, 99, 100)}
+    widths = {percent: max(length_at(counts, percent), 1) for percent in KEPT_PERCENTS}
     found = [
         padded(f"keep {percent}%", f"FixedLength({width})", [width]) for percent, width in widths.items()
     ]
     edges = best_edges(counts, whole_number("buckets", buckets, 1))
     found.append(padded(f"{len(edges)} buckets", f"Buckets({edges})", edges))
     if packable:
-        # Rows of several records leave the smallest gaps.
-        width = 1 << (max(widths[99], int(4 * (lengths @ times) / times.sum()), 1) - 1).bit_length()
+        several = int(RECORDS_IN_A_ROW * (lengths @ times) / times.sum())
+        width = 1 << (max(widths[99], several, 1) - 1).bit_length()
         found.append(
             choice("pack", f"tg.Pack({key!r}, {width})", width, _packing_waste(lengths, times, width))
         )

@@ -7,14 +7,22 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph.columns.column import Column
+from tfgraph.errors import SchemaError, quote
+from tfgraph.graph.traced import plain
 from tfgraph.graph_errors import python_errors
+from tfgraph.notices import warn
+from tfgraph.pipeline.pipeline import Pipeline
+from tfgraph.pipeline.preprocessor import Preprocessor
 from tfgraph.profiling.distribution import Collector
+from tfgraph.profiling.joint import JointCollector, Together, groups_of
 from tfgraph.profiling.stats import HASH_BUCKETS, FeatureProfile, Profile
+from tfgraph.profiling.unpadded import Unpadded
 from tfgraph.schema import Feature
 from tfgraph.sources.files import Files
-from tfgraph.sources.opening import as_source
+from tfgraph.sources.opening import as_source, read
 from tfgraph.sources.source import Source
 from tfgraph.stream import tuned
+from tfgraph.tensors import AnyTensor
 
 # Enough of a string to tell categories apart, without hashing whole images.
 _HASHED_BYTES = 256
@@ -25,6 +33,8 @@ Numbers = dict[str, tuple[tf.Tensor, ...]]
 def profile(
     source: Source | Files | object,
     *,
+    pipeline: Pipeline | Preprocessor | None = None,
+    together: Together | None = None,
     records: int | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> Profile:
@@ -32,57 +42,111 @@ def profile(
 
     Args:
         source: A `Source`, or whatever `read` takes.
+        pipeline: Profiles the features as its evaluation steps leave them before the first `Pad` or `Pack`,
+            without a `Truncate` that comes last. A `Pipeline` is fitted first, in passes of its own.
+        together: The keys that share one `Pad` or `Pack`, or several lists of them. They get joint advice.
         records: Stops after about this many.
         progress: Called with the number of records read since its last call.
     """
-    source = as_source(source)
-    scan = Scan(source)
-    blocks = source.in_order(scan.relaxed, most_rows=records)
+    counts, blocks = (
+        _of_stored(as_source(source), together, records)
+        if pipeline is None
+        else _of_pipeline(*_compiled(pipeline, source, records), together, records)
+    )
     with python_errors():
-        for count, numbers in tuned(
-            blocks.finish(lambda block: (block.batch.rows, scan.numbers(block.batch.columns)), parallel=1)
-        ):
-            scan.add(int(count), numbers)
+        for count, numbers in blocks:
+            counts.add(int(count), numbers)
             if progress:
                 progress(int(count))
-            if records is not None and scan.records >= records:
+            if records is not None and counts.records >= records:
                 break
-    return scan.result()
+    return counts.result()
 
 
-class Scan:
-    """A profile in the making. `numbers` condenses a block in the graph, and `add` counts that in Python."""
+class Counts:
+    """A profile in the making. `_numbers` condenses a block in the graph, and `add` counts that in Python."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, features: Mapping[str, Feature], together: Together | None) -> None:
+        self.records = 0
+        self._features = {
+            key: FeatureProfile(
+                each.dtype.name,
+                step_lengths=Counter() if each.shape[1:] else None,
+                hashes=[0] * HASH_BUCKETS if each.dtype == tf.string else None,
+            )
+            for key, each in features.items()
+        }
+        self._collectors = {key: Collector() for key in features}
+        self._groups = [] if together is None else list(map(JointCollector, groups_of(together, features)))
+
+    def add(self, records: int, numbers: Numbers) -> None:
+        self.records += records
+        for key, parts in numbers.items():
+            _add(self._features[key], self._collectors[key], *map(np.asarray, parts))
+        for group in self._groups:
+            group.add([np.asarray(numbers[key][0]) for key in group.joint.keys])
+
+    def result(self) -> Profile:
+        for key, each in self._collectors.items():
+            self._features[key].distribution = each.result()
+        for key in dict.fromkeys(key for group in self._groups for key in group.joint.keys):
+            if self._features[key].hashes and max(self._features[key].lengths, default=0) == 1:
+                warn(
+                    f"{quote(key)} is one string in each record, so the advice is not in tokens. Pass the "
+                    "pipeline that splits it, with pipeline= (--pipeline)."
+                )
+        return Profile(self.records, self._features, [group.joint for group in self._groups])
+
+
+class Scan(Counts):
+    """Of the stored features."""
+
+    def __init__(self, source: Source, together: Together | None = None) -> None:
         lists = source.schema.sequence_keys
         # Every feature is read as a list, so that a record unlike the sample is counted and not refused.
         self.relaxed = {
             key: Feature(each.dtype, (None, None) if key in lists else (None,))
             for key, each in source.readable_features().items()
         }
-        self.records = 0
-        self._features = {
-            key: FeatureProfile(
-                each.dtype.name,
-                step_lengths=Counter() if key in lists else None,
-                hashes=[0] * HASH_BUCKETS if each.dtype == tf.string else None,
-            )
-            for key, each in self.relaxed.items()
-        }
-        self._collectors = {key: Collector() for key in self.relaxed}
+        super().__init__(self.relaxed, together)
 
     def numbers(self, columns: Mapping[int, Column]) -> Numbers:
         return {key: _numbers(columns[n].solid()) for n, key in enumerate(sorted(self.relaxed))}
 
-    def add(self, records: int, numbers: Numbers) -> None:
-        self.records += records
-        for key, parts in numbers.items():
-            _add(self._features[key], self._collectors[key], *map(np.asarray, parts))
 
-    def result(self) -> Profile:
-        for key, each in self._collectors.items():
-            self._features[key].distribution = each.result()
-        return Profile(self.records, self._features)
+def _of_stored(
+    source: Source, together: Together | None, records: int | None
+) -> tuple[Counts, tf.data.Dataset]:
+    scan = Scan(source, together)
+    blocks = source.in_order(scan.relaxed, most_rows=records)
+    return scan, tuned(
+        blocks.finish(lambda block: (block.batch.rows, scan.numbers(block.batch.columns)), parallel=1)
+    )
+
+
+def _compiled(pipeline: object, files: object, records: int | None) -> tuple[Preprocessor, Source]:
+    if isinstance(pipeline, Preprocessor):
+        return pipeline, files if isinstance(files, Source) else read(files, schema=pipeline.schema)
+    if not isinstance(pipeline, Pipeline):
+        raise SchemaError(
+            f"pipeline= takes a Pipeline or a Preprocessor, not a {type(pipeline).__name__}. Put steps in "
+            "tg.Pipeline(...), and open a saved one with tg.load."
+        )
+    source = as_source(files)
+    return pipeline.fit(source, records=records, limits=source.limits), source
+
+
+def _of_pipeline(
+    prep: Preprocessor, source: Source, together: Together | None, records: int | None
+) -> tuple[Counts, tf.data.Dataset]:
+    rows = Unpadded(prep)
+    counts = Counts(rows.features, together)
+
+    def condensed(batch: Mapping[str, AnyTensor]) -> tuple[tf.Tensor, Numbers]:
+        columns = rows.as_lists(batch)
+        return next(iter(columns.values())).rows, {key: _numbers(each) for key, each in columns.items()}
+
+    return counts, rows.batches(source, records).map(plain(condensed)).prefetch(1)
 
 
 def _numbers(column: Column) -> tuple[tf.Tensor, ...]:

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from tfgraph import storage
-from tfgraph.errors import DataError, quote
+from tfgraph.errors import DataError, SchemaError, printable, quote, quote_all
 from tfgraph.monitor.events import EventWriter
 from tfgraph.monitor.histogram import HistogramBuilder, HistogramProto
 from tfgraph.profiling.advice import Advice, advise, length_at
 from tfgraph.profiling.distribution import Distribution, Item
+from tfgraph.profiling.joint import Group, JointLengths, Together, groups_of
+from tfgraph.profiling.joint_advice import JointAdviser
 
 FORMAT, VERSION = "tfgraph-profile", 2
 HASH_BUCKETS = 64
@@ -124,34 +126,58 @@ class Profile:
     """What one pass saw of each feature. `tg.profile` makes one.
 
     Args:
-        records: How many records were read.
+        records: How many records were read, or with a pipeline, how many it gave.
         features: The statistics of each key.
+        joint: For each group of `together=`, the counts behind its advice.
     """
 
     records: int
     features: dict[str, FeatureProfile]
+    joint: list[JointLengths] = field(default_factory=list, repr=False, compare=False)
 
-    def advice(self, buckets: int = 4) -> dict[str, list[Advice]]:
+    def advice(self, buckets: int = 4, *, together: Together | None = None) -> dict[str, list[Advice]]:
         """Steps to paste, with the padding that they waste.
 
         Args:
             buckets: The most widths in the advice that uses `Buckets`.
+            together: Which of the groups that `tg.profile(together=)` counted to advise on. By default, all.
 
         Returns:
-            The choices for each feature whose length varies.
+            The choices for each group, under its keys joined by commas, and then for each other feature whose
+            length varies.
         """
-        found = {}
+        groups, found = self._groups(together), {}
+        for joint in groups if self.records else ():
+            features = [self.features[key] for key in joint.keys]
+            can_pack = all(len(each.step_lengths or ()) <= 1 for each in features)
+            sizes = [max(each.step_lengths or [1]) for each in features] if can_pack else None
+            adviser = JointAdviser(joint, [each.lengths for each in features])
+            found[",".join(joint.keys)] = adviser.advise(buckets, sizes)
+        grouped = {key for joint in groups for key in joint.keys}
         for key, feature in self.features.items():
-            if len(+feature.lengths) > 1 and max(feature.lengths) > 1:
+            if key not in grouped and len(+feature.lengths) > 1 and max(feature.lengths) > 1:
                 found[key] = advise(
                     key, feature.lengths, buckets, packable=len(feature.step_lengths or ()) <= 1
                 )
         return found
 
+    def _groups(self, together: Together | None) -> list[JointLengths]:
+        return self.joint if together is None else list(map(self._group, groups_of(together, self.features)))
+
+    def _group(self, keys: Group) -> JointLengths:
+        for each in self.joint:
+            if set(each.keys) == set(keys):
+                return each.in_order_of(keys)
+        raise SchemaError(
+            f"This profile has no joint lengths of {quote_all(keys)}, which are counted while the records are "
+            f"read. Profile the data again, with together={list(keys)} (--together {printable(','.join(keys))})."
+        )
+
     def to_dict(self) -> dict[str, Any]:
         """The profile as JSON values, as `save` writes it."""
         features = {key: feature.to_dict() for key, feature in self.features.items()}
-        return {"format": FORMAT, "version": VERSION, "records": self.records, "features": features}
+        joint = {"together": [each.to_dict() for each in self.joint]} if self.joint else {}
+        return {"format": FORMAT, "version": VERSION, "records": self.records, "features": features, **joint}
 
     def save(self, path: storage.PathLike) -> None:
         """Writes the profile as JSON.
@@ -176,7 +202,8 @@ class Profile:
                 raise TypeError("it names no format and version")
             if kind == FORMAT and version in range(1, VERSION + 1):
                 features = {key: FeatureProfile.from_dict(each) for key, each in stored["features"].items()}
-                return cls(int(stored["records"]), features)
+                joint = [JointLengths.from_dict(each, features) for each in stored.get("together", ())]
+                return cls(int(stored["records"]), features, joint)
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             raise DataError(
                 f"{quote(path)} is not a whole tfgraph profile ({type(error).__name__}: "

@@ -47,7 +47,7 @@ def _span(counts: Mapping[int, int]) -> str:
 
 
 def describe(source: Source, records: int | None, out: str | None = None) -> None:
-    loading.check_out(out, source)
+    loading.check_out(out, source.files)
     with warnings.catch_warnings():
         # The columns that cannot be read are shown below.
         warnings.filterwarnings("ignore", "Leaving out")

@@ -1,19 +1,22 @@
 import argparse
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
 from tfgraph.accumulators.frequent import EXACT_DISTINCT
 from tfgraph.cli import display, loading
-from tfgraph.errors import printable
+from tfgraph.errors import SchemaError, printable, quote
 from tfgraph.monitor.events import EventWriter
 from tfgraph.monitor.histogram import HistogramBuilder
+from tfgraph.notices import warn
+from tfgraph.pipeline.preprocessor import Preprocessor
 from tfgraph.profiling.advice import length_at
 from tfgraph.profiling.drift import is_saved_profile
 from tfgraph.profiling.scan import profile
 from tfgraph.profiling.stats import FeatureProfile, Profile
+from tfgraph.sources.source import Source
 
 _BINS = 12
 _MOST_FEATURES, _SHOWN_VALUES = 40, 3
@@ -22,28 +25,67 @@ _MOST_FEATURES, _SHOWN_VALUES = 40, 3
 def load_or_scan(args: argparse.Namespace, files: list[str]) -> Profile:
     if len(files) == 1 and is_saved_profile(files[0], args.format):
         return Profile.load(files[0])
-    source = loading.open_source(args, files)
-    loading.check_out(getattr(args, "out", None), source)
+    return _scan(args, loading.open_source(args, files))
+
+
+def _scan(args: argparse.Namespace, source: Source, prep: Preprocessor | None = None) -> Profile:
+    loading.check_out(getattr(args, "out", None), source.files)
     with display.progress("Profiling") as advance:
-        found = profile(source, progress=advance)
+        found = profile(source, pipeline=prep, together=getattr(args, "together", None), progress=advance)
     loading.report_skipped(source)
     return found
+
+
+def _take_pipeline(args: argparse.Namespace) -> None:
+    """Moves a first argument that is a pipeline out of the files."""
+    first, *others = args.files
+    if args.pipeline or not (first.endswith(".py") or loading.is_saved(first)):
+        return
+    # Python files may be the text to profile, and those must never be run.
+    if args.format == "text" and first.endswith(".py"):
+        if not all(each.endswith(".py") for each in others):
+            warn(f"With --format text, {quote(first)} is read as data. If it is a pipeline, use --pipeline.")
+    elif others:
+        args.pipeline, args.files = first, others
+    else:
+        raise SchemaError(
+            f"{quote(first)} looks like a pipeline. Name the data files after it, or to profile its lines, add "
+            "--format text."
+        )
+
+
+def _scan_with_pipeline(args: argparse.Namespace) -> Profile:
+    if len(args.files) == 1 and is_saved_profile(args.files[0], args.format):
+        raise SchemaError(
+            f"{quote(args.files[0])} is a saved profile, and a pipeline needs records. Name the data files."
+        )
+    loading.check_out(args.out, [args.pipeline])
+    if loading.is_saved(args.pipeline):
+        prep, source, _ = loading.compile_file(args)
+    else:
+        pipeline, source, _ = loading.open_pipeline(args)
+        with display.progress("Fitting") as advance:
+            prep = pipeline.fit(source, progress=advance, limits=loading.limits_of(args))
+    return _scan(args, source, prep)
 
 
 def run(args: argparse.Namespace) -> None:
     if args.logdir:
         EventWriter.check(args.logdir)
-    found = load_or_scan(args, args.files)
+    _take_pipeline(args)
+    found = _scan_with_pipeline(args) if args.pipeline else load_or_scan(args, args.files)
+    # Before anything is written, since a saved profile may lack the groups.
+    advised = replace(found, joint=found._groups(args.together))
     if args.out:
         found.save(args.out)
     if args.logdir:
         found.write_summaries(args.logdir)
     if args.json:
-        advice = {key: list(map(asdict, each)) for key, each in found.advice(args.buckets).items()}
+        advice = {key: list(map(asdict, each)) for key, each in advised.advice(args.buckets).items()}
         print(json.dumps(found.to_dict() | {"advice": advice}))
         return
     display.say(display.counted(found.records, "record"))
-    shown = found if args.all else _worst(found)
+    shown = advised if args.all else _worst(advised)
     _show_lengths(shown)
     _show_values(shown)
     show_advice(shown, args.buckets)
@@ -67,7 +109,8 @@ def _worst(found: Profile) -> Profile:
     if len(found.features) <= _MOST_FEATURES:
         return found
     keys = sorted(found.features, key=trouble, reverse=True)[:_MOST_FEATURES]
-    return Profile(found.records, {key: found.features[key] for key in keys})
+    keys += [key for group in found.joint for key in group.keys]
+    return replace(found, features={key: found.features[key] for key in keys})
 
 
 def _length_bars(counts: Mapping[int, int]) -> str:

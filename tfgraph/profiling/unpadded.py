@@ -1,0 +1,116 @@
+"""The rows that a pipeline is about to pad, for a profile of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import tensorflow as tf
+
+from tfgraph.columns.column import Column
+from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
+from tfgraph.compiler.plan import Node, Place, Plan
+from tfgraph.compiler.planner import describe_step, make_plan
+from tfgraph.compiler.program import Program
+from tfgraph.compiler.scope import Scope
+from tfgraph.compiler.step import Step
+from tfgraph.compiler.values import Port, Value
+from tfgraph.dataset.assembly import Assembly
+from tfgraph.dataset.delivery import Delivery, Roles
+from tfgraph.dataset.options import Options
+from tfgraph.errors import SchemaError, quote
+from tfgraph.notices import warn
+from tfgraph.pipeline.preprocessor import Preprocessor
+from tfgraph.sources.blocks import BlockSize
+from tfgraph.sources.source import Source
+from tfgraph.tensors import AnyTensor
+
+# No key starts like this.
+_PRESENT = "\0present "
+
+
+@dataclass(frozen=True, repr=False)
+class _Look(Step):
+    """Notes the features where it stands. The later steps are planned too, since they decide what is a list."""
+
+    seen: dict[str, Value] = field(default_factory=dict)
+
+    def plan(self, scope: Scope) -> None:
+        self.seen.clear()
+        self.seen.update(scope.features)
+
+
+class _KeepAll(Op):
+    """A Map before a filter runs in the source, which can then name the record that it fails on."""
+
+    traits = replace(ROW_WISE, rows="fewer")
+
+    def lower(self, inputs: Columns, context: Context) -> Results:
+        return [Column(tf.range(context.rows))]
+
+
+def _before_padding(prep: Preprocessor) -> tuple[Plan, dict[str, Value]]:
+    whole, steps, look = prep._plan(training=False), prep._steps, _Look()
+    settle_widths = [node.step for node in whole.nodes if any(each.per_batch for each in node.outputs)]
+    end = min(settle_widths, default=len(steps))
+    plan = make_plan([*steps[:end], look, *steps[end:]], whole.schema, whole.limits, training=False)
+    nodes = [node for node in plan.nodes if node.step < end]
+    if maps := [node for node in nodes if node.place is Place.RECORDS and not node.op.traits.per_row]:
+        keep_all = Node(_KeepAll(), (), (), maps[-1].step, Place.RECORDS, has_effect=True)
+        nodes.insert(nodes.index(maps[-1]) + 1, keep_all)
+    return replace(plan, nodes=tuple(nodes), observations=()), look.seen
+
+
+def _cuts(plan: Plan) -> dict[Value, Node]:
+    """The nodes that truncate a variable axis, by their result. Only those make its flag along with it."""
+    return {
+        value: node
+        for node in plan.nodes
+        for value in node.outputs
+        if value.truncated in node.outputs and value.feature == node.inputs[0].feature
+    }
+
+
+class Unpadded:
+    """The evaluation steps before the first Pad or Pack, without the cuts that lead straight to it."""
+
+    def __init__(self, prep: Preprocessor) -> None:
+        plan, values = _before_padding(prep)
+        if not values:
+            raise SchemaError("The pipeline leaves no feature to profile. Select one.")
+        cuts, ports = _cuts(plan), {}
+        for key, value in values.items():
+            while value in cuts:
+                value = cuts[value].inputs[0]
+            ports[key] = Port(value)
+            if value.shows_presence:
+                ports[_PRESENT + key] = Port(value, presence=True)
+        self.features = {key: ports[key].value.feature for key in values}
+        self._program = Program(replace(plan, outputs=ports))
+        self._warn_of_cuts(cuts)
+
+    def _warn_of_cuts(self, cuts: Mapping[Value, Node]) -> None:
+        plan, tasks = self._program.plan, self._program.records.tasks
+        needed = {port.value for port in plan.outputs.values()}
+        # Filters are passed over: what only they read shows in no length.
+        for task in reversed(tasks):
+            if needed.intersection(task.outputs.values()):
+                needed.update(task.inputs.values())
+        for step, key in {cuts[each].step: each.key for each in cuts if each in needed}.items():
+            warn(
+                f"{describe_step(plan.steps, step)}: a later step works on the cut {quote(key)}, so the profile "
+                "has its lengths after the cut. For the whole lengths, move the Truncate to just before the "
+                "Pad or Pack, or leave it out."
+            )
+
+    def batches(self, source: Source, most_rows: int | None) -> tf.data.Dataset:
+        bounds = filter(None, [most_rows, self._program.records.most_rows])
+        rows = BlockSize(source.typical_record_bytes).rows_within(min(bounds, default=None))
+        delivery = Delivery(self._program, Roles(tuple(self._program.outputs)), training=False)
+        return Assembly(delivery, source, Options(batch_size=rows, seed=0)).build()
+
+    def as_lists(self, batch: Mapping[str, AnyTensor]) -> dict[str, Column]:
+        """Each feature as a list of scalars or, if it has more axes, as steps that are such lists."""
+        columns = {}
+        for key, feature in self.features.items():
+            column = replace(Column.of(batch[key]), present=batch.get(_PRESENT + key)).as_list(feature.shape)
+            columns[key] = column.inner(1).flat().nested(column.splits[0]) if feature.shape[1:] else column
+        return columns
