@@ -117,11 +117,28 @@ def test_counts_are_exact_at_each_point(tmp_path, last, device):
     assert totals == {"x/lengths": (120, 300), "x/values": (100, 200)} | (
         {"y/values": (100, 1200)} if device else {}
     )
+    assert [scalars(tmp_path / "logs", f"x/lengths_p{percent}") for percent in (50, 99)] == [[2], [5]]
     assert scalars(tmp_path / "logs", "x/truncated_fraction") == pytest.approx([1 / 3])
     assert [each.step for each in events(tmp_path / "logs").Histograms("x/values")] == [len(batches)]
     if not device:
         real = 100 / sum(batch["x"].numpy().size for batch in batches)
         assert scalars(tmp_path / "logs", "x/padding_fraction") == pytest.approx([1 - real])
+
+
+@pytest.mark.parametrize("limits", [None, [-1, 2.5, 100]])
+def test_percentiles_of_lengths_are_true_in_each_window(tmp_path, limits):
+    rng = np.random.default_rng(0)
+    windows = [rng.integers(0, most, 200) for most in (1, 40, 2049, 9000)]
+    prep = compiled(tg.Histogram("x", of="lengths", limits=limits), tg.Histogram("x"))
+    with tg.Monitor(tmp_path, every=1) as monitor:
+        for each in windows:
+            prep.monitored(monitor)({"x": tf.RaggedTensor.from_row_lengths(np.ones(each.sum(), int), each)})
+    for percent in 50, 95, 99:
+        *exact, close = (np.percentile(each, percent, method="inverted_cdf") for each in windows)
+        *written, last = scalars(tmp_path, f"x/lengths_p{percent}")
+        assert written == exact and close <= last <= close * (1 + 1 / 64) and last.is_integer()
+    assert monitor.histograms()["x/lengths"] == tg.HistogramBuilder(limits).add(windows).build()
+    assert "x/values_p50" not in events(tmp_path).Tags()["scalars"]
 
 
 def test_steps_never_go_back(tmp_path):

@@ -13,6 +13,7 @@ from tfgraph.buckets import DBL_MAX, bucket_limits
 from tfgraph.columns.column import lengths_of, size_of, splits_of
 from tfgraph.columns.deferred import AnyColumn
 from tfgraph.columns.densify import Kernels
+from tfgraph.monitor.lengths import fine_limits
 from tfgraph.native import ops
 from tfgraph.schema import Shape
 from tfgraph.tensors import Size
@@ -30,14 +31,23 @@ class HistogramMeter:
 
     tag: str
     limits: tuple[float, ...] | None
-    non_finite_tag: str | None
+    non_finite_tag: str | None  # None for lengths, which are always finite.
+
+    @property
+    def of_lengths(self) -> bool:
+        return self.non_finite_tag is None
+
+    @property
+    def counted_limits(self) -> tuple[float, ...] | None:
+        """Those of the buckets in its row."""
+        return fine_limits(self.limits) if self.of_lengths else self.limits
 
     def count(self, columns: Sequence[AnyColumn], bounds: tf.Tensor, kernels: Kernels) -> tf.Tensor:
         """Takes a list of numbers for each record."""
         numbers = columns[0].solid()
         bounds = tf.gather(numbers.bounds(), bounds)
         if kernels is Kernels.NATIVE:
-            return ops.histogram(numbers.values, bounds, bucket_limits(self.limits)[:-1])
+            return ops.histogram(numbers.values, bounds, bucket_limits(self.counted_limits)[:-1])
         return _histogram(numbers.values, bounds, self)
 
     def combine(self, rows: np.ndarray) -> np.ndarray:
@@ -102,7 +112,7 @@ def _bucket_table(limits: tuple[float, ...] | None) -> np.ndarray:
 
 
 def _histogram(values: tf.Tensor, bounds: tf.Tensor, meter: HistogramMeter) -> tf.Tensor:
-    edges = bucket_limits(meter.limits)
+    edges = bucket_limits(meter.counted_limits)
     values, bounds = values[bounds[0] : bounds[-1]], bounds - bounds[0]
     batches = tf.size(bounds) - 1
     # The number of the batch, for each value.
@@ -127,7 +137,7 @@ def _histogram(values: tf.Tensor, bounds: tf.Tensor, meter: HistogramMeter) -> t
     moments = [reduced(tf.math.segment_sum, each, 0) for each in (numbers, numbers * numbers)]
     if values.dtype in (tf.int32, tf.int64):
         small = (tf.reduce_min(low) >= 0) & (tf.reduce_max(high) < _TABLE_SIZE)
-        buckets = tf.cond(small, lambda: tf.gather(_bucket_table(meter.limits), values), search)
+        buckets = tf.cond(small, lambda: tf.gather(_bucket_table(meter.counted_limits), values), search)
     else:
         buckets = search() if finite is None else tf.where(finite, search(), len(edges))
     # One more bucket takes the values that are not finite.

@@ -12,6 +12,7 @@ import tensorflow as tf
 from tfgraph import storage
 from tfgraph.buckets import bucket_limits
 from tfgraph.errors import SchemaError, quote, whole_number
+from tfgraph.monitor import lengths
 from tfgraph.monitor.events import EventWriter
 from tfgraph.monitor.histogram import HistogramBuilder
 from tfgraph.monitor.meters import HistogramMeter, Meter
@@ -125,9 +126,15 @@ class Monitor:
             if isinstance(meter, HistogramMeter):
                 total, squares, non_finite, negated_low, high = tally[-5:]
                 builder = histograms.setdefault(meter.tag, HistogramBuilder(meter.limits))
-                builder._absorb(tally[:-5], total, squares, -negated_low, high)
+                counts = lengths.shown_counts(tally[:-5], meter.limits) if meter.of_lengths else tally[:-5]
+                builder._absorb(counts, total, squares, -negated_low, high)
                 if meter.non_finite_tag:
                     scalars[meter.non_finite_tag] = float(non_finite)
+                elif counts.any():
+                    for percent in lengths.PERCENTS:
+                        scalars[f"{meter.tag}_p{percent}"] = lengths.percentile(
+                            tally[:-5], meter.limits, percent, high
+                        )
             else:
                 tag = meter.shown or meter.tag
                 fractions[tag] = fractions.get(tag, 0) + tally
