@@ -99,6 +99,9 @@ def make_parser() -> argparse.ArgumentParser:
     def logdir(sub: argparse.ArgumentParser, what: str) -> None:
         sub.add_argument("--logdir", type=_path, metavar="DIR", help=f"write {what} there, for TensorBoard")
 
+    def html(sub: argparse.ArgumentParser) -> None:
+        sub.add_argument("--html", type=_path, metavar="FILE", help="also write it as one page, with plots")
+
     sub = command("demo", "do the whole job on the standard library's docstrings", reads=False)
     logdir(sub, "histograms")
     sub.add_argument(
@@ -144,6 +147,7 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument("--out", type=_path, metavar="FILE", help="save the profile, for `compare`")
     sub.add_argument("--all", action="store_true", help="show every feature, and not only the worst")
     sub.add_argument("--json", action="store_true", help="print JSON instead of tables")
+    html(sub)
     logdir(sub, "the histograms")
 
     sub = command("compare", "show how two data sets differ; exit with 1 if they have drifted")
@@ -162,6 +166,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     sub.add_argument("--all", action="store_true", help="show every change, and not only the worst")
     sub.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    html(sub)
 
     sub = command("fit", "let a pipeline learn from the data, and save it")
     sub.add_argument("pipeline", type=_path, metavar="PIPELINE.py", help=_PIPELINE)

@@ -30,6 +30,7 @@ from tfgraph.monitor.meters import HistogramMeter
 from tfgraph.monitor.monitor import Monitor
 from tfgraph.pipeline import call, saving
 from tfgraph.pipeline.graph_function import graph_function
+from tfgraph.pipeline.showing import preprocessor_html
 from tfgraph.pipeline.write import Job, write
 from tfgraph.schema import Schema
 from tfgraph.serving.export import export
@@ -319,6 +320,9 @@ class Preprocessor:
         placement = devices.place(device, self._whole)
         text = explain(self._whole.program, placement.gpu or "the CPU")
         return f"{text}\n{placement.warning}" if placement.remark else text
+
+    def _repr_html_(self) -> str:
+        return preprocessor_html(self._whole.program)
 
     @cached_property
     def graph_function(self) -> GraphFunction:

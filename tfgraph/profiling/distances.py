@@ -10,7 +10,7 @@ from tfgraph.accumulators.quantiles import Weighted
 from tfgraph.errors import quote
 from tfgraph.monitor.histogram import HistogramBuilder
 from tfgraph.profiling.distribution import Distribution, Item
-from tfgraph.profiling.stats import FeatureProfile
+from tfgraph.profiling.feature import FeatureProfile
 
 # The chance that sampling alone raises one alarm, and the matching Kolmogorov-Smirnov factor.
 _FALSE_ALARM = 1e-4

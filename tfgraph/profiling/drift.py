@@ -3,14 +3,17 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
 
 from tfgraph import storage
 from tfgraph.errors import DataError, SchemaError, quote, suggest
 from tfgraph.notices import warn
+from tfgraph.profiling.changes import Change, verdict
 from tfgraph.profiling.distances import Side, differences
+from tfgraph.profiling.feature import FeatureProfile
 from tfgraph.profiling.scan import profile
-from tfgraph.profiling.stats import FORMAT, FeatureProfile, Profile
+from tfgraph.profiling.showing import comparison_html
+from tfgraph.profiling.stats import FORMAT, Profile
 from tfgraph.sources.files import Files
 from tfgraph.sources.shards import sniff
 from tfgraph.sources.source import Source
@@ -21,36 +24,27 @@ THRESHOLD = 0.1
 
 
 @dataclass(frozen=True)
-class Change:
-    """One way in which a feature differs.
-
-    Args:
-        key: The feature.
-        kind: "added", "removed", "type", "presence", "lengths", "step lengths", "values", "bytes",
-            "non-finite", "new values" or "non-zero values".
-        distance: How large the change is, from 0 to 1.
-        alarm: Whether it counts as drift.
-        detail: What changed, in words.
-    """
-
-    key: str
-    kind: str
-    distance: float
-    alarm: bool
-    detail: str
-
-
-@dataclass(frozen=True)
 class Comparison:
     """What `compare` found.
 
     Args:
         changes: Every difference, worst first.
         threshold: The distance above which a change could raise an alarm.
+        profiles: The two sides, whose distributions a notebook draws.
     """
 
     changes: list[Change]
     threshold: float | dict[str, float]
+    # No field, so that `asdict` and `==` see only the result.
+    profiles: InitVar[tuple[Profile, ...]] = ()
+
+    def __post_init__(self, profiles: tuple[Profile, ...]) -> None:
+        object.__setattr__(self, "_sides", [(each.records, each.features) for each in profiles])
+
+    def _repr_html_(self, unfolded: bool = False) -> str:
+        return comparison_html(
+            self.changes, verdict(self.changes, self.threshold), vars(self)["_sides"], unfolded
+        )
 
     @property
     def drifted(self) -> bool:
@@ -127,5 +121,7 @@ def compare(
                 alarm = bool(found.distance > found.noise and is_large)
                 changes.append(Change(key, found.kind, float(found.distance), alarm, found.detail))
     return Comparison(
-        sorted(changes, key=lambda change: (not change.alarm, -change.distance)), by_key or usual
+        sorted(changes, key=lambda change: (not change.alarm, -change.distance)),
+        by_key or usual,
+        (first, second),
     )

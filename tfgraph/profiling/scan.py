@@ -14,8 +14,9 @@ from tfgraph.notices import warn
 from tfgraph.pipeline.pipeline import Pipeline
 from tfgraph.pipeline.preprocessor import Preprocessor
 from tfgraph.profiling.distribution import Collector
+from tfgraph.profiling.feature import HASH_BUCKETS, FeatureProfile
 from tfgraph.profiling.joint import JointCollector, Together, groups_of
-from tfgraph.profiling.stats import HASH_BUCKETS, FeatureProfile, Profile
+from tfgraph.profiling.stats import Profile
 from tfgraph.profiling.unpadded import Unpadded
 from tfgraph.schema import Feature
 from tfgraph.sources.files import Files

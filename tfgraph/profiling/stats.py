@@ -1,9 +1,7 @@
 """A profile, and its file format."""
 
 import json
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,114 +9,15 @@ import numpy as np
 from tfgraph import storage
 from tfgraph.errors import DataError, SchemaError, printable, quote, quote_all
 from tfgraph.monitor.events import EventWriter
-from tfgraph.monitor.histogram import HistogramBuilder, HistogramProto
-from tfgraph.profiling.advice import Advice, advise, length_at
-from tfgraph.profiling.distribution import Distribution, Item
+from tfgraph.monitor.histogram import HistogramBuilder
+from tfgraph.profiling import tables
+from tfgraph.profiling.advice import Advice, advise
+from tfgraph.profiling.feature import FeatureProfile
 from tfgraph.profiling.joint import Group, JointLengths, Together, groups_of
 from tfgraph.profiling.joint_advice import JointAdviser
+from tfgraph.profiling.showing import profile_html
 
 FORMAT, VERSION = "tfgraph-profile", 2
-HASH_BUCKETS = 64
-PERCENTILES = (1, 50, 95, 99)
-
-
-@dataclass
-class FeatureProfile:
-    """What one pass saw of one feature.
-
-    Args:
-        dtype: The stored type's name.
-        lengths: How many records had each length: a count of values, or for a feature list, of steps.
-        step_lengths: For a feature list, how many steps had each count of values.
-        values: The numbers; for strings, their sizes in bytes.
-        hashes: For strings, how many fell into each hash bucket.
-        distribution: What `percentile`, `top` and `distinct` come from. A profile of format 1 has none.
-    """
-
-    dtype: str
-    lengths: Counter[int] = field(default_factory=Counter)
-    step_lengths: Counter[int] | None = None
-    values: HistogramBuilder = field(default_factory=HistogramBuilder)
-    hashes: list[int] | None = None
-    distribution: Distribution | None = None
-
-    @property
-    def present(self) -> int:
-        """The records that hold a value."""
-        return self.lengths.total() - self.lengths[0]
-
-    @property
-    def top(self) -> list[tuple[Item, int]]:
-        """The commonest values with their counts, by falling count. A string is a `str` if it is UTF-8."""
-        return self.distribution.top if self.distribution else []
-
-    @property
-    def distinct(self) -> int | None:
-        """How many different values there are, exactly up to 4,096. None for a profile of format 1."""
-        return self.distribution.distinct if self.distribution else None
-
-    def percentile(self, p: float) -> float:
-        """The least value that at least `p` percent do not exceed, to within 0.5% of the rank. For strings, a size.
-
-        Args:
-            p: From 0 to 100.
-        """
-        estimate = self.values.percentile(p)
-        return self.distribution.percentile(p) if self.distribution else estimate
-
-    def to_dict(self) -> dict[str, Any]:
-        """The feature as JSON values, with percentiles and moments worked out."""
-        proto, values = self.values.build(), self.values
-        return {
-            "dtype": self.dtype,
-            "present": self.present,
-            "lengths": sorted(self.lengths.items()),
-            "length_percentiles": {str(p): length_at(self.lengths, p) for p in (*PERCENTILES, 100)},
-            "step_lengths": None if self.step_lengths is None else sorted(self.step_lengths.items()),
-            "hashes": self.hashes,
-            **(self.distribution.to_dict() if self.distribution else {}),
-            "values": {
-                **{name: getattr(proto, name) for name in ("num", "min", "max", "sum", "sum_squares")},
-                "bucket_limit": list(proto.bucket_limit),
-                "bucket": list(proto.bucket),
-                "non_finite": values.non_finite,
-                "mean": values.mean,
-                "stddev": values.stddev,
-                "percentiles": {str(p): self.percentile(p) for p in PERCENTILES},
-            },
-        }
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "FeatureProfile":
-        """The reverse of `to_dict`.
-
-        Args:
-            stored: What `to_dict` gave.
-        """
-        fields = ("num", "min", "max", "sum", "sum_squares", "bucket_limit", "bucket")
-        values = HistogramBuilder.from_proto(
-            HistogramProto(**{name: stored["values"][name] for name in fields})
-        )
-        values.non_finite = int(stored["values"]["non_finite"])
-        values._deviations = float(stored["values"]["stddev"]) ** 2 * values.count
-        steps = None if stored["step_lengths"] is None else _counter(stored["step_lengths"])
-        hashes = (
-            None
-            if stored["hashes"] is None
-            else np.array(stored["hashes"], int).reshape(HASH_BUCKETS).tolist()
-        )
-        return cls(
-            str(stored["dtype"]),
-            _counter(stored["lengths"]),
-            steps,
-            values,
-            hashes,
-            Distribution.from_dict(stored) if "ranks" in stored else None,
-        )
-
-
-def _counter(pairs: Iterable[tuple[int, int]]) -> Counter[int]:
-    return Counter({int(length): int(count) for length, count in pairs})
 
 
 @dataclass
@@ -160,6 +59,15 @@ class Profile:
                     key, feature.lengths, buckets, packable=len(feature.step_lengths or ()) <= 1
                 )
         return found
+
+    def _worst(self) -> tuple["Profile", tables.Features]:
+        """The profile of the features to show first, and the other features."""
+        worst, rest = tables.worst_and_rest(self.features, [key for each in self.joint for key in each.keys])
+        return replace(self, features=dict(worst)), rest
+
+    def _repr_html_(self, buckets: int = 4, unfolded: bool = False) -> str:
+        shown, rest = (self, {}) if unfolded else self._worst()
+        return profile_html(self.records, shown.features, rest, shown.advice(buckets))
 
     def _groups(self, together: Together | None) -> list[JointLengths]:
         return self.joint if together is None else list(map(self._group, groups_of(together, self.features)))

@@ -21,6 +21,7 @@ from tfgraph.sources.faults import Faults
 from tfgraph.sources.formats import Format
 from tfgraph.sources.orders import InOrder, Order
 from tfgraph.sources.shards import Shard
+from tfgraph.sources.showing import source_html
 from tfgraph.sources.sides import Side, sides_of
 from tfgraph.stream import Stream
 from tfgraph.tensors import ConcreteFunction, Seed
@@ -113,6 +114,9 @@ class Source(ABC):
         features = self.readable_features()
         blocks = self.in_order(features, most_rows=max(whole_number("head: n", n), 1))
         return once.with_text(list(islice(once.as_dicts(blocks, list(features)), n)))
+
+    def _repr_html_(self) -> str:
+        return source_html(self.files, self.schema, self.unfit, self.with_own_faults().in_order)
 
     def count(self) -> int:
         """The number of records in an epoch. It reads the files, but checks no feature."""

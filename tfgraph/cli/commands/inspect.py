@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from tfgraph.cli import display, loading
 from tfgraph.errors import printable
+from tfgraph.grids import brief_value
 from tfgraph.profiling.hints import Hint, hints
 from tfgraph.profiling.scan import profile
 from tfgraph.profiling.stats import Profile
@@ -15,7 +16,7 @@ from tfgraph.sources.table_options import Inference
 
 # Above this size, the counts come from a sample unless all is asked for.
 _QUICK_BYTES = 2**30
-_SHOWN_ROWS, _CELL_WIDTH = 3, 40
+_SHOWN_ROWS = 3
 
 
 def run(args: argparse.Namespace) -> int:
@@ -69,7 +70,7 @@ def describe(source: Source, records: int | None, out: str | None = None) -> Non
     if any(first):
         display.heading("First rows")
         titles = ["Feature", *map(str, range(1, len(first) + 1))]
-        display.table(titles, [(key, *(_cell(row[key]) for row in first)) for key in first[0]])
+        display.table(titles, [(key, *(brief_value(row[key]) for row in first)) for key in first[0]])
     # Text that a table keeps although it looks like numbers, such as 007, is a code.
     if steps := [
         hint.step for hint in guesses.values() if hint.step and not (is_table and "'number'" in hint.step)
@@ -79,11 +80,6 @@ def describe(source: Source, records: int | None, out: str | None = None) -> Non
     if out:
         source.schema.save(out)
         display.say(f"\nSaved the schema as {printable(out)}")
-
-
-def _cell(value: object) -> str:
-    text = "" if value is None else f"{value:.7g}" if isinstance(value, float) else str(value)
-    return text if len(text) <= _CELL_WIDTH else text[: _CELL_WIDTH - 3] + "..."
 
 
 def _show_features(source: Source, found: Profile, guesses: Mapping[str, Hint], is_table: bool) -> None:
