@@ -62,7 +62,8 @@ def people(path, seed, count=1500, **changes):
 
 @pytest.mark.parametrize("count", [30, 1500])
 def test_two_halves_raise_no_alarm(tmp_path, count):
-    assert not tg.compare(people(tmp_path / "a", 0, count), people(tmp_path / "b", 1, count)).drifted
+    result = tg.compare(people(tmp_path / "a", 0, count), people(tmp_path / "b", 1, count))
+    assert not result.drifted and all(each.distance < 0.5 for each in result.changes if each.key == "age")
 
 
 def test_planted_shifts_do(tmp_path):

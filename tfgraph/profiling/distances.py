@@ -104,8 +104,11 @@ def _of_values(first: Side, second: Side) -> Iterator[Difference]:
     by_rank = Difference(kind, _between_ranks(p.ranks, q.ranks), noise + p.rank_error + q.rank_error, medians)
     by_name = _between_tops(p, q, spread)
     if not (a.hashes and b.hashes):
-        moved = f"; {by_name.detail}" if by_name.distance > by_name.noise else ""
-        yield max(by_rank, by_name, key=_strength)._replace(detail=medians + moved)
+        # Two samples of floats share no value, so by name they are always far apart.
+        if by_name.distance > by_name.noise:
+            yield max(by_rank, by_name, key=_strength)._replace(detail=f"{medians}; {by_name.detail}")
+        else:
+            yield by_rank
         yield from _without_zeros(first, second, p, q)
     else:
         yield by_rank
