@@ -86,12 +86,30 @@ def test_the_ids_of_small_models(kind, small):
     assert differences(texts, tokens(texts, path), ids_of(texts)) == []
 
 
-def test_a_cased_vocabulary_and_a_bpe_model(tmp_path):
+def test_a_cased_vocabulary(tmp_path):
     (vocab, whole), texts = made.small_wordpiece(tmp_path, lowercase=False), CASES + random_texts(3000)
     assert differences(texts, tokens(texts, vocab), hugging_face_ids(whole, texts)) == []
     assert tokens(["ÉTÉ"], vocab, lowercase=True) == tokens(["ete"], vocab) != tokens(["ÉTÉ"], vocab)
-    model = made.small_sentencepiece(tmp_path, "bpe")
-    assert differences(texts, tokens(texts, model), sentencepiece_ids(model, texts)) == []
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"model_type": "bpe"},
+        {"model_type": "bpe", "vocab_size": 300, "byte_fallback": True},
+        {"user_defined_symbols": ["[MASK]", "ﬁne"]},
+        {"normalization_rule_name": "identity"},
+        {"treat_whitespace_as_suffix": True},
+        {"remove_extra_whitespaces": False},
+    ],
+    ids=str,
+)
+def test_other_kinds_of_sentencepiece_model(options, tmp_path):
+    model, texts = made.small_sentencepiece(tmp_path, **options), CASES + random_texts(1000)
+    prep = compiled(tg.Tokenize("x", model), tg.Pad("x", pad_value=-1, mask=False), x=TEXT)
+    padded = plain(prep.graph_function(tf.constant([example(x=each.encode()) for each in texts])))
+    found = [[each for each in row if each >= 0] for row in padded]
+    assert differences(texts, found, sentencepiece_ids(model, texts)) == []
 
 
 def test_words():
@@ -160,7 +178,7 @@ def test_a_cache_follows_the_file(name, tmp_path):
 
 def test_exports_and_graph_functions(small, tmp_path):
     texts, wanted = ["the cat [MASK]", "déjà vu"], []
-    for kind, op in ("vocab", "FastWordpieceTokenize"), ("model", "SentencepieceOp"):
+    for kind, op in ("vocab", "FastWordpieceTokenize"), ("model", "FastSentencepieceTokenize"):
         path, ids_of = small[kind]
         prep = compiled(tg.Tokenize("x", path), tg.Pad("x", pad_value=-1, mask=False), x=TEXT)
         wanted.append(tf.ragged.constant(ids_of(texts)).to_tensor(-1).numpy().tolist())

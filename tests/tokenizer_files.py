@@ -93,11 +93,10 @@ def small_wordpiece(folder, lowercase=True):
     return folder / "vocab.txt", folder / "tokenizer.json"
 
 
-def small_sentencepiece(folder, kind="unigram"):
+def small_sentencepiece(folder, **options):
     model = io.BytesIO()
-    options = {"vocab_size": 300, "byte_fallback": True} if kind == "bpe" else {"vocab_size": 40}
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(CORPUS), model_writer=model, model_type=kind, minloglevel=2, **options
+        sentence_iterator=iter(CORPUS), model_writer=model, minloglevel=2, **{"vocab_size": 40} | options
     )
     (folder / "spiece.model").write_bytes(model.getvalue())
     return folder / "spiece.model"

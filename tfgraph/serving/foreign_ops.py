@@ -16,7 +16,8 @@ from tfgraph.tensors import ConcreteFunction
 def _packages_with(ops: set[str]) -> list[str]:
     """`tf.load_op_library` makes a module with an attribute for each op, and the op's package keeps that module."""
     modules = {name: vars(each) for name, each in list(sys.modules.items()) if type(each) is ModuleType}
-    libraries = {id(sys.modules[name]) for name, members in modules.items() if ops & members.keys()}
+    attributes = {op.replace(">", "_") for op in ops}
+    libraries = {id(sys.modules[name]) for name, members in modules.items() if attributes & members.keys()}
     return sorted(
         {
             name.partition(".")[0]
