@@ -86,7 +86,7 @@ class JointAdviser:
         widths = self._row_widths()
         sizes = np.minimum(self._joint.sample, widths)
         values = (Value(0, "", Feature(tf.int64, (None, size))) for size in item_sizes)
-        rows = _packed_rows(sizes, widths, RowsOp(tuple(values), tuple(widths), None).window)
+        rows = _packed_rows(sizes, widths, RowsOp(tuple(values), tuple(widths), None, False).window)
         step = f"tg.Pack({self._keys}, {dict(zip(self._keys, widths, strict=True))})"
         return self._choice("pack", step, widths, float(1 - sizes.sum() / (rows * sum(widths))))
 
