@@ -11,10 +11,20 @@ from tests.reference.stored import ENCODINGS
 from tests.support import write
 from tfgraph.compiler.step import STEPS
 
-CALLS = [(name, seed) for name in [*REFERENCES, None] for seed in range(7)]
+SERVABLE = [name for name in REFERENCES if name != "Chunk"]
+FORMS = [
+    *(f"Pad {each.__name__}" for each in tg.PaddingStrategy.__subclasses__() if each.__name__ in tg.__all__),
+    *(f"Decode {name}" for name in ENCODINGS),
+    *(f"{name} padded" for name in ("Map", "Call", "Cast", "Rename", "Histogram", "Copy", "Standardize")),
+    *(f"{name} plain" for name in ("Map", "Call", "Cast", "Rename", "Filter", "Pack")),
+    *("Select by key", "Select by value", "Filter inverted", "Rename merging", "Pack limited"),
+    *("Slice clamped", "Slice strict", "Truncate left", "Truncate right"),
+    *("Histogram values", "Histogram lengths", "Reshape fixed", "Reshape variable", "Hash crossed"),
+]
+CALLS = [(name, seed) for name in [*REFERENCES, None] for seed in range(5)] + covering(FORMS, 5)
 # These take seconds each, so there are only enough to reach every step.
 DATASETS = covering(["Pad Buckets", "Rename merging", *REFERENCES], "dataset")
-EXPORTS = covering(["Pad Buckets", "Rename merging", *REFERENCES], "export", servable=True)
+EXPORTS = covering(["Pad Buckets", "Rename merging", *SERVABLE], "export", servable=True)
 
 
 def test_every_step_has_a_reference():
@@ -24,25 +34,9 @@ def test_every_step_has_a_reference():
 def test_the_draws_exercise_every_step_in_every_way():
     for draws in (CALLS, DATASETS, EXPORTS):
         cases = [draw(*each, servable=draws is EXPORTS) for each in draws]
-        assert {form.split()[0] for case in cases for form in case.exercised} == set(REFERENCES)
-        assert {type(step).__name__ for case in cases for step in case.steps} == set(REFERENCES)
-
-
-def test_the_draws_exercise_the_forms_of_each_step():
-    wanted = {
-        *(
-            f"Pad {each.__name__}"
-            for each in tg.PaddingStrategy.__subclasses__()
-            if each.__name__ in tg.__all__
-        ),
-        *(f"Decode {name}" for name in ENCODINGS),
-        *(f"{name} padded" for name in ("Map", "Call", "Cast", "Rename", "Histogram", "Copy", "Standardize")),
-        *(f"{name} plain" for name in ("Map", "Call", "Cast", "Rename", "Filter", "Pack")),
-        *("Select by key", "Select by value", "Filter inverted", "Rename merging", "Pack limited"),
-        *("Slice clamped", "Slice strict", "Truncate left", "Truncate right"),
-        *("Histogram values", "Histogram lengths", "Reshape fixed", "Reshape variable", "Hash crossed"),
-    }
-    assert wanted - {form for each in CALLS for form in draw(*each).exercised} == set()
+        wanted = set(SERVABLE if draws is EXPORTS else REFERENCES)
+        assert {form.split()[0] for case in cases for form in case.exercised} == wanted
+        assert {type(step).__name__ for case in cases for step in case.steps} == wanted
 
 
 def compiled_case(name, seed, **options):

@@ -71,6 +71,7 @@ class Case:
     histograms: dict = field(default_factory=dict)  # By tag: the values, and the limits or `None`.
     effects: set = field(default_factory=set)  # The forms of the steps that show in no column.
     padded: bool = False
+    servable: bool = False
     bucket_of: Callable | None = None
     packing: Packing | None = None
 

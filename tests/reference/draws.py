@@ -2,7 +2,7 @@
 
 import random
 
-from tests.reference import values  # noqa: F401 (it adds its entries)
+from tests.reference import lists, values  # noqa: F401 (they add their entries)
 from tests.reference.steps import REFERENCES, pad
 from tests.reference.stored import new_case
 
@@ -12,6 +12,7 @@ PADDING = ("Pad", "Pack")
 
 def random_case(rng, servable):
     case, others = new_case(rng, servable), [name for name in REFERENCES if name not in PADDING]
+    case.servable = servable
     names = [
         *rng.choices(others, k=rng.randint(1, 6)),
         *rng.choice([["Pad"], ["Pad"], ["Pad"], ["Pack", "Pad"], []]),

@@ -45,6 +45,9 @@ def condition(rng, case, key):
     column = case.columns[key]
     held = {n: value for n, value in column.values.items() if flattened(value)}
     sample = rng.choice(list(held.values()))
+    if column.shape[:1] == (None,) and rng.random() < 0.3:
+        picked = {n for n, value in column.values.items() if 1 <= len(value or []) <= len(sample)}
+        return tg.ByLength(key, min=1, max=len(sample)), picked
     if len(column.shape) < 2 and (not column.numeric or rng.random() < 0.5):
         return tg.ByKeyValue(key, sample), {n for n, value in held.items() if value == sample}
     least = sum(flattened(sample))
@@ -81,6 +84,9 @@ def filter_records(rng, case):
     if rng.random() < 0.4:
         other, more = condition(rng, case, rng.choice(testable(case)))
         selection, picked = selection | other, picked | more
+    elif case.columns[key].numeric and rng.random() < 0.3:
+        picked = {n for n in case.kept if sum(flattened(case.columns[key].values[n])) >= 25}
+        selection = lambda batch: total(batch[key]) >= 25  # noqa: E731
     invert = rng.random() < 0.5
     kept = [n for n in case.kept if (n in picked) != invert]
     if kept != case.kept:

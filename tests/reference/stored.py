@@ -88,7 +88,7 @@ def requestable(column):
 
 
 def new_case(rng, servable):
-    """`n` and `x` are always stored. A list `y`, the optional `a` and `b` and the bytes `s` may be."""
+    """`n` and `x` are always stored. A list `y`, the optional `a` and `b`, the bytes `s` and the text `t` may be."""
     numbers = range(rng.randint(1, 7))
 
     def column(shape, item=lambda: rng.randrange(50), dtype="int64", among=None, **more):
@@ -115,6 +115,11 @@ def new_case(rng, servable):
         }
         shape, among = rng.choice([((), None), ((), some()), ((None,), None)])
         columns["s"] = column(shape, lambda: encoded(rng, **options), "string", among, encoding=options)
+
+    if rng.random() < 0.3:
+        columns["t"] = column(
+            (), lambda: "".join(rng.choices("aB, ", k=rng.randint(0, 5))).encode(), "string"
+        )
 
     lists = ["x"] if None in columns["x"].shape[1:] or rng.random() < 0.5 else []
     features = {
