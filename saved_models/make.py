@@ -15,6 +15,7 @@ import tensorflow as tf
 
 import tfgraph as tg
 from saved_models import streams
+from tests.tokenizer_files import small_sentencepiece, small_wordpiece
 from tfgraph.dataset.cache_file import FORMAT_VERSION
 from tfgraph.profiling.stats import VERSION as PROFILE_VERSION
 
@@ -178,6 +179,22 @@ def add_preprocessor():
         ).save(path)
 
 
+def add_tokenizers():
+    if not (path := HERE / "tokenizers-v1.tfgraph").exists():
+        with tempfile.TemporaryDirectory() as folder:
+            files = [None, *small_wordpiece(Path(folder)), small_sentencepiece(Path(folder))]
+            keys = ["words", "vocab", "json", "model"]
+            steps = (
+                tg.Filter(tg.ByLength("extra", max=1)),
+                *(tg.Copy({"text": key}) for key in keys),
+                *(tg.Tokenize(key, file) for key, file in zip(keys, files, strict=True)),
+                tg.Concat("ids", [2, "vocab", "extra"], max_length=5, marks={"part": [0, 0, 1]}),
+                tg.Shift("ids", "next", by=-1, fill=-100),
+                *(tg.Cache(), tg.Chunk(["ids", "next", "part"], 3, overlap=1)),
+            )
+        tg.Pipeline(*steps).compile({"text": tg.Feature("string"), "extra": IDS}).save(path)
+
+
 def add_profile():
     if not (path := HERE / f"profile-v{PROFILE_VERSION}.json").exists():
         with tf.io.TFRecordWriter("ram://fixture") as writer:
@@ -217,8 +234,10 @@ if __name__ == "__main__":
         add_export(make)
     add_function()
     add_preprocessor()
+    add_tokenizers()
     add_profile()
     add_orders("order-v1.json", streams.ORDERS, streams.order)
+    add_orders("order-chunks-v1.json", streams.CHUNKS, streams.order)
     add_orders("order-sources-v1.json", streams.SOURCES, streams.source_order)
     add_schema()
     add_cache()

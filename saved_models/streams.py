@@ -37,8 +37,19 @@ ORDERS = {
 }
 
 
+CHUNKS = {
+    "chunks": ([tg.Chunk("x", 4, overlap=1), tg.Pad(), tg.Map(noise, seeded=True)], {"shuffle": 100}),
+    "cached chunks": ([tg.Chunk("x", 4), tg.Pad()], {"shuffle": True, "cache": "cache"}),
+    "joined chunks": ([tg.Chunk("x", 16, across_records=True), tg.Pad()], {"shuffle": True}),
+    "cached, joined chunks": (
+        [tg.Chunk("x", 16, across_records=True), tg.Pad()],
+        {"shuffle": 100, "cache": "cache"},
+    ),
+}
+
+
 def order(name, folder):
-    steps, options = ORDERS[name]
+    steps, options = (ORDERS | CHUNKS)[name]
     options = options | ({"cache": Path(folder, "cache")} if "cache" in options else {})
     files = [write(Path(folder, f"part{n}"), range(n * 700, n * 700 + 700)) for n in range(5)]
     # Past a few thousand records, a permutation is computed in another way.

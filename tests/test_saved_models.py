@@ -90,6 +90,19 @@ def test_a_preprocessor():
     }
 
 
+def test_a_preprocessor_with_tokenizers():
+    prep = tg.load(FIXTURES / "tokenizers-v1.tfgraph")
+    assert plain(prep({"text": ["the Cat playing", "x"], "extra": [[7], [1, 2]]})) == {
+        "text": [b"the Cat playing"] * 2,
+        "words": [[b"the", b"cat", b"playing"]] * 2,
+        "json": [[98, 99, 100, 101]] * 2,
+        "model": [[3, 6, 12, 11, 3, 0, 4, 3, 0, 14, 39, 0, 24, 15, 23]] * 2,
+        "ids": [[2, 98, 99], [99, 100, 7]],
+        "next": [[98, 99, 100], [100, 7, -100]],
+        "part": [[0, 0, 0], [0, 0, 1]],
+    }
+
+
 @pytest.mark.parametrize(("version", "commonest"), [(1, []), (2, [(0, 4), (1, 3)])])
 def test_a_profile(version, commonest):
     found = tg.Profile.load(FIXTURES / f"profile-v{version}.json")
@@ -105,6 +118,11 @@ def test_a_profile(version, commonest):
 @pytest.mark.parametrize("name", streams.ORDERS)
 def test_the_order_is_kept(name, tmp_path):
     assert streams.order(name, tmp_path) == json.loads((FIXTURES / "order-v1.json").read_text())[name]
+
+
+@pytest.mark.parametrize("name", streams.CHUNKS)
+def test_the_order_of_chunks_is_kept(name, tmp_path):
+    assert streams.order(name, tmp_path) == json.loads((FIXTURES / "order-chunks-v1.json").read_text())[name]
 
 
 @pytest.mark.parametrize("name", streams.SOURCES)
