@@ -19,6 +19,7 @@ from benchmarks import (
     serving,
     starting,
     tables,
+    tokens,
 )
 from benchmarks.measure import Bench
 
@@ -29,6 +30,7 @@ SECTIONS = {
         *(padding.others, padding.gpu, crossing.crossing, compiled.deferred, grouping.pack, grouping.buckets),
         *(tables.parquet, tables.census, tables.composed, fitting.fit),
         *(reading.tar, reading.profile, serving.serving, starting.start, starting.resume, scaling.scaling),
+        *(tokens.wordpiece, tokens.tokenizer_json, tokens.chunks),
         memory.memory,
     )
 }

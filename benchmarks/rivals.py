@@ -88,9 +88,9 @@ def webdataset_batches(paths, batch):
 
 
 def _datasets():
-    os.environ["HF_HUB_OFFLINE"] = "1"
     import datasets
 
+    datasets.config.HF_HUB_OFFLINE = True
     datasets.disable_progress_bars()
     return datasets
 
@@ -116,3 +116,31 @@ def hugging_face_padded(work, folder, batch, width, shuffle):
 
     dataset = _datasets().load_from_disk(folder).select_columns([*work.lists, *work.scalars])
     return dataset.to_tf_dataset(batch_size=batch, shuffle=shuffle, collate_fn=collate).repeat()
+
+
+def hugging_face_tokenizer(path):
+    import transformers
+
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=path)
+    tokenizer.pad_token = tokenizer.convert_ids_to_tokens(0)
+    return tokenizer
+
+
+def hugging_face_tokenized(parquet_path, tokenizer, width, cache):
+    """A batched `map`, which writes the ids to its cache. The tokeniser uses all cores."""
+    options = {
+        "add_special_tokens": False,
+        "truncation": True,
+        "max_length": width,
+        "return_token_type_ids": False,
+    }
+    texts = _datasets().Dataset.from_parquet(str(parquet_path), cache_dir=str(cache))
+    return texts.map(lambda batch: tokenizer(batch["text"], **options), batched=True, remove_columns=["text"])
+
+
+def hugging_face_collated(dataset, tokenizer, batch, width):
+    import transformers
+
+    collate = transformers.DataCollatorWithPadding(tokenizer, "max_length", width, return_tensors="np")
+    for each in map(collate, dataset.iter(batch)):
+        yield {"text": each["input_ids"], "text_mask": each["attention_mask"]}
