@@ -98,6 +98,13 @@ def test_the_reference_is_complete():
         ] == []
 
 
+@pytest.mark.parametrize("page", ["text"])
+def test_the_recipes_are_those_of_the_examples(page):
+    programs = [each.read_text() for each in ROOT.glob("examples/*.py")]
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
+    assert blocks and [each for each in blocks if not any(each in program for program in programs)] == []
+
+
 def test_links():
     links = 0
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
