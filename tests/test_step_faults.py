@@ -192,7 +192,7 @@ def test_a_cast_in_the_device_half_is_not_checked():
 )
 def test_raw_text_taken_as_a_list(steps):
     message = the_warning(*steps, x=TEXT)
-    assert message.startswith("Step 1, ") and "`x` is one string" in message and "tf.strings.split" in message
+    assert message.startswith("Step 1, ") and "`x` is one string" in message and "Tokenize" in message
 
 
 def test_lists_of_words_get_no_warning():

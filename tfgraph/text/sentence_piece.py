@@ -22,7 +22,7 @@ class SentencePiece(Tokenizer):
         with tf.init_scope(), tf.device("CPU:0"):
             self._general = self._library.SentencepieceTokenizer(data)
             self.num_ids = int(self._general.vocab_size())
-            # The general op breaks ties between equally likely splits as `sentencepiece` did before 0.2.2.
+            # Between equally likely splits, the fast op agrees more often with `sentencepiece` from 0.2.2 on.
             self._fast = self._library.FastSentencepieceTokenizer(data) if _is_plain_unigram(data) else None
         self.summary = f"SentencePiece, {self.num_ids} ids"
 
