@@ -1,4 +1,4 @@
-"""The README, the tutorial and the examples run as written."""
+"""The manual's code and the examples run as written."""
 
 import json
 import re
@@ -21,48 +21,52 @@ def demo_folder(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/graph-functions.md"])
+def own_programs(page):
+    """A page's Python, less what it quotes from the examples, which are run whole."""
+    examples = [each.read_text() for each in ROOT.glob("examples/*.py")]
+    blocks = re.findall(r"```py(?:thon)?\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    return [each for each in blocks if not any(each in example for example in examples)]
+
+
+def ran(programs, file):
+    # Autograph reads a function's source from its file.
+    file.write_text(code := "\n".join(programs))
+    exec(compile(code, file, "exec"), names := {"keras": keras, "tf": tf, "tg": tg})
+    return names
+
+
+def test_the_readme_shows_the_demo_s_program(demo_folder):
+    program = (demo_folder / "demo/train.py").read_text().replace(f"{demo_folder}/", "").replace("'", '"')
+    assert own_programs("README.md") == [program.replace("logs/training", "logs")]
+    assert list((demo_folder / "demo/logs/training").glob("*tfevents*"))
+    served = tf.saved_model.load(demo_folder / "demo/served").signatures["serve_tensors"]
+    answers = served(text=tf.constant(["Return the sum.", "Base class for all errors."]))["output"]
+    assert np.argmax(answers, 1).tolist() == [0, 1]
+
+
+# The other two have tests of their own.
+PAGES = sorted({each.stem for each in ROOT.glob("docs/*.md")} - {"architecture", "training"})
+RESULTS = {
+    "tutorial": lambda found: tg.compare("demo/train.json", found["only_classes"]).drifted,
+    "tables": lambda found: next(iter(found["batches"]))["text"].shape == [32],
+    "splits": lambda found: set(next(iter(found["batches"]))["corpus"].numpy()) == {0, 1},
+    "fitting": lambda found: plain(found["batch"]) == {"age": [2, 0], "job": [3, 1]},
+    "writing": lambda found: tg.read("demo/sizes").count() == tg.read("demo/records").count() > 0,
+    "scaling": lambda found: next(iter(found["batches"]))["label"].shape == [256],
+}
+
+
+@pytest.mark.parametrize("page", [each for each in PAGES if own_programs(f"docs/{each}.md")])
 def test_python_in_the_docs(page, demo_folder, monkeypatch):
     monkeypatch.chdir(demo_folder)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert blocks
-    (demo_folder / "page.py").write_text("\n".join(blocks))
-    exec(compile("\n".join(blocks), "page.py", "exec"), {})
-
-
-@pytest.mark.parametrize("page", ["tables", "splits", "writing"])
-def test_python_on_the_pages_about_tables(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "queries.csv").write_text(
-        "text,user\n" + "".join(f"query {n},{n % 30}\n" for n in range(200))
-    )
-    (tmp_path / "notes.txt").write_text("a note\n" * 50)
-    code = re.search(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)[1]
-    exec(code, found := {"tg": tg, "tf": tf})
-    if page == "writing":
-        assert tg.read("sizes").head(1) == [{"size": 7, "user": 0}] and tg.read("records").count() == 200
-    else:
-        assert next(iter(found["batches"]))["text"].shape == [32]
-
-
-def test_python_on_the_page_about_fitting(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    exec(
-        re.search(r"```python\n(.*?)```", (ROOT / "docs/fitting.md").read_text(), re.DOTALL)[1],
-        found := {"tg": tg},
-    )
-    assert plain(found["batch"]) == {"age": [2, 0], "job": [3, 1]}
-
-
-def training_programs():
-    return re.findall(r"```python\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.DOTALL)
+    found = ran(own_programs(f"docs/{page}.md"), demo_folder / f"{page}_page.py")
+    assert page not in RESULTS or RESULTS[page](found)
 
 
 def test_the_keras_recipes_and_a_loss_that_is_the_same_at_two_widths(demo_folder, monkeypatch):
     monkeypatch.chdir(demo_folder)
-    code, page = "\n".join(training_programs()[:-1]), {}
-    (demo_folder / "training.py").write_text(code)
-    exec(compile(code, "training.py", "exec"), page)
+    page = ran(own_programs("docs/training.md")[:-1], demo_folder / "training_page.py")
+    assert page["model"].optimizer.iterations == 20
     model = page["token_model"](100)
     narrow, wide = (page["token_batches"](page["source"], width).take(4) for width in (16, 64))
     assert model.evaluate(narrow, verbose=0) == pytest.approx(model.evaluate(wide, verbose=0), rel=1e-5)
@@ -80,7 +84,7 @@ def test_the_loop_for_other_frameworks(module, name, demo_folder, monkeypatch):
     # Other tests have started TensorFlow's devices already.
     monkeypatch.setattr("tensorflow.config.set_visible_devices", lambda *_: None)
     batches, to_array = [], getattr(pytest.importorskip(module), name)
-    exec(training_programs()[-1], {"step": batches.append, "to_array": to_array})
+    exec(own_programs("docs/training.md")[-1], {"step": batches.append, "to_array": to_array})
     assert {tuple(each["tokens"].shape) for each in batches} == {(64, 32)}
     assert (
         sum(int(each["row_mask"].sum()) for each in batches) == tg.profile("demo/docstrings.tfrecord").records
@@ -98,19 +102,19 @@ def test_the_reference_is_complete():
         ] == []
 
 
-@pytest.mark.parametrize("page", ["text"])
-def test_the_recipes_are_those_of_the_examples(page):
-    programs = [each.read_text() for each in ROOT.glob("examples/*.py")]
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
-    assert blocks and [each for each in blocks if not any(each in program for program in programs)] == []
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
 
 
 def test_links():
     links = 0
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
-        for target in re.findall(r"\]\((?!http)([^)#]+)", prose):
-            assert (page.parent / target).exists(), (page, target)
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / name if name else page
+            assert target.exists(), (page, name)
+            assert not anchor or anchor in anchors(target), (page, name, anchor)
             links += 1
     assert links > 20
 
