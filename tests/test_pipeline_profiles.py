@@ -43,6 +43,16 @@ def test_a_cut_that_another_step_works_on_stays():
         assert tg.profile(TEXTS, pipeline=pipeline).features["text"].lengths == {1: 1, 2: 4}
 
 
+def test_a_concat_s_cut_stays_and_the_packed_features_are_advised_together():
+    joined = tg.Concat("ids", [b"<", "text", b">"], max_length=6, marks={"part": [0, 1, 0]})
+    pipeline = tg.Pipeline(SPLIT, tg.Select("text"), joined, tg.Pack(["ids", "part"], 8, ids="seq"))
+    with pytest.warns(UserWarning, match="Step 3, Concat.*cut `ids`.*leave its max_length out") as caught:
+        found = tg.profile(TEXTS, pipeline=pipeline)
+    assert len(caught) == 1 and list(found.advice()) == ["ids,part"]
+    assert found.features["ids"].lengths == found.features["part"].lengths == {3: 1, 4: 2, 5: 1, 6: 1}
+    assert found.features["part"].values.max == 1
+
+
 def test_any_dtype_and_shape(tmp_path):
     def made(batch):
         words = tf.strings.split(batch["text"])

@@ -189,3 +189,31 @@ def test_the_key_covers_the_maps_with_their_variables_and_tables(tmp_path):
 )
 def test_where_the_mark_cannot_stand(steps, says):
     assert says in refusal(lambda: compiled(*steps, tg.Cache()))
+
+
+def test_a_cut_that_loses_the_end_token_warns(recwarn):
+    joined = tg.Concat("x", [101, "x", 102])
+    compiled(joined, tg.Truncate("x", 4, keep=1))
+    compiled(tg.Concat("x", [101, "x"]), tg.Truncate("x", 4))
+    assert not recwarn
+    with pytest.warns(UserWarning, match="loses the constant.*keep=1"):
+        compiled(joined, tg.Truncate("x", 4))
+
+
+def test_a_complement_that_picks_every_record_warns():
+    with pytest.warns(UserWarning, match="keeps every record.*invert="):
+        compiled(tg.Filter(~tg.ByLength("x", max=2)), x=INTS, y=INT)
+    assert "one Filter for each" in refusal(lambda: tg.ByLength(["x", "y"]))
+
+
+@pytest.mark.parametrize(
+    "fn", [lambda b: len(b["x"]) > 2, lambda b: b["y"] == 1 and b["y"] < 3, lambda b: 7 in b["y"]]
+)
+def test_a_function_that_is_written_for_one_record(fn):
+    assert "a whole batch of tensors" in refusal(lambda: compiled(tg.Filter(fn), x=INTS, y=INT))
+
+
+def test_shared_ids_go_by_their_name():
+    pack = tg.Pack("x", 4, ids="seq")
+    assert "x_" not in compiled(pack).explain().replace("max_", "")
+    assert "tf.cast in a Map" in refusal(lambda: compiled(pack, tg.Cast("seq_mask", "int32")))

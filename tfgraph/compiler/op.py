@@ -134,6 +134,11 @@ class Op(ABC):
         return False
 
     @property
+    def only_cuts(self) -> bool:
+        """Whether its first result is just its first input, cut to a length."""
+        return False
+
+    @property
     def takes_slack(self) -> bool:
         """For an op on a list and its widths: the list may end in values and empty lists of no row."""
         return False

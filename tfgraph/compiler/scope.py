@@ -1,6 +1,6 @@
 """The names that a step can see, and the nodes made so far."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -44,6 +44,8 @@ class Scope:
         # The names of the steps that started the device half, and that group records.
         self.first_padding: str | None = None
         self.grouping: str | None = None
+        # The features by whose lengths it groups them.
+        self.grouped: Sequence[str] = ()
         # The step before which `cache=` stores, if one says so.
         self.cache_step: int | None = None
         # The stored keys that a step takes as lists, whatever their declared shape.
@@ -52,6 +54,8 @@ class Scope:
         self.vetted: set[str] = set()
         # The optional values whose absent rows hold what a Map put there, and not zeros.
         self.filled: set[Value] = set()
+        # The lists that end in so many constants, such as an end token.
+        self.closed: dict[Value, int] = {}
         # By step. The planner may plan several times, and issues only those of the plan that it keeps.
         self.warnings: list[tuple[int, str]] = []
 

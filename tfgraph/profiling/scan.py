@@ -46,6 +46,7 @@ def profile(
         pipeline: Profiles the features as its evaluation steps leave them before the first `Pad` or `Pack`,
             without a `Truncate` that comes last. A `Pipeline` is fitted first, in passes of its own.
         together: The keys that share one `Pad` or `Pack`, or several lists of them. They get joint advice.
+            By default, those of the pipeline's `Pack` or `Buckets` do.
         records: Stops after about this many.
         progress: Called with the number of records read since its last call.
     """
@@ -141,7 +142,7 @@ def _of_pipeline(
     prep: Preprocessor, source: Source, together: Together | None, records: int | None
 ) -> tuple[Counts, tf.data.Dataset]:
     rows = Unpadded(prep)
-    counts = Counts(rows.features, together)
+    counts = Counts(rows.features, rows.grouped if together is None and rows.grouped[1:] else together)
 
     def condensed(batch: Mapping[str, AnyTensor]) -> tuple[tf.Tensor, Numbers]:
         columns = rows.as_lists(batch)

@@ -32,10 +32,12 @@ class _Look(Step):
     """Notes the features where it stands. The later steps are planned too, since they decide what is a list."""
 
     seen: dict[str, Value] = field(default_factory=dict)
+    grouped: list[str] = field(default_factory=list)
 
     def plan(self, scope: Scope) -> None:
         self.seen.clear()
         self.seen.update(scope.features)
+        self.grouped[:] = scope.grouped
 
 
 class _KeepAll(Op):
@@ -47,25 +49,30 @@ class _KeepAll(Op):
         return [Column(tf.range(context.rows))]
 
 
-def _before_padding(prep: Preprocessor) -> tuple[Plan, dict[str, Value]]:
-    whole, steps, look = prep._plan(training=False), prep._steps, _Look()
+def _before_padding(prep: Preprocessor) -> tuple[Plan, dict[str, Value], list[str]]:
+    """The plan up to there, its features, and those that share a Pack or Buckets."""
+    whole, steps, look, last = prep._plan(training=False), prep._steps, _Look(), _Look()
     settle_widths = [node.step for node in whole.nodes if any(each.per_batch for each in node.outputs)]
     end = min(settle_widths, default=len(steps))
-    plan = make_plan([*steps[:end], look, *steps[end:]], whole.schema, whole.limits, training=False)
+    plan = make_plan([*steps[:end], look, *steps[end:], last], whole.schema, whole.limits, training=False)
     nodes = [node for node in plan.nodes if node.step < end]
     if maps := [node for node in nodes if node.place is Place.RECORDS and not node.op.traits.per_row]:
         keep_all = Node(_KeepAll(), (), (), maps[-1].step, Place.RECORDS, has_effect=True)
         nodes.insert(nodes.index(maps[-1]) + 1, keep_all)
-    return replace(plan, nodes=tuple(nodes), observations=()), look.seen
+    return (
+        replace(plan, nodes=tuple(nodes), observations=()),
+        look.seen,
+        [key for key in last.grouped if key in look.seen],
+    )
 
 
 def _cuts(plan: Plan) -> dict[Value, Node]:
-    """The nodes that truncate a variable axis, by their result. Only those make its flag along with it."""
+    """The nodes that may cut a variable axis, by their result. Only those make its flag along with it."""
     return {
         value: node
         for node in plan.nodes
         for value in node.outputs
-        if value.truncated in node.outputs and value.feature == node.inputs[0].feature
+        if value.truncated in node.outputs and None in value.feature.shape
     }
 
 
@@ -73,12 +80,12 @@ class Unpadded:
     """The evaluation steps before the first Pad or Pack, without the cuts that lead straight to it."""
 
     def __init__(self, prep: Preprocessor) -> None:
-        plan, values = _before_padding(prep)
+        plan, values, self.grouped = _before_padding(prep)
         if not values:
             raise SchemaError("The pipeline leaves no feature to profile. Select one.")
         cuts, ports = _cuts(plan), {}
         for key, value in values.items():
-            while value in cuts:
+            while value in cuts and cuts[value].op.only_cuts:
                 value = cuts[value].inputs[0]
             ports[key] = Port(value)
             if value.shows_presence:
@@ -94,11 +101,18 @@ class Unpadded:
         for task in reversed(tasks):
             if needed.intersection(task.outputs.values()):
                 needed.update(task.inputs.values())
-        for step, key in {cuts[each].step: each.key for each in cuts if each in needed}.items():
+        for node, key in {cuts[each]: each.key for each in reversed(list(cuts)) if each in needed}.items():
+            cause, fix = (
+                (
+                    "a later step works on the cut",
+                    "move the Truncate to just before the Pad or Pack, or leave it out",
+                )
+                if node.op.only_cuts
+                else ("it may cut", "leave its max_length out")
+            )
             warn(
-                f"{describe_step(plan.steps, step)}: a later step works on the cut {quote(key)}, so the profile "
-                "has its lengths after the cut. For the whole lengths, move the Truncate to just before the "
-                "Pad or Pack, or leave it out."
+                f"{describe_step(plan.steps, node.step)}: {cause} {quote(key)}, so the profile has its lengths after "
+                f"the cut. For the whole lengths, {fix}."
             )
 
     def batches(self, source: Source, most_rows: int | None) -> tf.data.Dataset:

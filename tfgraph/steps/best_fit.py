@@ -28,7 +28,7 @@ def plan_rows(
         sizes,
         [[0, _SIZE_STEP - 1 - (count - 1) % _SIZE_STEP + _SIZE_STEP * tf.cast(count < 1, tf.int32)], [0, 0]],
     )
-    rows = best_fit(tf.ensure_shape(sizes, [None, len(room)]), tuple(room), len(lengths))[:count]
+    rows = best_fit(sizes, tuple(room), len(lengths))[:count]
     # Rows follow the record that opened them, so that batches do not run from long records to short.
     opened = largest(rows + 1)
     opener = tf.gather(longest_first, tf.math.unsorted_segment_min(tf.range(count), rows, opened))
@@ -38,9 +38,14 @@ def plan_rows(
     return tf.cast(order, tf.int64), splits_of(tf.unique_with_counts(tf.gather(place, order), tf.int64).count)
 
 
-@tf.function(jit_compile=True, autograph=False, reduce_retracing=True)
 def best_fit(sizes: tf.Tensor, room: Sequence[int], features: int) -> tf.Tensor:
     """Puts each record in the fullest row that takes it. Unused rows are the emptiest, so they come last."""
+    # A plain call would warn of retracing, when advice tries several widths.
+    return _best_fit.get_concrete_function(tf.TensorSpec([None, len(room)], tf.int32), room, features)(sizes)
+
+
+@tf.function(jit_compile=True, autograph=False)
+def _best_fit(sizes: tf.Tensor, room: Sequence[int], features: int) -> tf.Tensor:
     count = tf.shape(sizes)[0]
     slots = tf.range(count)
 

@@ -116,6 +116,7 @@ class Concat(Step):
         made = [(self.into, Feature(dtype, (None, *item)))]
         made += [(name, Feature(_MARK_DTYPES[each.dtype.kind], (None,))) for name, each in marks.items()]
         self._emit(scope, ConcatOp(tuple(parts), self.max_length, tuple(marks.values())), lists, made)
+        scope.closed[scope[self.into]] = [isinstance(each, str) for each in reversed(self.parts)].index(True)
 
     def _constant(self, given: object, dtype: tf.DType, key: str) -> np.ndarray:
         if dtype == tf.string and not isinstance(given, bytes):

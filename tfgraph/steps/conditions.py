@@ -19,7 +19,7 @@ from tfgraph.schema import Feature, list_shape
 from tfgraph.steps.constants import constant
 from tfgraph.steps.keys import Conditions
 from tfgraph.steps.selections import ByKeyValue, ByLength, ByPredicate, PythonSelection, Selection
-from tfgraph.tensors import AnyTensor
+from tfgraph.tensors import AnyTensor, ConcreteFunction
 
 
 def require_host(scope: Scope, what: str) -> None:
@@ -72,6 +72,18 @@ def _trace_predicate(leaf: ByPredicate, value: Value) -> UserCode:
     return code
 
 
+_WHOLE_BATCH = (
+    "It gets a whole batch of tensors, so join conditions with & and |, as in "
+    'lambda batch: (batch["label"] == 1) & (batch["ids"].row_lengths() > 2).'
+)
+
+
+def _branches_on_vector(traced: ConcreteFunction) -> bool:
+    """AutoGraph makes a branch of `and`, `or` and `if`, which squeezes its condition and fails only when it runs."""
+    conditions = (op.inputs[0].op for op in traced.graph.get_operations() if op.type in ("If", "StatelessIf"))
+    return any(op.type == "Squeeze" and op.inputs[0].shape[:1] == [None] for op in conditions)
+
+
 def plan_batch_test(scope: Scope, fn: Callable[[Mapping[str, AnyTensor]], tf.Tensor]) -> Value:
     """The bool value that `fn` makes of the batch dict."""
 
@@ -83,7 +95,12 @@ def plan_batch_test(scope: Scope, fn: Callable[[Mapping[str, AnyTensor]], tf.Ten
 
     ports = scope.ports()
     specs = {name: port.spec for name, port in ports.items()}
-    code = UserCode(fn if isinstance(fn, StoredFunction) else named, specs)
+    try:
+        code = UserCode(fn if isinstance(fn, StoredFunction) else named, specs)
+    except SchemaError as error:
+        raise SchemaError(f"{str(error).rstrip('.')}. {_WHOLE_BATCH}") from error
+    if _branches_on_vector(code.probe):
+        raise SchemaError(f"The function uses `and`, `or` or `if` on a bool for each record. {_WHOLE_BATCH}")
     _check_answer(code, "The function")
     scope.keep_code(fn, code)
     read = {name: ports[name] for name in sorted(code.reads["holds"] | code.always_reads)}

@@ -10,11 +10,12 @@ from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Step, register
 from tfgraph.compiler.values import Value
+from tfgraph.errors import quote
 from tfgraph.monitor.meters import FlagMeter
 from tfgraph.schema import Feature
 from tfgraph.steps.conditions import plan_batch_test, plan_tests, require_host
 from tfgraph.steps.keys import conditions, frozen
-from tfgraph.steps.selections import Keys
+from tfgraph.steps.selections import Keys, Not, ValueSelection
 from tfgraph.tensors import AnyTensor
 
 
@@ -51,6 +52,11 @@ class Filter(Step):
             feature = scope[key].feature
             if condition is None and not feature.optional and all(feature.shape):
                 # Every record has it.
+                if isinstance(self.selection, Not) and isinstance(self.selection.part, ValueSelection):
+                    scope.warn(
+                        f"It {'drops' if self.invert else 'keeps'} every record, since the selection also picks "
+                        f"{quote(key)}, which all have. ~ gives the other keys. For the other records, pass invert=."
+                    )
                 if not self.invert:
                     return
                 picked = {key: None}

@@ -98,10 +98,14 @@ class Pack(KeyedStep):
         widths = padding.plan_widths(scope, rows, names, shapes, joint=True)
         fills = padding.fills(scope, self.pad_value, names)
         for name, value, shape, width, fill in zip(names, inputs, shapes, widths, fills, strict=True):
-            mask = padding.replace_by_padded(scope, name, shape)
+            mask = padding.replace_by_padded(scope, name, shape, self.ids)
             scope.companions[name] = {MASK: mask} | {
                 suffix: scope.new(
-                    name + suffix, Feature(tf.int32, shape[:1]), late=True, padded=True, mask=mask
+                    (self.ids or name) + suffix,
+                    Feature(tf.int32, shape[:1]),
+                    late=True,
+                    padded=True,
+                    mask=mask,
                 )
                 for suffix in (SEGMENT_IDS, POSITIONS)
             }

@@ -44,11 +44,11 @@ def plan_widths(
     return widths
 
 
-def replace_by_padded(scope: Scope, name: str, shape: Shape) -> Value:
-    """Gives the mask."""
+def replace_by_padded(scope: Scope, name: str, shape: Shape, stem: str | None = None) -> Value:
+    """Gives the mask, which is named after `stem` if it is shared."""
     before = scope[name]
     depth = ragged_depth(list_shape(before.feature.shape))
-    mask = scope.new(name + MASK, Feature(tf.bool, shape[:depth]), late=True, padded=True)
+    mask = scope.new((stem or name) + MASK, Feature(tf.bool, shape[:depth]), late=True, padded=True)
     scope[name] = scope.new(
         name, Feature(before.feature.dtype, shape), late=True, padded=True, mask=mask, unpadded=before
     )
@@ -66,7 +66,7 @@ def claim_grouping(scope: Scope, what: str, names: Sequence[str]) -> None:
             f"{quote_all(late)} is made after the first {scope.first_padding}, when the batch is already "
             f"formed. Swap the steps: make it before that {scope.first_padding}."
         )
-    scope.grouping = what
+    scope.grouping, scope.grouped = what, names
 
 
 def by_key(option: Any, names: Sequence[str], what: str) -> list[Any]:

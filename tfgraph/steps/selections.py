@@ -303,6 +303,8 @@ class ByLength(ValueSelection):
     max: int | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.key, str):
+            raise SchemaError(f"ByLength takes one name, not {self.key!r}. Use one Filter for each.")
         object.__setattr__(self, "min", whole_number("ByLength: min", self.min))
         if self.max is not None:
             object.__setattr__(self, "max", whole_number("ByLength: max", self.max, self.min))

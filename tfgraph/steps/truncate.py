@@ -77,6 +77,15 @@ class Truncate(KeyedStep):
                     f"{quote(name)} is {before.feature}, which has no axis {axis}. Choose one of its "
                     f"{len(shape)} axes, or Decode or Reshape it first."
                 )
+            if (
+                not axis
+                and self.truncation_side == "right"
+                and self.keep < (closing := scope.closed.get(before, 0))
+            ):
+                scope.warn(
+                    f"A long {quote(name)} loses the constant that Concat put at its end. To spare it, pass "
+                    f"keep={closing}, or give Concat a max_length in the place of this step."
+                )
             size = shape[axis]
             shape[axis] = None if size is None else min(size, self.max_length)
             flag = scope.new(name, Feature(tf.bool), late=before.late, hidden=True)
@@ -100,6 +109,7 @@ class TruncateOp(Op):
 
     traits = ROW_WISE
     can_fail = False
+    only_cuts = True
 
     def lower(self, inputs: Columns, context: Context) -> Results:
         made = {0: self._cut(inputs[0])}

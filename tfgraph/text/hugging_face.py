@@ -36,8 +36,8 @@ class Encoder:
 
 class HuggingFace(Tokenizer):
     python_fix = (
-        "Give it the model's vocab.txt or SentencePiece model, which run in the graph. If there is neither, leave "
-        "the step out and send ids, or store them first with prep.write."
+        "Give it the model's vocab.txt or SentencePiece model if it has one, which run in the graph but know no "
+        "added tokens. Otherwise leave the step out and send ids, or store them first with prep.write."
     )
 
     def __init__(self, data: bytes) -> None:
