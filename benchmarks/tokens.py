@@ -17,7 +17,7 @@ from benchmarks.measure import assert_same
 from benchmarks.workloads import TEXT
 
 QUERIES = Path(__file__).parents[2] / "shared/tables/banking77.csv"
-TEXTS, BATCH, WIDTH = 40_000, 256, 128
+TEXTS, BATCH, WIDTH = 100_000, 256, 128
 BERT, GPT2 = "google-bert/bert-base-uncased", "openai-community/gpt2"
 
 
