@@ -45,6 +45,12 @@ def derive(seed: Seed, use: Use, *numbers: Size) -> Seed:
     return tf.bitcast(tf.fingerprint(tf.stack([parts, parts[::-1]])), tf.int64) % _SEED_RANGE
 
 
+def for_each(seed: Seed, numbers: tf.Tensor) -> tf.Tensor:
+    """A seed for each of `numbers`, as a row."""
+    hashed = hashes(seed, numbers)
+    return tf.stack([hashed, hashed // _SEED_RANGE], axis=1) % _SEED_RANGE
+
+
 def permutation(seed: Seed, size: Size) -> tf.Tensor:
     """Sorts the positions by their hashes."""
     keys = hashes(seed, tf.range(size, dtype=tf.int64))

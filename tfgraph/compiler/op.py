@@ -63,6 +63,11 @@ class Context:
         assert self.seeds is not None
         return self.seeds.group + tf.constant([0, self.step], tf.int64)
 
+    def record_seeds(self, record_ids: Column) -> tf.Tensor:
+        """A seed for each record, as a row, from the seed, the epoch, its id and the step alone."""
+        assert self.seeds is not None
+        return seeds.for_each(seeds.derive(self.seeds.epoch, seeds.Use.STEP, self.step), record_ids.values)
+
     def uniform(self, record_ids: Column, draw: int = 0) -> tf.Tensor:
         """A float64 in [0, 1) for each record, from the seed, the epoch, its id and the step alone."""
         assert self.seeds is not None

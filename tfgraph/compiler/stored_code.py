@@ -55,7 +55,8 @@ class StoredFunction:
     def _run(self, batch: Mapping[str, AnyTensor], seed: Seed | None) -> dict[str, AnyTensor]:
         trace, graph = self.graph_for({name: tf.type_spec_from_value(each) for name, each in batch.items()})
         tensors = [batch[name] for name in trace.inputs]
-        rows = Column.of(tensors[0]).rows if tensors else tf.zeros([], tf.int64)
+        # One record's scalar has no rows.
+        rows = Column.of(tensors[0]).rows if tensors and tensors[0].shape.rank else tf.zeros([], tf.int64)
         made = graph(list(map(disguised, tensors)), rows, tf.zeros([2], tf.int64) if seed is None else seed)
         return {
             name: undisguised(each, tf.as_dtype(dtype))

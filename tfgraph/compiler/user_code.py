@@ -26,7 +26,7 @@ class _Batch(dict[str, AnyTensor]):
 
 
 class UserCode:
-    """`fn` takes a batch dict, and a seed if `seeded`, and returns a dict."""
+    """`fn` takes a dict of the `specs`, and a seed if `seeded`, and returns a dict."""
 
     def __init__(self, fn: Callable[..., object], specs: Mapping[str, AnySpec], seeded: bool = False) -> None:
         self._fn = fn if isinstance(fn, StoredFunction) else private_tf.with_autograph(fn)
@@ -168,7 +168,9 @@ def _used_inputs(op: tf.Operation) -> list[tf.Tensor]:
 
 
 def _stand_in(spec: AnySpec, rows: tf.Tensor) -> AnyTensor:
-    zeros = tf.zeros([rows, *(size or 1 for size in spec.shape[1:])], spec.dtype)
+    """The spec of one record may have no axis, or a fixed first one."""
+    sizes = [(1 if axis else rows) if size is None else size for axis, size in enumerate(spec.shape)]
+    zeros = tf.zeros(sizes, spec.dtype)
     zeros = tf.compat.v1.placeholder_with_default(zeros, spec.shape)
     if isinstance(spec, tf.RaggedTensorSpec):
         return tf.RaggedTensor.from_tensor(zeros, ragged_rank=spec.ragged_rank)

@@ -102,7 +102,8 @@ def unpadded_names(scope: Scope, keys: Keys, action: str) -> list[str]:
             fix = "Pad it once." if action in ("Pad", "Pack") else f"Swap the steps: put {action} before it."
             if scope[name].unpadded is None and action.startswith("Cast"):
                 fix = "It did not exist before that, so use tf.cast in a Map."
-            raise SchemaError(f"{quote(name)} is already padded, by a {scope.first_padding}. {fix}")
+            by = f", by a {scope.first_padding}" if scope.first_padding in ("Pad", "Pack") else ""
+            raise SchemaError(f"{quote(name)} is already padded{by}. {fix}")
     return found
 
 

@@ -1,6 +1,6 @@
 """Map."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, NamedTuple
 
@@ -16,7 +16,8 @@ from tfgraph.compiler.user_code import UserCode
 from tfgraph.compiler.values import MASK, PRESENCE_SPEC, Port, Value
 from tfgraph.errors import SchemaError, quote
 from tfgraph.schema import Feature
-from tfgraph.steps import resizing
+from tfgraph.steps import per_record, resizing
+from tfgraph.steps.conditions import require_host
 from tfgraph.tensors import AnySpec, AnyTensor
 
 # A result's name, or the position of the input that stays.
@@ -39,6 +40,8 @@ class Map(Step):
         track: The Keras layers, tables and variables that it uses, so that they are exported.
         training_only: Leaves it out of evaluation and exports.
         seeded: Calls it as `fn(batch, seed)`, for stateless random ops.
+        per_record: `fn` takes and returns one record's dense tensors instead, before any `Pad`.
+        on_device: Starts the device half here, for features of a fixed shape.
 
     >>> step = tg.Map(lambda batch: {"n": batch["x"].row_lengths()})
     >>> n = tg.Pipeline(step).compile({"x": tg.Feature("int64", (None,))})({"x": [[7, 8, 9], [7]]})["n"]
@@ -51,10 +54,16 @@ class Map(Step):
     track: Any = ()
     training_only: bool = False
     seeded: bool = False
+    per_record: bool = False
+    on_device: bool = False
 
     def __post_init__(self) -> None:
         if not callable(self.fn):
             raise SchemaError(f"Map takes a function from a batch dict to a dict, not {self.fn!r}.")
+        if self.per_record and self.on_device:
+            raise SchemaError(
+                "Map: per_record runs on the host, so it does not go with on_device. Leave one out."
+            )
         tracked = self.track.values() if isinstance(self.track, Mapping) else self.track
         self._set("track", tuple(tracked) if isinstance(self.track, list | tuple | Mapping) else (tracked,))
 
@@ -64,9 +73,28 @@ class Map(Step):
     def forecast(self, forecast: Forecast) -> None:
         forecast.unsure = True
 
-    def plan(self, scope: Scope) -> None:
-        ports, late = scope.ports(), scope.first_padding is not None
+    def _traced(self, scope: Scope, ports: Mapping[str, Port]) -> tuple[UserCode, Mapping[str, AnySpec]]:
+        """With the type of a batch of each result."""
+        if self.per_record:
+            require_host(scope, "A per_record Map")
+            specs = {name: per_record.record_spec(port) for name, port in ports.items()}
+            code = UserCode(self.fn, specs, self.seeded)
+            return code, {name: per_record.batch_spec(name, spec) for name, spec in code.results.items()}
         code = UserCode(self.fn, {name: port.spec for name, port in ports.items()}, self.seeded)
+        if self.on_device:
+            for name in sorted(code.always_reads.union(*code.reads.values())):
+                if ports[name].is_ragged:
+                    raise SchemaError(
+                        f"{quote(name)} is {ports[name].value.feature}, but on_device takes features of a fixed "
+                        "shape. Pad it first."
+                    )
+            scope.first_padding = scope.first_padding or "Map(on_device=True)"
+        return code, code.results
+
+    def plan(self, scope: Scope) -> None:
+        ports = scope.ports()
+        code, specs = self._traced(scope, ports)
+        late = scope.first_padding is not None
         scope.keep_code(self.fn, code)
         inputs = list(dict.fromkeys(port.value for port in ports.values()))
         positions = {value: position for position, value in enumerate(inputs)}
@@ -87,15 +115,13 @@ class Map(Step):
             before = ports[key].value if key in ports else None
             if key in code.results:
                 read = [ports[name].value for name in sorted(code.reads[key])]
-                made[key] = _result_value(scope, key, code.results[key], before, read)
+                made[key] = _result_value(scope, key, specs[key], before, read)
             else:
                 made[key] = scope.derive(ports[key].value, late=late)
             presence: _Origin | None = None
             if made[key].shows_presence:
                 presence = key + MASK if key + MASK in code.results else arguments[key][0]
-                if key + MASK in code.results and not PRESENCE_SPEC.is_compatible_with(
-                    code.results[key + MASK]
-                ):
+                if key + MASK in specs and not PRESENCE_SPEC.is_compatible_with(specs[key + MASK]):
                     raise SchemaError(
                         f"{quote(key + MASK)} must stay one bool for each record. Use another name."
                     )
@@ -108,12 +134,16 @@ class Map(Step):
             (scope.filled.add if filled else scope.filled.discard)(made[key])
             results.append(_Output(key if key in code.results else arguments[key][0], presence, filled))
         made |= resizing.review(scope, self.fn, code, made)
+        always_reads = {arguments[name][0] for name in code.always_reads}
+        if self.per_record and self.seeded:
+            always_reads.add(len(inputs))
+            inputs.append(scope.record_id)
         scope.emit(
-            MapOp(code, arguments, tuple(results), late),
+            (RecordMapOp if self.per_record else MapOp)(code, arguments, tuple(results), late),
             inputs,
             made.values(),
             reads=tuple(read_by(values) | read_by(presence) for values, presence, _ in results),
-            always_reads=frozenset(arguments[name][0] for name in code.always_reads),
+            always_reads=frozenset(always_reads),
             has_effect=code.has_effect and not made,
         )
         for key, value in made.items():
@@ -156,25 +186,28 @@ class MapOp(Op):
     def has_unseeded_draws(self) -> bool:
         return self.code.has_unseeded_draws
 
-    def lower(self, inputs: Columns, context: Context) -> Results:
-        columns = {position: column.solid() for position, column in inputs.items()}
+    def _run(self, columns: Mapping[int, Column], wanted: Set[str], context: Context) -> dict[str, Column]:
         batch = {
             name: Port(context.inputs[position], presence).tensor(columns[position])
             for name, (position, presence) in self.arguments.items()
             if position in columns
         }
+        results = self.code(batch, wanted, context.rows, context.group_seed() if self.code.seeded else None)
+        return {name: Column.of(each) for name, each in results.items()}
+
+    def lower(self, inputs: Columns, context: Context) -> Results:
+        columns = {position: column.solid() for position, column in inputs.items()}
         wanted = {
             name for position in context.outputs for name in self.results[position] if isinstance(name, str)
         }
-        results = self.code(batch, wanted, context.rows, context.group_seed() if self.code.seeded else None)
-        made = {}
+        results, made = self._run(columns, wanted, context), {}
         for position, value in context.outputs.items():
             origin, presence, filled = self.results[position]
             column = (
                 columns[origin] if isinstance(origin, int) else _result(results[origin], value, context.rows)
             )
             if presence is not None:
-                present = columns[presence].present if isinstance(presence, int) else results[presence]
+                present = columns[presence].present if isinstance(presence, int) else results[presence].values
                 values = column.values
                 if not filled:
                     kept = tf.reshape(present, [-1] + [1] * len(column.item_shape))
@@ -184,8 +217,35 @@ class MapOp(Op):
         return made
 
 
-def _result(tensor: AnyTensor, value: Value, rows: tf.Tensor) -> Column:
-    column = Column.of(tensor)
+class RecordMapOp(MapOp):
+    """If it is seeded, its last input is the record ids."""
+
+    # One record's result may be an image or a spectrogram.
+    most_rows = 64
+
+    @property
+    def traits(self) -> Traits:
+        return replace(super().traits, per_row=True)
+
+    def _run(self, columns: Mapping[int, Column], wanted: Set[str], context: Context) -> dict[str, Column]:
+        read, readers = self.code.always_reads.union(*(self.code.reads[name] for name in wanted)), {}
+        for name in sorted(read):
+            position, presence = self.arguments[name]
+            column = Column(columns[position].present) if presence else columns[position]
+            readers[name] = per_record.reader(column, context.inputs[position].feature.shape, name)
+        seeds = context.record_seeds(columns[max(columns)]) if self.code.seeded else None
+
+        def run(row: tf.Tensor) -> dict[str, tf.Tensor]:
+            record = {name: each(row) for name, each in readers.items()}
+            seed = None if seeds is None else tf.gather(seeds, row)
+            return self.code(record, wanted, tf.ones([], tf.int64), seed)
+
+        return per_record.collected(
+            run, {name: self.code.results[name] for name in sorted(wanted)}, context.rows
+        )
+
+
+def _result(column: Column, value: Value, rows: tf.Tensor) -> Column:
     if value.late:
         # An assert would keep the device half off the GPU.
         return column if value.padded else fold(column, value.feature.shape)
