@@ -18,7 +18,7 @@ FORMS = [
     *(f"{name} padded" for name in ("Map", "Call", "Cast", "Rename", "Histogram", "Copy", "Standardize")),
     *(f"{name} plain" for name in ("Map", "Call", "Cast", "Rename", "Filter", "Pack")),
     *("Select by key", "Select by value", "Filter inverted", "Rename merging", "Pack limited"),
-    *("Slice clamped", "Slice strict", "Truncate left", "Truncate right"),
+    *("Slice clamped", "Slice strict", "Slice own", "Map per_record", "Truncate left", "Truncate right"),
     *("Histogram values", "Histogram lengths", "Reshape fixed", "Reshape variable", "Hash crossed"),
 ]
 CALLS = [(name, seed) for name in [*REFERENCES, None] for seed in range(5)] + covering(FORMS, 5)

@@ -164,11 +164,20 @@ def decode(rng, case):
     return tg.Decode(key, **column.encoding)
 
 
+def is_bound(column):
+    return "int" in column.dtype and not column.shape and min([0, *column.items]) == 0
+
+
 @reference("Slice")
 def slice_records(rng, case):
     if not (key := one_of(rng, case.unpadded(lambda column: column.shape))):
         return None
     column = case.columns[key]
+    if rng.random() < 0.3 and (stop := one_of(rng, case.unpadded(is_bound))):
+        stops = case.columns[stop].values
+        values = {n: value and value[: stops[n]] for n, value in column.values.items()}
+        case.columns[key] = column.after("Slice own", values=values, shape=(None, *column.shape[1:]))
+        return tg.Slice(key, stop=stop, clamp=True)
     axis, shape = rng.randrange(len(column.shape)), list(column.shape)
     shortest = shape[axis] or min((n for value in column.present for n in lengths_on(value, axis)), default=0)
     clamp = not shortest or rng.random() < 0.4
@@ -331,7 +340,10 @@ def map_batches(rng, case):
         case.columns[target] = Column("float32", (), sums, history=column.history).after("Map reducing")
         return tg.Map(lambda batch: {target: total(batch[key])})
     target = each_item(rng, case, key, "Map", lambda item: item + 1)
-    return tg.Map(lambda batch: {target: batch[key] + tf.ones([], column.dtype)})
+    per_record = not case.padded and None not in column.shape[1:] and rng.random() < 0.5
+    if per_record:
+        case.columns[target] = case.columns[target].after("Map per_record")
+    return tg.Map(lambda batch: {target: batch[key] + tf.ones([], column.dtype)}, per_record=per_record)
 
 
 @reference("Call")
