@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from benchmarks import (
+    audio,
     compiled,
     crossing,
     fitting,
@@ -31,6 +32,7 @@ SECTIONS = {
         *(tables.parquet, tables.census, tables.composed, fitting.fit),
         *(reading.tar, reading.profile, serving.serving, starting.start, starting.resume, scaling.scaling),
         *(tokens.wordpiece, tokens.tokenizer_json, tokens.chunks),
+        audio.audio,
         memory.memory,
     )
 }

@@ -122,7 +122,7 @@ def test_links():
 @pytest.mark.parametrize(
     ("name", "shows"),
     [
-        ("audio_frames", r"frames \(8, \d+, 64\)"),
+        ("speech", r"frames \(8, 800, 80\)"),
         ("image_captions", r"image \(4, 64, 64, 3\)"),
         ("attention", "packing: .* real tokens a second"),
     ],
