@@ -9,9 +9,9 @@ from tfgraph.limits import Limits as Limits
 from tfgraph.monitor.histogram import HistogramBuilder as HistogramBuilder
 from tfgraph.monitor.monitor import Monitor as Monitor
 from tfgraph.native.library import has_native_ops as has_native_ops
+from tfgraph.pipeline.loading import load as load
 from tfgraph.pipeline.pipeline import Pipeline as Pipeline
 from tfgraph.pipeline.preprocessor import Preprocessor as Preprocessor
-from tfgraph.pipeline.preprocessor import load as load
 from tfgraph.profiling.drift import compare as compare
 from tfgraph.profiling.scan import profile as profile
 from tfgraph.profiling.stats import Profile as Profile

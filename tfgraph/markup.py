@@ -38,6 +38,13 @@ _STYLE = """
 & .tg-b {fill:#e8790f; fill-opacity:.2; stroke:#e8790f; stroke-width:1.5; background:#e8790f33;
  box-shadow:inset 0 0 0 1.5px #e8790f}
 & .tg-swatch {display:inline-block; width:10px; height:10px; margin-right:5px}
+& .tg-records th {white-space:normal}
+& .tg-records td {vertical-align:top; white-space:normal; overflow-wrap:anywhere}
+& .tg-name {width:13em}
+& .tg-value {font:12px/1.5 ui-monospace,monospace; white-space:pre-wrap; width:24em}
+& .tg-value summary {margin:0}
+& .tg-pad {background:repeating-linear-gradient(45deg,#8886 0 2px,#8881 2px 6px)}
+& img {display:block; max-width:none; margin:3px 0; outline:1px solid #8886}
 """.replace("&", "div.tfgraph.tfgraph")
 
 _PAGE_STYLE = ":root {color-scheme:light dark} body {margin:24px}"
@@ -67,7 +74,7 @@ def tag(name: str, *children: object, style: str = "", **attributes: object) -> 
     if style:
         attributes["class"] = " ".join(f"tg-{each}" for each in style.split())
     written = "".join(f' {key}="{escaped(str(value))}"' for key, value in attributes.items())
-    return Html(f"<{name}{written}>{joined(children).source}</{name}>")
+    return Html(f"<{name}{written}>{joined(children).source}" + ("" if name == "img" else f"</{name}>"))
 
 
 def note(*text: object) -> Html:

@@ -180,6 +180,7 @@ def make_parser() -> argparse.ArgumentParser:
     sub = command("run", "run a pipeline, and show its plan, first batch and rate")
     sub.add_argument("pipeline", type=_path, metavar="PIPELINE.py", help=f"{_PIPELINE}; {_SAVED}")
     sub.add_argument("files", nargs="+", type=_path, metavar="FILES", help=_FILES)
+    sub.add_argument("--preview", action="store_true", help="instead, show three records after each step")
     _add_batching(sub)
     logdir(sub, "histograms")
 

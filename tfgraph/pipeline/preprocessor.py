@@ -30,6 +30,8 @@ from tfgraph.monitor.meters import HistogramMeter
 from tfgraph.monitor.monitor import Monitor
 from tfgraph.pipeline import call, saving
 from tfgraph.pipeline.graph_function import graph_function
+from tfgraph.pipeline.preview.making import preview
+from tfgraph.pipeline.preview.result import Preview
 from tfgraph.pipeline.showing import preprocessor_html
 from tfgraph.pipeline.write import Job, write
 from tfgraph.schema import Schema
@@ -321,6 +323,16 @@ class Preprocessor:
         text = explain(self._whole.program, placement.gpu or "the CPU")
         return f"{text}\n{placement.warning}" if placement.remark else text
 
+    def preview(self, source: Source, n: int = 3, *, seed: int = 0) -> Preview:
+        """What each step does to the first records. It prints as text, and a notebook shows it as HTML.
+
+        Args:
+            source: What `read`, `split` or `mix` gave.
+            n: How many records.
+            seed: For the random steps.
+        """
+        return preview(self._steps, self._whole.program, self._training, source, n, seed)
+
     def _repr_html_(self) -> str:
         return preprocessor_html(self._whole.program)
 
@@ -380,12 +392,3 @@ class Preprocessor:
             raise SchemaError(f"write takes a Source, not a {type(source).__name__}. Pass tg.read(files).")
         job = Job(self._plan(training=False), model, inputs, keep)
         return write(job, source, out, format, batch_size, overwrite, progress)
-
-
-def load(path: storage.PathLike) -> Preprocessor:
-    """Reads a saved preprocessor. It runs no Python from the file.
-
-    Args:
-        path: A file from `Preprocessor.save` or from `tfgraph fit`.
-    """
-    return Preprocessor(*saving.read(path))

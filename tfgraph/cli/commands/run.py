@@ -26,6 +26,9 @@ _SHOWN_VALUES = 8
 
 def run(args: argparse.Namespace) -> None:
     prep, source, _ = loading.compile_file(args)
+    if args.preview:
+        _preview(prep, source, args.seed or 0)
+        return
     display.say(prep.explain(device=args.device))
     reason = "a service takes stock ops only." if args.service else why_not_native()
     display.say(f"Native ops are not in use: {reason}" if reason else "Native ops are in use.")
@@ -38,6 +41,13 @@ def run(args: argparse.Namespace) -> None:
         _show_time(prep, source, Options(**given))
     if args.logdir:
         display.tensorboard_hint(args.logdir)
+
+
+def _preview(prep: Preprocessor, source: Source, seed: int) -> None:
+    preview = prep.preview(source, seed=seed)
+    display.say(str(preview))
+    if not source.faults.skipping and any(section.failures for section in preview.sections):
+        raise DataError("A step fails on these records, as shown above. Correct it, or pass --skip-errors.")
 
 
 def _show_time(prep: Preprocessor, source: Source, options: Options) -> None:

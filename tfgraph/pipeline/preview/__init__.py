@@ -1,0 +1,1 @@
+"""A few records after each step."""
