@@ -39,9 +39,9 @@ _STYLE = """
  box-shadow:inset 0 0 0 1.5px #e8790f}
 & .tg-swatch {display:inline-block; width:10px; height:10px; margin-right:5px}
 & .tg-records th {white-space:normal}
-& .tg-records td {vertical-align:top; white-space:normal; overflow-wrap:anywhere}
-& .tg-name {width:13em}
-& .tg-value {font:12px/1.5 ui-monospace,monospace; white-space:pre-wrap; width:24em}
+& .tg-records td {vertical-align:top; white-space:normal; overflow-wrap:anywhere; width:26em}
+& .tg-records td:first-child {width:13em; min-width:9em}
+& .tg-value {font:12px/1.5 ui-monospace,monospace; white-space:pre-wrap; min-width:13em}
 & .tg-value summary {margin:0}
 & .tg-pad {background:repeating-linear-gradient(45deg,#8886 0 2px,#8881 2px 6px)}
 & img {display:block; max-width:none; margin:3px 0; outline:1px solid #8886}

@@ -34,7 +34,7 @@ def _levels(pixels: np.ndarray, real: np.ndarray) -> np.ndarray:
 def picture(cell: Cell) -> Html | None:
     """Padding is transparent, so that the page's hatching shows there."""
     items = cell.items
-    if isinstance(items, list) or cell.is_absent or items.dtype.kind in "Oc" or not items.size:
+    if isinstance(items, list) or cell.is_absent or items.dtype == object or not items.size:
         return None
     is_image = items.ndim == 3 and items.shape[2] in (1, 3, 4)
     if not is_image and not (items.ndim == 2 and min(items.shape) >= _LEAST_MATRIX):

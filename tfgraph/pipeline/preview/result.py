@@ -66,7 +66,6 @@ def _html(section: Section) -> Iterator[Html]:
                 shortened(name, _NAME_WIDTH),
                 tag("small", kind, style="dim"),
                 tag("small", effect, style="dim"),
-                style="name",
             ),
             *map(_cell, cells),
         )

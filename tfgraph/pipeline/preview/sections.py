@@ -58,8 +58,10 @@ def _entry(name: str, value: Value, old: Value | None, before: Moment, after: Mo
     if after.parents is None or old not in before.columns:
         return Entry(name, kind, effect, cells)
     earlier = _cells(old, before)
-    pairs = zip(cells, after.parents, strict=True)
-    return Entry(name, kind, effect, [None if cell.equals(earlier[at]) else cell for cell, at in pairs])
+    changed = [
+        None if cell.equals(earlier[at]) else cell for cell, at in zip(cells, after.parents, strict=True)
+    ]
+    return Entry(name, kind, effect if any(changed) or old.feature != value.feature else "", changed)
 
 
 def _row_notes(after: Moment) -> list[str]:
