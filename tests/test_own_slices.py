@@ -62,11 +62,16 @@ def test_an_absent_bound_is_an_open_end_and_an_absent_record_stays_empty():
         ([0, 1], 1, True, "`a` has 2 bounds in a record, but `x` needs 1"),
     ],
 )
-def test_bad_bounds_name_their_record(a, b, clamp, words, tmp_path):
-    path = write(tmp_path / "a", [example(x=[1, 2, 3, 4, 5], a=0, b=5), example(x=[1, 2, 3], a=a, b=b)])
-    source = tg.read(path, schema={"x": INTS, "a": INTS, "b": INTS})
-    message = refusal(lambda: read_all(source, tg.Slice("x", clamp=clamp, **BOTH)))
-    assert "record 1" in message and words in message
+def test_bad_bounds(a, b, clamp, words):
+    prep = compiled(tg.Slice("x", clamp=clamp, **BOTH), x=INTS, a=INTS, b=INTS)
+    assert words in refusal(
+        lambda: prep([example(x=[1, 2, 3, 4, 5], a=0, b=5), example(x=[1, 2, 3], a=a, b=b)])
+    )
+
+
+def test_a_dataset_names_the_record_with_bad_bounds(tmp_path):
+    source = tg.read(write(tmp_path / "a", [example(x=[1, 2, 3], b=3), example(x=[1], b=2)]))
+    assert "record 1: The slice reaches 2" in refusal(lambda: read_all(source, tg.Slice("x", stop="b")))
 
 
 @pytest.mark.parametrize(
