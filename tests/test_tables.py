@@ -352,3 +352,15 @@ tfgraph.read({"x": [1]})
 assert "pyarrow.parquet" in sys.modules
 """
     run_python("-c", script)
+
+
+def test_many_columns_of_one_type_keep_their_own_values():
+    table = {f"n{k}": [k + 100 * row for row in range(4)] for k in range(20)}
+    table |= {f"o{k}": [None if row == k % 4 else k + row / 2 for row in range(4)] for k in range(20)}
+    table |= {"s": list("abcd"), "bad": [0, 300, 0, 0]}
+    source = tg.read(table, on_error="skip")
+    (batch,) = tg.Pipeline(tg.Cast("bad", "uint8")).compile(source.schema).dataset(source, batch_size=4)
+    for key, values in table.items():
+        kept = [values[row] for row in (0, 2, 3)]
+        assert plain(batch[key]) == [each.encode() if key == "s" else each or 0 for each in kept]
+        assert key[0] != "o" or plain(batch[f"{key}_mask"]) == [each is not None for each in kept]

@@ -12,7 +12,7 @@ from tfgraph.columns.deferred import AnyColumn
 from tfgraph.tensors import Size
 
 # A bundle costs two copies, which pay only for many columns of small items.
-_FEWEST_BUNDLED = 16
+FEWEST_BUNDLED = 16
 _LARGEST_BUNDLED_ITEM = 64
 
 _Bundles: TypeAlias = tuple[tuple[int, ...], ...]
@@ -74,7 +74,7 @@ class Batch:
                     alike.setdefault((column.values.dtype, shape, column.present is None), {})[key] = column
         columns, bundles = dict(self.columns), []
         for members in alike.values():
-            if len(members) >= _FEWEST_BUNDLED:
+            if len(members) >= FEWEST_BUNDLED:
                 bundles.append(tuple(members))
                 columns[-len(bundles)] = _stacked([columns.pop(key).solid() for key in members])
         return Batch(self.rows, columns, tuple(bundles))

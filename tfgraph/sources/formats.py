@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import tensorflow as tf
 
+from tfgraph.columns.batch import Batch
 from tfgraph.columns.checks import checked, largest
 from tfgraph.columns.column import Column, positions_of, size_of, splits_of
 from tfgraph.columns.deferred import byte_lengths
@@ -192,8 +193,8 @@ class Positions(Format):
         if not columns:
             return columns
         # Only the search for a bad record asks for some of the rows.
-        return either(
-            tf.equal(size_of(records), rows),
-            lambda: columns,
-            lambda: {key: column.take(records) for key, column in columns.items()},
-        )
+        batch = Batch(rows, dict(enumerate(columns.values()))).bundled()
+        taken = either(
+            tf.equal(size_of(records), rows), lambda: batch, lambda: batch.take(records)
+        ).unbundled()
+        return {key: taken.columns[n].solid() for n, key in enumerate(columns)}

@@ -1,11 +1,13 @@
 """A conformed table as flat arrays, and those as columns in a graph."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from tfgraph.columns.batch import FEWEST_BUNDLED
 from tfgraph.columns.column import Column
 from tfgraph.schema import Feature, ragged_depth
 from tfgraph.sources.formats import Positions
@@ -16,11 +18,20 @@ _NUMBERS = tf.TensorSpec([None], tf.int64)
 
 
 class Rows(Positions):
+    @cached_property
+    def _groups(self) -> list[list[str]]:
+        """Many numbers of one type travel as one column, since each tensor costs several ops to trace."""
+        alike: dict[Feature | str, list[str]] = {}
+        for key, feature in self.features.items():
+            alike.setdefault(key if feature.shape or feature.dtype == tf.string else feature, []).append(key)
+        few = [[key] for keys in alike.values() if len(keys) < FEWEST_BUNDLED for key in keys]
+        return few + [keys for keys in alike.values() if len(keys) >= FEWEST_BUNDLED]
+
     @property
     def payload_specs(self) -> tuple[tf.TensorSpec, ...]:
-        """The count of rows. Then for each feature: its splits, its values, and where it is present."""
+        """The count of rows. Then for each group: its splits, its values, and where it is present."""
         specs = [tf.TensorSpec([], tf.int64)]
-        for feature in self.features.values():
+        for feature in (self.features[keys[0]] for keys in self._groups):
             specs += [_NUMBERS] * ragged_depth(feature.shape)
             if feature.dtype == tf.string:
                 specs += [tf.TensorSpec([], tf.string), _NUMBERS]
@@ -33,19 +44,36 @@ class Rows(Positions):
         """The records, their ids and the payload."""
         columns = (each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table.columns)
         arrays: list[np.ndarray | bytes] = [np.arange(len(table)), flags(next(columns)), np.array(len(table))]
-        for feature in self.features.values():
-            column = next(columns)
-            while pa.types.is_nested(column.type):
-                if pa.types.is_large_list(column.type):
-                    offsets = flags(column.offsets) if len(column) else np.zeros(1, np.int64)
-                    arrays.append(offsets - offsets[0])
-                column = column.flatten()
-            arrays += _joined(column) if feature.dtype == tf.string else [flags(column)]
-            arrays += [flags(next(columns))] if feature.optional else []
+        parts = {key: _arrays(feature, columns) for key, feature in self.features.items()}
+        for keys in self._groups:
+            members = zip(*(parts[key] for key in keys), strict=True)
+            arrays += map(np.concatenate, members) if keys[1:] else parts[keys[0]]
         return arrays
 
     def whole(self, payload: Iterator[tf.Tensor], rows: tf.Tensor) -> dict[str, Column]:
-        return {key: _column(feature, rows, payload) for key, feature in self.features.items()}
+        columns: dict[str, Column] = {}
+        for keys in self._groups:
+            column = _column(self.features[keys[0]], rows, payload)
+            columns.update(zip(keys, _parted(column, len(keys)) if keys[1:] else [column], strict=True))
+        return {key: columns[key] for key in self.features}
+
+
+def _arrays(feature: Feature, columns: Iterator[pa.Array]) -> list[np.ndarray | bytes]:
+    column, arrays = next(columns), list[np.ndarray | bytes]()
+    while pa.types.is_nested(column.type):
+        if pa.types.is_large_list(column.type):
+            offsets = flags(column.offsets) if len(column) else np.zeros(1, np.int64)
+            arrays.append(offsets - offsets[0])
+        column = column.flatten()
+    arrays += _joined(column) if feature.dtype == tf.string else [flags(column)]
+    return [*arrays, flags(next(columns))] if feature.optional else arrays
+
+
+def _parted(column: Column, count: int) -> list[Column]:
+    present = [None] * count if column.present is None else tf.split(column.present, count)
+    return [
+        Column(values, (), own) for values, own in zip(tf.split(column.values, count), present, strict=True)
+    ]
 
 
 def _joined(strings: pa.Array) -> list[np.ndarray | bytes]:
