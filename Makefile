@@ -8,7 +8,7 @@ CPP_HEADERS := $(filter %.h,$(CPP_FILES))
 CPP_FLAGS := -std=c++17 -I$(NATIVE)
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: demo test lint lint-cpp fuzz fuzz-framing fuzz-parser bench
+.PHONY: demo test lint lint-cpp fuzz fuzz-framing fuzz-parser bench kernel-table
 
 demo: .venv/tensorboard.installed
 	$(BIN)/tfgraph demo --logdir logs/demo-$(shell date +%Y%m%d-%H%M%S)
@@ -24,6 +24,10 @@ lint: .venv/dev.installed
 
 bench: .venv/bench.installed
 	TF_CPP_MIN_LOG_LEVEL=2 $(BIN)/python -m benchmarks $(ARGS)
+
+# For a TensorFlow that was built without GPU kernels. Run it when the newest supported release changes.
+kernel-table: .venv/dev.installed
+	$(BIN)/python -c 'from tfgraph.graph import gpu_kernels as k; k.TABLE.write_text(k.registry_as_table())'
 
 # It needs g++, clang, clang-format and clang-tidy.
 lint-cpp:
@@ -73,6 +77,6 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 # One marker for each extra of the package. Installing builds the native ops.
-.venv/%.installed: pyproject.toml setup.py $(NATIVE_FILES) | $(BIN)/python
+.venv/%.installed: pyproject.toml setup.py tfgraph/releases.py $(NATIVE_FILES) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
 	touch $@

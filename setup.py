@@ -1,10 +1,53 @@
-"""Builds the native ops. All else is in pyproject.toml."""
+"""Chooses the requirements, and builds the native ops. All else is in pyproject.toml."""
 
+import os
+import runpy
+import site
 from glob import glob
 from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+
+releases = runpy.run_path("tfgraph/releases.py")
+RANGE = releases["RANGE"]
+
+
+def tensorflow_requirements():
+    """What a plain install needs of TensorFlow, and what the extra `text` does.
+
+    Metadata cannot say "tensorflow or tensorflow-cpu", and pip would write one over the other. So TensorFlow is
+    required only where it is known to be missing. tensorflow-text requires `tensorflow` of its own release.
+    """
+    # pip builds with the Python that it installs for. Other tools build in an environment of their own.
+    if "PIP_BUILD_TRACKER" not in os.environ:
+        return [], []
+    # pip has taken these off sys.path.
+    folders = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
+    match releases["tensorflow_packages"](folders + site.getsitepackages()):
+        case []:
+            return [f"tensorflow{RANGE}"], [f"tensorflow-text{RANGE}"]
+        case [("tensorflow", version)] if releases["OLDEST"] <= releases["release_of"](version) <= releases["NEWEST"]:
+            return [], [releases["matching_text"](version)]
+    return [], []
+
+
+tensorflow, tensorflow_text = tensorflow_requirements()
+# No lower bound is above that of the oldest TensorFlow, so that pip keeps what is there.
+required = [*tensorflow, "protobuf>=3.20.3", "numpy>=1.26", "google-crc32c>=1.5", "pyarrow>=19", "rich>=13"]
+tokenizers, tensorboard = "tokenizers>=0.20,<2", "tensorboard>=2.19"
+test = ["pytest>=8", "pytest-xdist", "pytest-timeout", "hypothesis", "pillow", "pandas", "sentencepiece>=0.2.2"]
+linters = ["ruff", "mypy", "types-protobuf", "import-linter"]
+rivals = ["transformers", "datasets", "grain", "webdataset", "nvidia-dali-cuda120; sys_platform == 'linux'"]
+extras = {
+    "tensorflow": [f"tensorflow{RANGE}"],
+    "gpu": [f"tensorflow[and-cuda]{RANGE}"],
+    "text": [*tensorflow_text, tokenizers],
+    "tensorboard": [tensorboard],
+    "test": [*test, tensorboard, tokenizers],
+    "dev": [*test, *linters, "build", *tensorflow_text, tensorboard, tokenizers],
+    "bench": [*tensorflow_text, *rivals, "matplotlib"],
+}
 
 # Python loads it with ctypes, so one binary serves every release of Python.
 ops = Extension(
@@ -44,6 +87,8 @@ class BuildOrRemove(build_ext):
 
 
 setup(
+    install_requires=required,
+    extras_require=extras,
     ext_modules=[ops],
     cmdclass={"build_ext": BuildOrRemove},
     options={"bdist_wheel": {"py_limited_api": "cp311"}},

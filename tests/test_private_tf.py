@@ -19,7 +19,10 @@ def test_they_are_all_in_one_module():
 def test_the_registries():
     assert [arg.name for arg in private_tf.op_def("AddV2").input_arg] == ["x", "y"]
     assert private_tf.op_def("NoSuchOp") is None
-    assert {kernel.device_type for kernel in private_tf.kernel_defs("ExperimentalMapDataset")} == {"GPU"}
+    assert {kernel.device_type for kernel in private_tf.kernel_defs("StringJoin")} == {"CPU"}
+    assert private_tf.kernel_defs("StringJoin")[0] in private_tf.all_kernel_defs()
+    if tf.test.is_built_with_cuda():
+        assert {kernel.device_type for kernel in private_tf.kernel_defs("ExperimentalMapDataset")} == {"GPU"}
 
 
 def test_the_map_that_stays_on_the_gpu():

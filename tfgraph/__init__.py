@@ -14,6 +14,8 @@ else:
     def __getattr__(name: str) -> object:
         """Names load on first use, so that the command can show its help without importing TensorFlow."""
         if name not in _SUBMODULES and (name == "__all__" or not name.startswith("_")):
+            if problem := importlib.import_module("tfgraph.releases").tensorflow_problem():
+                raise ImportError(problem, name="tensorflow") from None
             api = vars(importlib.import_module("tfgraph.api"))
             public = {key: value for key, value in api.items() if not key.startswith("_")}
             globals().update(public, __all__=sorted(public))

@@ -48,6 +48,10 @@ def kernel_defs(op: str) -> list[KernelDef]:
     return list(kernels.get_registered_kernels_for_op(op).kernel)
 
 
+def all_kernel_defs() -> list[KernelDef]:
+    return list(kernels.get_all_registered_kernels().kernel)
+
+
 SameDataset: TypeAlias = dataset_ops.UnaryUnchangedStructureDataset
 
 

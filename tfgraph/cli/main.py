@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from tfgraph.cli.arguments import make_parser
 from tfgraph.errors import Error, printable
+from tfgraph.releases import tensorflow_problem
 
 # 1 is left for a finding: drift, or damage.
 _FAILED = 2
@@ -54,6 +55,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_, **__: log.warning("Warning: %s", message)
             if not args.debug:
                 stack.enter_context(_without_native_logs())
+            if problem := tensorflow_problem():
+                raise Error(problem)
             command = importlib.import_module(f"tfgraph.cli.commands.{args.command}")
             if not args.debug:
                 for name in ("tensorflow", "absl"):

@@ -1,13 +1,13 @@
-"""Asks TensorFlow's kernel registry what can run on a GPU. It answers on a machine without one, too."""
+"""What of a function can run on a GPU, and what it would copy. It answers on a machine without one, too."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import NamedTuple
 
 import tensorflow as tf
 
 from tfgraph import private_tf
 from tfgraph.graph import defs
+from tfgraph.graph.gpu_kernels import Kernel, gpu_kernels
 from tfgraph.tensors import AnySpec, AnyTensor, ConcreteFunction
 
 # These become function arguments, so they need no kernel of their own.
@@ -23,7 +23,7 @@ def ops_without_gpu_kernel(concrete: ConcreteFunction) -> list[str]:
         signature = private_tf.op_def(node.op)
         if signature is None or node.op in _STRUCTURAL:
             continue
-        if not any(_accepts(kernel, node, signature) for kernel in _gpu_kernels(node.op)):
+        if _kernel_for(node, signature) is None:
             types = [node.attr[attr.name].type for attr in signature.attr if attr.type == "type"]
             missing.add(f"{node.op}({', '.join(tf.as_dtype(each).name for each in types if each)})")
         elif node.op == "Assert":
@@ -31,20 +31,15 @@ def ops_without_gpu_kernel(concrete: ConcreteFunction) -> list[str]:
     return sorted(missing)
 
 
-@cache
-def _gpu_kernels(op: str) -> list[private_tf.KernelDef]:
-    return [kernel for kernel in private_tf.kernel_defs(op) if kernel.device_type in ("GPU", "DEFAULT")]
+def _kernel_for(node: defs.NodeDef, signature: private_tf.OpDef) -> Kernel | None:
+    def types(attr: str) -> set[str]:
+        value = defs.attr_value(node, signature, attr)
+        return {tf.as_dtype(each).name for each in ([value.type] if value.type else value.list.type)}
 
-
-def _accepts(kernel: private_tf.KernelDef, node: defs.NodeDef, signature: private_tf.OpDef) -> bool:
-    for constraint in kernel.constraint:
-        value = defs.attr_value(node, signature, constraint.name)
-        allowed = constraint.allowed_values.list.type
-        if allowed and any(
-            dtype not in allowed for dtype in ([value.type] if value.type else value.list.type)
-        ):
-            return False
-    return True
+    for kernel in gpu_kernels(node.op):
+        if all(types(attr).issubset(allowed) for attr, allowed in kernel.types.items()):
+            return kernel
+    return None
 
 
 def disguised(tensor: AnyTensor | AnySpec) -> AnyTensor | AnySpec:
@@ -118,14 +113,11 @@ def _in_host_memory(op: tf.Operation, outputs: bool) -> list[bool]:
     signature, node, tensors = private_tf.op_def(op.type), op.node_def, op.outputs if outputs else op.inputs
     if signature is None or op.type in defs.CALL_OPS:
         return [each.dtype == tf.int32 for each in tensors]
-    # The registry prefers a GPU's own kernel to the one for any device.
-    kernels = sorted(_gpu_kernels(op.type), key=lambda kernel: kernel.device_type != "GPU")
-    kernel = next((each for each in kernels if _accepts(each, node, signature)), None)
-    found = []
+    kernel, found = _kernel_for(node, signature), []
     for arg in signature.output_arg if outputs else signature.input_arg:
         count = 1
         if arg.number_attr or arg.type_list_attr:
             value = defs.attr_value(node, signature, arg.number_attr or arg.type_list_attr)
             count = value.i if arg.number_attr else len(value.list.type)
-        found += [kernel is None or arg.name in kernel.host_memory_arg] * count
+        found += [kernel is None or arg.name in kernel.on_host] * count
     return found

@@ -1,9 +1,10 @@
 """Opens a serialized record in Python, and says what is wrong with it."""
 
+import copy
 from collections.abc import Sequence
 
 import tensorflow as tf
-from google.protobuf import message, unknown_fields
+from google.protobuf import message
 
 from tfgraph.errors import DataError
 from tfgraph.sources.faults import OR_SKIP_RECORD
@@ -30,10 +31,18 @@ def open_record(record: bytes) -> tf.train.SequenceExample:
     ):
         return example
     # Other protos decode without an error, to nothing or to keys that are really nested messages.
-    unknown = any(len(unknown_fields.UnknownFieldSet(part)) for part in (example, example.context))
+    unknown = any(map(_has_unknown_fields, (example, example.context)))
     if unknown or not all(key.isprintable() for key in (*features, *lists)):
         raise OtherProtoError(_NOT_EXAMPLE.format(", although it decodes as one with no values"))
     return example
+
+
+def _has_unknown_fields(part: message.Message) -> bool:
+    """No way to list them is in every release of protobuf."""
+    rest = copy.deepcopy(part)
+    for field, _ in part.ListFields():
+        rest.ClearField(field.name)
+    return rest.ByteSize() > 0
 
 
 def values_of(feature: tf.train.Feature) -> tuple[str | None, Sequence[int | float | bytes]]:

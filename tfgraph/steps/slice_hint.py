@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
+from google.protobuf import descriptor_pb2, message, message_factory
 
 from tfgraph.compiler.step import storable
 from tfgraph.errors import DataError, SchemaError, quote, whole_number
@@ -22,9 +22,7 @@ def _wire_message() -> type[Any]:
     hint = file.message_type.add(name="SliceHint")
     for number, name in enumerate(("start", "stop"), 1):
         hint.field.add(name=name, number=number, type=field.TYPE_INT64, label=field.LABEL_REPEATED)
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("SliceHint"))
+    return message_factory.GetMessages([file])["SliceHint"]
 
 
 @storable
