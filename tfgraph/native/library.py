@@ -69,9 +69,10 @@ def _load() -> ctypes.CDLL | str:
         library = ctypes.CDLL(binary.origin)
         if library.tfgraph_interface() != _INTERFACE:
             return "they were built from other sources. Install tfgraph again."
-        # TensorFlow has loaded it already. Looking symbols up in its handle keeps them from other libraries.
-        found = sorted(Path(tf.sysconfig.get_lib()).glob("libtensorflow_framework.*"))
-        framework = ctypes.CDLL(str(found[0]))
+        framework = _part_of_tensorflow("framework")
+        # Before 2.22, the string functions are in the library above it. That one's handle finds those of both.
+        if not hasattr(framework, "TF_StringCopy"):
+            framework = _part_of_tensorflow("cc")
     except (OSError, IndexError) as error:
         return f"they do not load ({error}). {_REINSTALL}"
     library.tfgraph_answer.argtypes = _Pointer, ctypes.c_char_p, ctypes.c_size_t
@@ -82,6 +83,11 @@ def _load() -> ctypes.CDLL | str:
     if failure := library.tfgraph_register(framework._handle, _advise):
         return f"they do not fit this TensorFlow ({failure.decode()})."
     return library
+
+
+def _part_of_tensorflow(part: str) -> ctypes.CDLL:
+    """TensorFlow has loaded it already. Looking symbols up in its handle keeps them from other libraries."""
+    return ctypes.CDLL(str(sorted(Path(tf.sysconfig.get_lib()).glob(f"libtensorflow_{part}.*"))[0]))
 
 
 def _library() -> ctypes.CDLL:
