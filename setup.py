@@ -5,38 +5,56 @@ import runpy
 import site
 from glob import glob
 from pathlib import Path
+from types import SimpleNamespace
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-releases = runpy.run_path("tfgraph/releases.py")
-RANGE = releases["RANGE"]
+releases = SimpleNamespace(**runpy.run_path("tfgraph/releases.py"))
+RANGE = releases.RANGE
 
 
-def tensorflow_requirements():
+def target_folders():
+    """Those of the environment that is being installed into, or none if it cannot be seen."""
+    # pip builds with that environment's Python, and only trims sys.path. Other tools make one of their own.
+    if "PIP_BUILD_TRACKER" not in os.environ:
+        return []
+    return ([site.getusersitepackages()] if site.ENABLE_USER_SITE else []) + site.getsitepackages()
+
+
+def tensorflow_requirements(folders):
     """What a plain install needs of TensorFlow, and what the extra `text` does.
 
     Metadata cannot say "tensorflow or tensorflow-cpu", and pip would write one over the other. So TensorFlow is
     required only where it is known to be missing. tensorflow-text requires `tensorflow` of its own release.
     """
-    # pip builds with the Python that it installs for. Other tools build in an environment of their own.
-    if "PIP_BUILD_TRACKER" not in os.environ:
-        return [], []
-    # pip has taken these off sys.path.
-    folders = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
-    match releases["tensorflow_packages"](folders + site.getsitepackages()):
-        case []:
+    match releases.tensorflow_packages(folders):
+        case [] if folders:
             return [f"tensorflow{RANGE}"], [f"tensorflow-text{RANGE}"]
-        case [("tensorflow", version)] if releases["OLDEST"] <= releases["release_of"](version) <= releases["NEWEST"]:
-            return [], [releases["matching_text"](version)]
+        case [("tensorflow", version)] if releases.OLDEST <= releases.release_of(version) <= releases.NEWEST:
+            return [], [releases.matching_text(version)]
     return [], []
 
 
-tensorflow, tensorflow_text = tensorflow_requirements()
+def pyarrow_requirement(folders):
+    numpy = releases.version_of("numpy", folders)
+    return releases.PYARROW_FOR_NUMPY_1 if numpy and releases.release_of(numpy) < (2, 0) else "pyarrow>=19"
+
+
+tensorflow, tensorflow_text = tensorflow_requirements(target_folders())
+pyarrow = pyarrow_requirement(target_folders())
 # No lower bound is above that of the oldest TensorFlow, so that pip keeps what is there.
-required = [*tensorflow, "protobuf>=3.20.3", "numpy>=1.26", "google-crc32c>=1.5", "pyarrow>=19", "rich>=13"]
+required = [*tensorflow, "protobuf>=3.20.3", "numpy>=1.26", "google-crc32c>=1.5", pyarrow, "rich>=13"]
 tokenizers, tensorboard = "tokenizers>=0.20,<2", "tensorboard>=2.19"
-test = ["pytest>=8", "pytest-xdist", "pytest-timeout", "hypothesis", "pillow", "pandas", "sentencepiece>=0.2.2"]
+test = [
+    "pytest>=8",
+    "pytest-xdist",
+    "pytest-timeout",
+    "hypothesis",
+    "pillow",
+    "pandas",
+    "sentencepiece>=0.2.2",
+]
 linters = ["ruff", "mypy", "types-protobuf", "import-linter"]
 rivals = ["transformers", "datasets", "grain", "webdataset", "nvidia-dali-cuda120; sys_platform == 'linux'"]
 extras = {

@@ -26,9 +26,11 @@ IDS = tg.Feature("int64", (None,))
 def record(lists=None, **features):
     def feature(values):
         kind = "bytes_list" if isinstance(values[0], bytes) else "int64_list"
-        return {kind: {"value": values}}
+        return tf.train.Feature(**{kind: {"value": values}})
 
-    steps = {key: {"feature": list(map(feature, each))} for key, each in (lists or {}).items()}
+    steps = {
+        key: tf.train.FeatureList(feature=list(map(feature, each))) for key, each in (lists or {}).items()
+    }
     context = {key: feature(values) for key, values in features.items()}
     return tf.train.SequenceExample(
         context={"feature": context}, feature_lists={"feature_list": steps}

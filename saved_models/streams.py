@@ -16,7 +16,7 @@ SCHEMA = {"x": tg.Feature("int64", (None,))}
 def write(path, numbers):
     with tf.io.TFRecordWriter(str(path)) as writer:
         for n in numbers:
-            feature = {"x": {"int64_list": {"value": [n] * (1 + n * 7 % 9)}}}
+            feature = {"x": tf.train.Feature(int64_list={"value": [n] * (1 + n * 7 % 9)})}
             writer.write(tf.train.Example(features={"feature": feature}).SerializeToString())
     return path
 

@@ -23,6 +23,8 @@ ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared folder is not beside this checkout")
 needs_native = pytest.mark.skipif(not tg.has_native_ops(), reason=f"no native ops: {why_not_native()}")
+HAS_WEBP = hasattr(tf.raw_ops, "DecodeWebP")
+needs_webp = pytest.mark.skipif(not HAS_WEBP, reason="this TensorFlow decodes no WebP")
 
 INTS = tg.Feature("int64", (None,))
 INT = tg.Feature("int64")
@@ -57,7 +59,7 @@ def example(features=None, lists=None, **more):
     context = {key: feature(values) for key, values in {**(features or {}), **more}.items()}
     if lists is None:
         return tf.train.Example(features={"feature": context}).SerializeToString()
-    steps = {key: {"feature": [feature(step) for step in each]} for key, each in lists.items()}
+    steps = {key: tf.train.FeatureList(feature=list(map(feature, each))) for key, each in lists.items()}
     return tf.train.SequenceExample(
         context={"feature": context}, feature_lists={"feature_list": steps}
     ).SerializeToString()

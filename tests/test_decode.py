@@ -8,7 +8,7 @@ import tensorflow as tf
 from PIL import Image
 
 import tfgraph as tg
-from tests.support import GraphError, both_forms, compiled, example, plain, rows, write
+from tests.support import GraphError, both_forms, compiled, example, needs_webp, plain, rows, write
 from tfgraph.private_tf import TensorProto
 from tfgraph.profiling.hints import hints
 
@@ -70,7 +70,7 @@ def test_images_slice_and_pad():
 
 
 @pytest.mark.parametrize("channels", [1, 3, 4])
-@pytest.mark.parametrize("kind", ["PNG", "WEBP", "BMP", "GIF"])
+@pytest.mark.parametrize("kind", ["PNG", pytest.param("WEBP", marks=needs_webp), "BMP", "GIF"])
 def test_image_kinds_and_channels(kind, channels):
     file, with_alpha = io.BytesIO(), kind in ("PNG", "WEBP")
     # Only a colour shows the order of the channels, and only a grey has one right answer in one channel.

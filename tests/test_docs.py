@@ -147,6 +147,7 @@ import tensorflow as tf
 served = tf.saved_model.load(sys.argv[1]).signatures["serving_default"]
 people = [{"age": {"int64_list": {"value": [70]}}}, {"job": {"bytes_list": {"value": [b"pilot"]}}}]
 people.append({"age": {"int64_list": {"value": [20]}}, "job": {"bytes_list": {"value": [b"poet"]}}})
+people = [{key: tf.train.Feature(**lists) for key, lists in each.items()} for each in people]
 examples = [tf.train.Example(features={"feature": each}).SerializeToString() for each in people]
 print(served(examples=examples)["output"].numpy().tolist())
 """

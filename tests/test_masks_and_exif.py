@@ -10,6 +10,7 @@ from PIL import Image, ImageOps
 
 import tfgraph as tg
 from tests.support import (
+    HAS_WEBP,
     SHARED,
     column,
     compiled,
@@ -193,7 +194,7 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("order", "<>")
-@pytest.mark.parametrize("writer", WRITERS)
+@pytest.mark.parametrize("writer", [each for each in WRITERS if HAS_WEBP or each != "WebP"])
 def test_every_orientation_as_pillow_applies_it(writer, order):
     files = [WRITERS[writer](tiff(number, order, kind)) for kind in (3, 4) for number in range(1, 9)]
     assert check_against_pillow(files) == [False, *[True] * 7] * 2
@@ -209,7 +210,9 @@ def test_images_without_an_orientation_stay_as_they_are():
         b"XX" + tiff(6)[2:],
     ]
     files = [*map(with_exif, blocks), *(with_exif(tiff(6)[:size]) for size in range(34))]
-    files += [saved(PICTURE, kind) for kind in ("JPEG", "PNG", "WEBP", "BMP", "GIF")]
+    files += [
+        saved(PICTURE, kind) for kind in ("JPEG", "PNG", "WEBP", "BMP", "GIF") if HAS_WEBP or kind != "WEBP"
+    ]
     files.append(saved(PICTURE, "JPEG") + with_exif(tiff(6)))
     np.testing.assert_array_equal(decoded(files, "image", orient=True), decoded(files, "image"))
 

@@ -16,6 +16,8 @@ Release: TypeAlias = tuple[int, int]
 
 OLDEST, NEWEST = (2, 19), (2, 22)
 RANGE = f">={OLDEST[0]}.{OLDEST[1]},<{NEWEST[0]}.{NEWEST[1] + 1}"
+# Later ones refuse NumPy 1, although their metadata does not say so.
+PYARROW_FOR_NUMPY_1 = "pyarrow>=19,<26"
 _IN_WORDS = f"TensorFlow {OLDEST[0]}.{OLDEST[1]} to {NEWEST[0]}.{NEWEST[1]}"
 # Each holds the module `tensorflow`, and pip takes none for another.
 _PACKAGES = (
@@ -39,15 +41,32 @@ def release_of(version: str) -> Release:
     return int(major), int(minor)
 
 
+def version_of(package: str, folders: Sequence[str]) -> str | None:
+    return next(
+        (each.version for each in importlib.metadata.distributions(name=package, path=[*folders])), None
+    )
+
+
 def tensorflow_packages(folders: Sequence[str]) -> list[Package]:
     """More than one means that they have written over each other's files."""
-    found = {name: next(iter(importlib.metadata.distributions(name=name, path=[*folders])), None) for name in _PACKAGES}
-    return [Package(name, each.version) for name, each in found.items() if each]
+    return [Package(name, version) for name in _PACKAGES if (version := version_of(name, folders))]
 
 
 def matching_text(version: str) -> str:
     """The tensorflow-text whose ops load in this version of TensorFlow."""
     return "tensorflow-text=={}.{}.*".format(*release_of(version))
+
+
+def text_fix(version: str) -> str:
+    """How to get tensorflow-text for this version of TensorFlow. Its requirement would double a tensorflow-cpu."""
+    if [each.name for each in tensorflow_packages(sys.path)] == ["tensorflow-cpu"] and release_of(
+        version
+    ) == (2, 19):
+        return (
+            "No release of it loads in tensorflow-cpu 2.19. Move to the next with: "
+            f"pip install 'tensorflow-cpu==2.20.*' && pip install --no-deps '{matching_text('2.20')}'"
+        )
+    return f"Install it with: pip install --no-deps '{matching_text(version)}'"
 
 
 def tensorflow_problem() -> str | None:

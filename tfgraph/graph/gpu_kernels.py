@@ -38,7 +38,9 @@ def registry_has_them() -> bool:
 
 def registry_as_table() -> str:
     if not registry_has_them():
-        raise RuntimeError("This TensorFlow has no GPU kernels. Use the package `tensorflow`, on x86-64 Linux.")
+        raise RuntimeError(
+            "This TensorFlow has no GPU kernels. Use the package `tensorflow`, on x86-64 Linux."
+        )
     return _HEADER + "".join(f"{line}\n" for line in _lines(private_tf.all_kernel_defs()))
 
 
@@ -77,4 +79,4 @@ def _joined(names: Iterable[str]) -> str:
 
 def _parsed(line: str) -> Kernel:
     (_, on_host), *limits = (word.split("=") for word in line.split()[2:])
-    return Kernel(on_host.split(","), {name: listed.split(",") for name, listed in limits})
+    return Kernel(on_host.split(",") if on_host else [], {name: listed.split(",") for name, listed in limits})

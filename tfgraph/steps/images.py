@@ -52,6 +52,13 @@ def checked_images(strings: tf.Tensor, item: Feature, key: str, limits: Limits) 
         "images",
         "Convert it to PNG or JPEG, as with: magick IN OUT.png",
     )
+    if not hasattr(tf.raw_ops, "DecodeWebP"):
+        strings = checked(
+            strings,
+            ~webp,
+            f"{quote(key)} holds a WebP image, which TensorFlow {tf.__version__} cannot decode. "
+            "Upgrade to 2.20 or later, or convert it, as with: magick IN OUT.png",
+        )
     strings = checked(
         strings,
         tf.equal(png & tf.equal(head.byte(24), 16), item.dtype == tf.uint16),

@@ -1,11 +1,13 @@
 """What every tokeniser offers."""
 
 import importlib
+import sys
 from abc import ABC, abstractmethod
 from types import ModuleType
 
 import tensorflow as tf
 
+from tfgraph import releases
 from tfgraph.columns.column import Column
 from tfgraph.errors import SchemaError
 
@@ -24,10 +26,17 @@ class Tokenizer(ABC):
 
 
 def from_extra(module: str) -> ModuleType:
+    fix = f"Install it with: pip install {module}"
+    if module == "tensorflow_text":
+        fix, found = releases.text_fix(tf.__version__), releases.version_of(module, sys.path)
+        # Loading ops that were built for another release can end the process.
+        if found and releases.release_of(found) != releases.release_of(tf.__version__):
+            raise SchemaError(
+                f"This tokenizer needs the {module} of TensorFlow {tf.__version__}, but {found} is installed. {fix}"
+            )
     try:
         return importlib.import_module(module)
     except (ImportError, tf.errors.NotFoundError) as error:
         raise SchemaError(
-            f"This tokenizer needs {module}, which cannot be imported: {error}. Install tfgraph with the extra `text`, "
-            "as in pip install '.[text]' in its clone."
+            f"This tokenizer needs {module}, of the extra `text`, which cannot be imported: {error}. {fix}"
         ) from None
