@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tarfile
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,11 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared folder
 needs_native = pytest.mark.skipif(not tg.has_native_ops(), reason=f"no native ops: {why_not_native()}")
 HAS_WEBP = hasattr(tf.raw_ops, "DecodeWebP")
 needs_webp = pytest.mark.skipif(not HAS_WEBP, reason="this TensorFlow decodes no WebP")
+# Beside `tensorflow` it comes with the extra, so its absence there is a failure.
+needs_text = pytest.mark.skipif(
+    not tf.test.is_built_with_cuda() and not find_spec("tensorflow_text"),
+    reason="tensorflow-text is not installed beside this tensorflow-cpu",
+)
 
 INTS = tg.Feature("int64", (None,))
 INT = tg.Feature("int64")

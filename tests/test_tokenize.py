@@ -18,6 +18,7 @@ from tests.support import (
     compiled,
     example,
     needs_shared,
+    needs_text,
     plain,
     refusal,
     run_python,
@@ -26,6 +27,8 @@ from tests.support import (
 from tests.tokenizer_files import downloaded, hugging_face_ids, random_texts, sentencepiece_ids
 from tfgraph.steps import tokenize
 from tfgraph.text import files
+
+pytestmark = needs_text
 
 TEXT = tg.Feature("string")
 CASES = ["a [MASK] b", "ÉTÉ", "山川a", "a\u2013b", "a\u0097b", "", " "]
