@@ -59,9 +59,8 @@ def matching_text(version: str) -> str:
 
 def text_fix(version: str) -> str:
     """How to get tensorflow-text for this version of TensorFlow. Its requirement would double a tensorflow-cpu."""
-    if [each.name for each in tensorflow_packages(sys.path)] == ["tensorflow-cpu"] and release_of(
-        version
-    ) == (2, 19):
+    names = [each.name for each in tensorflow_packages(sys.path)]
+    if names == ["tensorflow-cpu"] and release_of(version) == (2, 19):
         return (
             "No release of it loads in tensorflow-cpu 2.19. Move to the next with: "
             f"pip install 'tensorflow-cpu==2.20.*' && pip install --no-deps '{matching_text('2.20')}'"
