@@ -43,7 +43,7 @@ def _texts(folder):
         pq.write_table(pa.table({"text": texts}), table)
         with tf.io.TFRecordWriter(str(records)) as writer:
             for text in texts:
-                feature = {"text": {"bytes_list": {"value": [text.encode()]}}}
+                feature = {"text": tf.train.Feature(bytes_list={"value": [text.encode()]})}
                 writer.write(tf.train.Example(features={"feature": feature}).SerializeToString())
     return table, records
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 import tfgraph as tg
 from saved_models import streams
 from saved_models.make import EXPORTS, pad_function
-from tests.support import ROOT, plain
+from tests.support import ROOT, needs_text, plain
 
 FIXTURES = ROOT / "saved_models"
 
@@ -90,6 +90,7 @@ def test_a_preprocessor():
     }
 
 
+@needs_text
 def test_a_preprocessor_with_tokenizers():
     prep = tg.load(FIXTURES / "tokenizers-v1.tfgraph")
     assert plain(prep({"text": ["the Cat playing", "x"], "extra": [[7], [1, 2]]})) == {

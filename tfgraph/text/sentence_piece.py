@@ -3,17 +3,36 @@
 from typing import Any
 
 import tensorflow as tf
-from google.protobuf.empty_pb2 import Empty
-from google.protobuf.unknown_fields import UnknownFieldSet
+from google.protobuf import descriptor_pb2, message_factory, text_format
 
 from tfgraph.columns.column import Column
 from tfgraph.text.base import Tokenizer, from_extra
 
-# Field numbers and values of SentencePiece's ModelProto.
-_PIECES, _TRAINING, _CLEANING = 1, 2, 3
-_PIECE_TYPE, _PLAIN_TYPES = 3, {1, 2, 3}  # Normal, unknown and control.
-_MODEL_TYPE, _UNIGRAM, _SPACE_AS_SUFFIX = 3, 1, 24
-_CHARACTER_MAP, _SPACE_RULES = 2, (3, 4, 5)
+# The part of a model's file that says which kind it is.
+_LAYOUT = """
+name: "tfgraph_sentence_piece.proto"
+message_type { name: "Piece" field { name: "type" number: 3 type: TYPE_INT32 default_value: "1" } }
+message_type {
+  name: "Training"
+  field { name: "model_type" number: 3 type: TYPE_INT32 default_value: "1" }
+  field { name: "space_as_suffix" number: 24 type: TYPE_BOOL }
+}
+message_type {
+  name: "Cleaning"
+  field { name: "character_map" number: 2 type: TYPE_BYTES }
+  field { name: "adds_space" number: 3 type: TYPE_BOOL default_value: "true" }
+  field { name: "merges_spaces" number: 4 type: TYPE_BOOL default_value: "true" }
+  field { name: "escapes_spaces" number: 5 type: TYPE_BOOL default_value: "true" }
+}
+message_type {
+  name: "Model"
+  field { name: "pieces" number: 1 type: TYPE_MESSAGE type_name: ".Piece" label: LABEL_REPEATED }
+  field { name: "training" number: 2 type: TYPE_MESSAGE type_name: ".Training" }
+  field { name: "cleaning" number: 3 type: TYPE_MESSAGE type_name: ".Cleaning" }
+}
+"""
+_UNIGRAM = 1
+_PLAIN_PIECES = {1, 2, 3}  # Normal, unknown and control.
 
 
 class SentencePiece(Tokenizer):
@@ -39,17 +58,14 @@ class SentencePiece(Tokenizer):
 
 def _is_plain_unigram(data: bytes) -> bool:
     """The fast op knows no other kind of model, and would give wrong ids without a word."""
-    parts = _fields(data)
-    training, cleaning = (dict(_fields(dict(parts).get(number, b""))) for number in (_TRAINING, _CLEANING))
+    layout = text_format.Parse(_LAYOUT, descriptor_pb2.FileDescriptorProto())
+    model: Any = message_factory.GetMessages([layout])["Model"].FromString(data)
+    cleaning = model.cleaning
     return (
-        training.get(_MODEL_TYPE, _UNIGRAM) == _UNIGRAM
-        and not training.get(_SPACE_AS_SUFFIX)
-        and bool(cleaning.get(_CHARACTER_MAP))
-        and all(cleaning.get(rule, True) for rule in _SPACE_RULES)
-        and all(dict(_fields(each)).get(_PIECE_TYPE, 1) in _PLAIN_TYPES for n, each in parts if n == _PIECES)
+        model.training.model_type == _UNIGRAM
+        and not model.training.space_as_suffix
+        and all(
+            [cleaning.character_map, cleaning.adds_space, cleaning.merges_spaces, cleaning.escapes_spaces]
+        )
+        and all(each.type in _PLAIN_PIECES for each in model.pieces)
     )
-
-
-def _fields(message: bytes) -> list[tuple[int, Any]]:
-    found = UnknownFieldSet(Empty.FromString(message))
-    return [(found[n].field_number, found[n].data) for n in range(len(found))]
