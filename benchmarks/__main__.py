@@ -13,6 +13,7 @@ from benchmarks import (
     crossing,
     fitting,
     grouping,
+    images,
     memory,
     padding,
     reading,
@@ -32,7 +33,7 @@ SECTIONS = {
         *(tables.parquet, tables.census, tables.composed, fitting.fit),
         *(reading.tar, reading.profile, serving.serving, starting.start, starting.resume, scaling.scaling),
         *(tokens.wordpiece, tokens.tokenizer_json, tokens.chunks),
-        audio.audio,
+        *(images.images, audio.audio),
         memory.memory,
     )
 }

@@ -39,16 +39,21 @@ def grain_padded(work, path, batch, width):
     return Endless(lambda: _grain_examples(path).map(pad).batch(batch))
 
 
-def dali_padded(work, path, batch, width):
-    """Its CPU pipeline, on all cores. It makes no masks."""
-    from nvidia import dali
-    from nvidia.dali import tfrecord
-
+def _dali_index(path):
     index, offset = Path(f"{path}.idx"), 0
     with index.open("w") as file:
         for record in tf.data.TFRecordDataset(path).as_numpy_iterator():
             print(offset, len(record) + 16, file=file)
             offset += len(record) + 16
+    return index
+
+
+def dali_padded(work, path, batch, width):
+    """Its CPU pipeline, on all cores. It makes no masks."""
+    from nvidia import dali
+    from nvidia.dali import tfrecord
+
+    index = _dali_index(path)
     features = {key: tfrecord.VarLenFeature(tfrecord.int64, 0) for key in work.lists}
     features |= {key: tfrecord.FixedLenFeature([], tfrecord.int64, 0) for key in work.scalars}
 
@@ -62,6 +67,37 @@ def dali_padded(work, path, batch, width):
         pipeline = padded()
         while True:
             yield {key: each.as_array() for key, each in zip(features, pipeline.run(), strict=True)}
+
+    return Endless(batches)
+
+
+def dali_crops(path, batch, side, mean, stddev, antialias):
+    """Its ImageNet pipeline on all cores, which also decodes only the window. Its batches stay its own tensors."""
+    from nvidia import dali
+    from nvidia.dali import fn, tfrecord
+
+    index = _dali_index(path)
+    features = {
+        "image": tfrecord.FixedLenFeature([], tfrecord.string, ""),
+        "label": tfrecord.FixedLenFeature([], tfrecord.int64, 0),
+    }
+
+    @dali.pipeline_def(batch_size=batch, num_threads=os.cpu_count(), device_id=None)
+    def crops():
+        read = fn.readers.tfrecord(path=path, index_path=str(index), features=features)
+        image = fn.decoders.image_random_crop(
+            read["image"], random_area=[0.08, 1.0], random_aspect_ratio=[3 / 4, 4 / 3]
+        )
+        image = fn.resize(image, size=[side, side], antialias=antialias)
+        flip = fn.random.coin_flip()
+        return fn.crop_mirror_normalize(image, mean=mean, std=stddev, mirror=flip, output_layout="HWC"), read[
+            "label"
+        ]
+
+    def batches():
+        pipeline = crops()
+        while True:
+            yield dict(zip(features, pipeline.run(), strict=True))
 
     return Endless(batches)
 

@@ -36,9 +36,13 @@ from tfgraph.steps.histogram import Histogram as Histogram
 from tfgraph.steps.map import Map as Map
 from tfgraph.steps.pack import Pack as Pack
 from tfgraph.steps.pad import Pad as Pad
+from tfgraph.steps.random_crop import RandomCrop as RandomCrop
+from tfgraph.steps.random_flip import RandomFlip as RandomFlip
+from tfgraph.steps.random_resized_crop import RandomResizedCrop as RandomResizedCrop
 from tfgraph.steps.rename import Rename as Rename
 from tfgraph.steps.rescale import Rescale as Rescale
 from tfgraph.steps.reshape import Reshape as Reshape
+from tfgraph.steps.resize import Resize as Resize
 from tfgraph.steps.select import Select as Select
 from tfgraph.steps.selections import ByExampleF as ByExampleF
 from tfgraph.steps.selections import ByKey as ByKey

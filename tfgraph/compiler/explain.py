@@ -2,7 +2,7 @@
 
 from tfgraph.compiler.plan import Place
 from tfgraph.compiler.program import Program
-from tfgraph.compiler.stages import Task
+from tfgraph.compiler.tasks import Task
 from tfgraph.errors import printable
 
 
@@ -39,8 +39,8 @@ def explain(program: Program, device: str) -> str:
 
 
 def _place(tasks: list[Task], device: str) -> str:
-    places = {f"device half, on {device}" if task.node.place is Place.DEVICE else "host" for task in tasks}
-    remarks = {task.op.remark for task in tasks} - {""}
+    places = {f"device half, on {device}" if task.place is Place.DEVICE else "host" for task in tasks}
+    remarks = {task.remark for task in tasks} - {""}
     return ", ".join([" and ".join(sorted(places, reverse=True)), *sorted(remarks)])
 
 

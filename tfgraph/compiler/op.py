@@ -1,7 +1,7 @@
 """What a step's op tells the rest of tfgraph. Nothing else may depend on which op it is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypeAlias
 
@@ -18,6 +18,11 @@ from tfgraph.tensors import Seed
 # By position among the node's inputs or outputs. What no used output needs is left out.
 Columns: TypeAlias = Mapping[int, AnyColumn]
 Results: TypeAlias = Columns | Sequence[AnyColumn]
+# From an image's height and width to the top, left, height and width of a window in it. All are int32.
+Choose: TypeAlias = Callable[[tf.Tensor], tf.Tensor]
+
+# Where an op that has moved to the device finds which rows are records. The others must stay zeros.
+REAL = -1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +45,16 @@ class Traits:
 ROW_WISE = Traits(rows="same", per_row=True, pure=True, random=False, on_device=False)
 
 
+class Decoder(Protocol):
+    """Reads a window of an encoded image."""
+
+    def checked(self, strings: tf.Tensor, limits: Limits) -> tf.Tensor:
+        """The strings that `read` takes, once their headers have passed."""
+
+    def read(self, data: tf.Tensor, choose: Choose) -> tuple[tf.Tensor, tf.Tensor]:
+        """The window's pixels, and the whole image's height and width."""
+
+
 @dataclass(frozen=True)
 class Context:
     """What an op may know beside its columns."""
@@ -52,6 +67,7 @@ class Context:
     seeds: seeds.Seeds | None  # Given if the op is `random`.
     most_rows: int | None  # A bound on `rows`, where one is known while tracing.
     kernels: Kernels  # Which ops may be used.
+    decoders: Mapping[int, Decoder]  # For an op that `decodes`: the inputs that come as strings.
 
     @property
     def made(self) -> Value:
@@ -73,6 +89,12 @@ class Context:
         assert self.seeds is not None
         own = seeds.derive(self.seeds.epoch, seeds.Use.STEP, self.step, draw)
         return tf.cast(seeds.hashes(own, record_ids.values) % 2**53, tf.float64) / 2**53
+
+    def uniforms(self, record_ids: Column, count: int) -> tf.Tensor:
+        """Like `uniform`, with a row of `count` for each record."""
+        own = seeds.hashes(tf.zeros([2], tf.int64), record_ids.values)
+        ids = tf.bitwise.bitwise_xor(own[:, None], tf.range(count, dtype=tf.int64))
+        return tf.reshape(self.uniform(Column(tf.reshape(ids, [-1]))), [-1, count])
 
 
 class Bucketing(Protocol):
@@ -147,6 +169,21 @@ class Op(ABC):
     def takes_slack(self) -> bool:
         """For an op on a list and its widths: the list may end in values and empty lists of no row."""
         return False
+
+    @property
+    def is_movable(self) -> bool:
+        """For an op that makes one value of its first input's shape: it cannot fail, and a GPU can run it."""
+        return False
+
+    @property
+    def decoder(self) -> Decoder | None:
+        """For an op that decodes one image in each record: how the op that reads those can do it instead."""
+        return None
+
+    @property
+    def decodes(self) -> str:
+        """If it can take images that are still encoded: what `explain` should say that this gains."""
+        return ""
 
     @property
     def bucketing(self) -> Bucketing | None:

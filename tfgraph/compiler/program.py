@@ -9,8 +9,11 @@ from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column, even_splits, size_of
 from tfgraph.columns.deferred import AnyColumn
 from tfgraph.columns.densify import Kernels
+from tfgraph.compiler import fusing
+from tfgraph.compiler.moving import with_moves
 from tfgraph.compiler.plan import Node, Observation, Place, Plan
-from tfgraph.compiler.stages import Stage, Task, last_row_change, tally
+from tfgraph.compiler.stages import Stage, last_row_change, tally
+from tfgraph.compiler.tasks import Task
 from tfgraph.compiler.values import REAL_ROWS, Port, Value, column_spec
 from tfgraph.errors import SchemaError, quote_all
 from tfgraph.monitor.meters import Meter, Tallies
@@ -39,7 +42,17 @@ def _needed(nodes: Sequence[Node], live: set[Value], serving: bool) -> list[Task
 
 
 def _at(place: Place, tasks: Iterable[Task]) -> tuple[Task, ...]:
-    return tuple(task for task in tasks if task.node.place is place)
+    return tuple(task for task in tasks if task.place is place)
+
+
+def _unless_moved(tasks: Sequence[Task], device: Stage, kept: Iterable[Value]) -> list[Task]:
+    """A task that has moved to the device runs on the host as well, if a monitor needs its result there."""
+    moved, live, found = {task.node for task in device.tasks}, set(kept), []
+    for task in reversed(tasks):
+        if task.node not in moved or live.intersection(task.outputs.values()):
+            live.update(task.inputs.values())
+            found.append(task)
+    return found[::-1]
 
 
 def _observed(observations: Iterable[Observation]) -> list[Value]:
@@ -89,13 +102,17 @@ class Program:
         early = self._counted_early(tasks)
         # These travel with their rows, and are counted with the batch that they end up in.
         self.batch_observations = [each for each in self._observations if each not in early.values()]
-        self.device = self._stage(_at(Place.DEVICE, delivering), results)
+        # A monitor must not change what crosses to the device, so it has no say in the moves.
+        placed = delivering if self.packing else with_moves(delivering)
+        self.device = self._stage(_at(Place.DEVICE, placed), results)
         watched = _observed(self.batch_observations)
         late = _at(Place.DEVICE, _needed(plan.nodes, set(watched), serving)) if watched else ()
         self._watch = self._stage(late if any(value.late for value in watched) else (), watched)
         self.seal = self._stage(_at(Place.BATCH, tasks), (*self.device.needs, *self._watch.needs))
         of_records = [value for value in self.seal.needs if value is not REAL_ROWS]
-        self.records = self._stage(_at(Place.RECORDS, tasks), of_records, early)
+        kept = [*of_records, *_observed(early.values())]
+        on_host = _unless_moved(_at(Place.RECORDS, tasks), self.device, kept)
+        self.records = self._stage(fusing.marked(on_host, kept), of_records, early)
         self._check_joining()
 
     def _stage(
@@ -173,6 +190,13 @@ class Program:
     @property
     def is_random(self) -> bool:
         return any(stage.is_random for stage in (self.records, self.seal, self.device, self._watch))
+
+    @property
+    def reads_ids(self) -> bool:
+        """Whether a step draws from the records' ids."""
+        return self.plan.record_id in self.records.needs and any(
+            task.traits.random and task.traits.per_row for task in self.records.tasks
+        )
 
     def start(self, columns: Mapping[str, Column], record_ids: tf.Tensor) -> Batch:
         """The batch that `records` takes, from the columns of `features`."""

@@ -1,8 +1,7 @@
 """A stage is a run of tasks that is called on a batch."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,39 +12,15 @@ from tfgraph.columns.checks import checked
 from tfgraph.columns.column import Column, lengths_of, size_of, splits_of
 from tfgraph.columns.deferred import AnyColumn, byte_lengths
 from tfgraph.columns.densify import Kernels
-from tfgraph.compiler.op import Columns, Context, Op, Traits
+from tfgraph.compiler import fusing
+from tfgraph.compiler.op import Context
 from tfgraph.compiler.plan import Node, Observation
-from tfgraph.compiler.values import Value
+from tfgraph.compiler.tasks import Task
+from tfgraph.compiler.values import REAL_ROWS, Value
 from tfgraph.errors import quote
 from tfgraph.limits import Limits
 from tfgraph.monitor.meters import Tallies
 from tfgraph.seeds import Seeds
-
-
-@dataclass(frozen=True)
-class Task:
-    """A node, with the inputs that it must read and the outputs that are used, by position."""
-
-    node: Node
-    inputs: Mapping[int, Value]
-    outputs: Mapping[int, Value]
-
-    @property
-    def op(self) -> Op:
-        return self.node.op
-
-    @property
-    def traits(self) -> Traits:
-        return self.node.op.traits
-
-    def columns(self, batch: Batch) -> Columns:
-        return {position: batch.columns[value.id] for position, value in self.inputs.items()}
-
-    @property
-    def name(self) -> str:
-        """TensorFlow's own errors give an op's name scope, so that holds the step and the feature."""
-        key = next((value.key for value in self.outputs.values()), "")
-        return f"step{self.node.step + 1}_{re.sub(r'[^A-Za-z0-9_.-]', '_', key)}"
 
 
 class Outcome(NamedTuple):
@@ -128,6 +103,12 @@ class Stage:
         second = self.from_task(cut)
         return Stage(self.tasks[:cut], second.needs, self.limits, self.counts), second
 
+    def split_keeping_pairs(self, is_first: Callable[[Task], bool]) -> tuple["Stage", "Stage"]:
+        """Like `split`, but no image is left whole between the two. The second must not change the rows."""
+        first, second = fusing.gathered(*(each.tasks for each in self.split(is_first)))
+        rest = replace(self, tasks=second)
+        return replace(self, tasks=first, results=rest.needs), rest
+
     def from_task(self, index: int) -> "Stage":
         return Stage(self.tasks[index:], self.results, self.limits, self.counts)
 
@@ -155,10 +136,13 @@ class Stage:
     ) -> Outcome:
         """`seeds` is needed if the stage is random. The others are handed to each op, in its Context."""
         columns, tallies, kept = dict(batch.columns), {}, None
-        batch = Batch(batch.rows, columns)
-        for index, task in enumerate(self.tasks):
+        if REAL_ROWS in self.needs and REAL_ROWS.id not in columns:
+            columns[REAL_ROWS.id] = Column(tf.ones([batch.rows], tf.bool))
+        batch, stage = Batch(batch.rows, columns), replace(self, tasks=fusing.fused(self.tasks))
+        for index, task in enumerate(stage.tasks):
+            step, inputs, outputs = task.node.step, task.inputs, task.outputs
             context = Context(
-                task.node.step, task.inputs, task.outputs, batch.rows, self.limits, seeds, most_rows, kernels
+                step, inputs, outputs, batch.rows, self.limits, seeds, most_rows, kernels, task.decoders
             )
             with tf.name_scope(task.name):
                 made = task.op.lower(task.columns(batch), context)
@@ -167,7 +151,7 @@ class Stage:
                 rows = made[len(task.node.outputs)].solid().values
                 columns = {
                     value.id: self._at_rows(columns[value.id], rows, value, task)
-                    for value in self.from_task(index + 1).needs
+                    for value in stage.from_task(index + 1).needs
                     if value.id not in own
                 }
                 batch, kept = Batch(size_of(rows), columns), rows if kept is None else tf.gather(kept, rows)

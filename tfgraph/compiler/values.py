@@ -32,6 +32,7 @@ class Value:
     padded: bool = False
     mask: "Value | None" = None
     unpadded: "Value | None" = None
+    holds_classes: bool = False  # Its numbers are a mask's indices, which must not be blended.
     changed: bool = False  # Its items are no longer those of `unpadded`.
 
     @property
@@ -48,7 +49,7 @@ def spec_of(feature: Feature, padded: bool = False) -> AnySpec:
     return tf.TensorSpec([None, *feature.shape], feature.dtype)
 
 
-# Which rows of a batch are records, where `dataset` fills it up with empty ones. No step makes it.
+# Which rows of a batch are records, where it is filled up with empty ones. No step makes it; by default all are.
 REAL_ROWS = Value(10**9, ROW_MASK, Feature(tf.bool), late=True)
 
 

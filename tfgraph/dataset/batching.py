@@ -12,7 +12,7 @@ import tensorflow as tf
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import positions_of, size_of, splits_of
 from tfgraph.compiler.program import Program
-from tfgraph.compiler.stages import Task
+from tfgraph.compiler.tasks import Task
 from tfgraph.dataset.remainder import Remainder
 from tfgraph.sources.blocks import PLACES, Block
 from tfgraph.stream import Stream, either, loosened

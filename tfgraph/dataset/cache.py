@@ -94,7 +94,13 @@ class Cache:
             return _stored(first, program.start(columns, ids))
 
         request = Request(
-            program.features, program.plan.schema, run, Order(self._once), size, first.most_rows
+            program.features,
+            program.plan.schema,
+            run,
+            Order(self._once),
+            size,
+            first.most_rows,
+            draws_from_ids=program.reads_ids,
         )
         blocks = joined(source.blocks(request), rest, _stored, 1, self._once.shard_index)
         return tuned(

@@ -73,7 +73,7 @@ class Tuning:
         """A Map sees the final batches, unless records may still be dropped, regrouped or cached after it."""
         records, marked = self._program.records, self._program.plan.cache_step
         last = max(records.last_row_change, marked if is_cached and marked is not None else -1)
-        return records.split(
+        return records.split_keeping_pairs(
             lambda task: not all_on_blocks and not task.traits.per_row and task.node.step > last
         )
 

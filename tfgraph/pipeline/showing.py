@@ -5,7 +5,7 @@ from collections import defaultdict
 from tfgraph import markup
 from tfgraph.compiler.explain import _place, _why_idle
 from tfgraph.compiler.program import Program
-from tfgraph.compiler.stages import Task
+from tfgraph.compiler.tasks import Task
 from tfgraph.grids import Grid, counted, shortened
 from tfgraph.markup import Html, tag
 

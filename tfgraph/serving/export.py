@@ -12,6 +12,7 @@ from tfgraph.columns.column import Column, size_of
 from tfgraph.compiler.plan import Plan
 from tfgraph.compiler.planner import describe_step
 from tfgraph.compiler.program import Program
+from tfgraph.compiler.values import REAL_ROWS
 from tfgraph.errors import DataError, SchemaError, quote, quote_all
 from tfgraph.graph.defs import python_ops
 from tfgraph.serving.foreign_ops import warn_of_foreign_ops
@@ -37,7 +38,7 @@ def _answer(
             value.id: batch.columns[value.id].solid().spread(keep, value.feature.shape)
             for value in program.records.results
         }
-        batch = Batch(rows, spread)
+        batch = Batch(rows, spread | {REAL_ROWS.id: Column(keep)})
     outputs = program.finish(program.seal(program.packed(batch, apart=True), fixed).batch, fixed)
     outputs = model(outputs, rows) if model else outputs
     if extra.keys() & outputs.keys():

@@ -49,6 +49,8 @@ class Request:
     service: Callable[[Stream, ConcreteFunction], Stream] | None = None
     # On a service, each Block then has an origin.
     tracks_origins: bool = False
+    # Steps draw from the ids, so a record that comes again in one epoch must come with another.
+    draws_from_ids: bool = False
 
 
 class Placed(NamedTuple):

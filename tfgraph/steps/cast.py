@@ -47,10 +47,16 @@ class Cast(KeyedStep):
                     f"Cannot cast {quote(name)} from {feature.dtype.name} to {self.dtype.name}. "
                     "Use Decode to read strings, or a Map to write them."
                 )
-            scope.update(name, CastOp(), feature=replace(feature, dtype=self.dtype), changed=True)
+            is_safe = floating and (
+                feature.dtype == tf.bool or float(feature.dtype.max) <= float(self.dtype.max)
+            )
+            scope.update(name, CastOp(is_safe), feature=replace(feature, dtype=self.dtype), changed=True)
 
 
+@dataclass(frozen=True)
 class CastOp(Op):
+    is_movable: bool = False
+
     traits = ROW_WISE
 
     def lower(self, inputs: Columns, context: Context) -> Results:

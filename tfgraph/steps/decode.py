@@ -8,13 +8,14 @@ import tensorflow as tf
 from tfgraph.columns.column import Column
 from tfgraph.columns.deferred import Deferred
 from tfgraph.columns.shapes import fold
-from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
+from tfgraph.compiler.op import ROW_WISE, Columns, Context, Decoder, Op, Results
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, register
 from tfgraph.errors import SchemaError, one_of, quote, whole_number
 from tfgraph.schema import Feature, as_dtype, as_shape, fixed_elements
 from tfgraph.steps.encodings import READERS, checked_raw
 from tfgraph.steps.keys import KeyedStep, known_names, unpadded_names
+from tfgraph.steps.windows import ImageDecoder
 
 _DEFAULT_ITEMS = {
     "image": Feature(tf.uint8, (None, None, 3)),
@@ -23,7 +24,7 @@ _DEFAULT_ITEMS = {
     "number": Feature(tf.int64),
 }
 # Images and clips are large, and small blocks of them share out the work and stay in the processor's cache.
-_MEDIA, _MEDIA_AT_ONCE = ("image", "mask", "wav"), 32
+_MEDIA, MEDIA_AT_ONCE = ("image", "mask", "wav"), 32
 
 
 @register
@@ -93,8 +94,11 @@ class Decode(KeyedStep):
                     f"{quote(name)} is {feature}, but Decode reads strings. Use Cast or Reshape."
                 )
             decoded = Feature(item.dtype, feature.shape + item.shape, feature.optional)
-            op = DecodeOp(self.encoding, item, self.sample_rate, self.orient)
-            scope.update(name, op, feature=decoded, stored_key=None)
+            is_mask, decoder = self.encoding == "mask", None
+            if (is_mask or self.encoding == "image") and not feature.shape and item.shape[2]:
+                decoder = ImageDecoder(item, name, is_mask, self.orient)
+            op = DecodeOp(self.encoding, item, self.sample_rate, self.orient, decoder)
+            scope.update(name, op, feature=decoded, stored_key=None, holds_classes=is_mask)
             scope.filled.discard(scope[name])
 
     def _check_item(self, item: Feature) -> None:
@@ -140,12 +144,13 @@ class DecodeOp(Op):
     item: Feature
     sample_rate: int | None = None
     orient: bool = False
+    decoder: Decoder | None = None
 
     traits = ROW_WISE
 
     @property
     def most_rows(self) -> int | None:
-        return _MEDIA_AT_ONCE if self.encoding in _MEDIA else None
+        return MEDIA_AT_ONCE if self.encoding in _MEDIA else None
 
     def lower(self, inputs: Columns, context: Context) -> Results:
         column, shape, key = inputs[0].solid(), context.made.feature.shape, context.made.key

@@ -144,18 +144,29 @@ def _mask(strings: tf.Tensor, item: Feature, key: str, limits: Limits) -> Column
     return _each(strings, lambda data: masks.decode(data, item.dtype), item, key)
 
 
+def _declared(item: Feature) -> tf.Tensor:
+    return tf.constant([-1 if size is None else size for size in item.shape], tf.int64)
+
+
+def checked_shape(
+    subject: tf.Tensor, found: tf.Tensor, item: Feature, key: str
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Once the shape `found` fits the item's: `subject`, and that shape with a known rank."""
+    rank, declared = len(item.shape), _declared(item)
+    sizes = tf.reshape(tf.concat([found, declared], 0)[:rank], [rank])
+    ok = tf.equal(tf.size(found), rank) & tf.reduce_all(tf.equal(sizes, declared) | (declared < 0))
+    message = f"{quote(key)} has the shape ", found, f", but Decode states {item.shape}. {_FIX}"
+    return checked(subject, ok, *message), sizes
+
+
 def _each(strings: tf.Tensor, read: Callable[[tf.Tensor], tf.Tensor], item: Feature, key: str) -> Column:
     """For encodings that store their shape, and that TensorFlow reads one string at a time."""
-    rank = len(item.shape)
-    declared = tf.constant([-1 if size is None else size for size in item.shape], tf.int64)
+    rank, declared = len(item.shape), _declared(item)
 
     def one(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         tensor = read(data)
-        found = tf.shape(tensor, out_type=tf.int64)
-        sizes = tf.reshape(tf.concat([found, declared], 0)[:rank], [rank])
-        ok = tf.equal(tf.size(found), rank) & tf.reduce_all(tf.equal(sizes, declared) | (declared < 0))
-        message = f"{quote(key)} has the shape ", found, f", but Decode states {item.shape}. {_FIX}"
-        return tf.reshape(checked(tensor, ok, *message), [-1]), sizes
+        tensor, sizes = checked_shape(tensor, tf.shape(tensor, out_type=tf.int64), item, key)
+        return tf.reshape(tensor, [-1]), sizes
 
     def step(
         index: tf.Tensor, values: tf.TensorArray, shapes: tf.TensorArray

@@ -8,7 +8,7 @@ from tfgraph.columns.deferred import byte_lengths
 from tfgraph.steps import chunks
 from tfgraph.steps.chunks import Fields
 
-_UPRIGHT = 1
+UPRIGHT = 1
 _PREFIX = b"Exif\0\0"
 _ORIENTATION_TAG, _ENTRY_BYTES = 0x0112, 12
 # TIFF's unsigned and signed types.
@@ -43,7 +43,7 @@ def orientation(data: tf.Tensor) -> tf.Tensor:
             lambda: tf.constant(""),
         ],
     )
-    return tf.cond(tf.equal(block, ""), lambda: tf.constant(_UPRIGHT), lambda: _from_block(block))
+    return tf.cond(tf.equal(block, ""), lambda: tf.constant(UPRIGHT), lambda: _from_block(block))
 
 
 def upright(image: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
@@ -53,7 +53,7 @@ def upright(image: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
         swapped = tf.cond(orientation >= 5, lambda: tf.transpose(image, [1, 0, 2]), lambda: image)
         return tf.reverse(swapped, tf.where(tf.gather(_REVERSED, (orientation - 1) % 4))[:, 0])
 
-    result = tf.cond(tf.equal(orientation, _UPRIGHT), lambda: image, turned)
+    result = tf.cond(tf.equal(orientation, UPRIGHT), lambda: image, turned)
     result.set_shape([None, None, image.shape[2] if image.shape.rank else None])
     return result
 
@@ -111,4 +111,4 @@ def _from_block(block: tf.Tensor) -> tf.Tensor:
         & tf.equal(number(entries, 4, 4), 1)
         & (value <= 8)
     )
-    return tf.cast(tf.maximum(tf.reduce_max(tf.where(ok, value, 0)), _UPRIGHT), tf.int32)
+    return tf.cast(tf.maximum(tf.reduce_max(tf.where(ok, value, 0)), UPRIGHT), tf.int32)

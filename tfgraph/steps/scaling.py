@@ -1,11 +1,12 @@
 """The op that Standardize and Rescale share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import tensorflow as tf
 
-from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
+from tfgraph.columns.densify import Kernels
+from tfgraph.compiler.op import REAL, ROW_WISE, Columns, Context, Op, Results
 from tfgraph.steps.fitted import where_real
 
 
@@ -19,6 +20,7 @@ class ScaleOp(Op):
 
     traits = ROW_WISE
     can_fail = False
+    is_movable = True
 
     @property
     def learnt(self) -> str:
@@ -28,9 +30,29 @@ class ScaleOp(Op):
         def scaled(values: tf.Tensor) -> tf.Tensor:
             # float32 holds these exactly, and images would be slow in anything wider.
             wide = tf.float32 if values.dtype.size <= 2 else tf.float64
-            origin, unit = (
-                tf.constant(each, wide) for each in (self.origin, np.where(self.unit, self.unit, 1))
-            )
-            return tf.cast((tf.cast(values, wide) - origin) / unit, tf.float32)
+            numbers, shape = [self.origin, np.where(self.unit, self.unit, 1)], values.shape
+            # A CPU is several times slower on three channels than on a whole line of pixels.
+            by_lines = shape.rank > 3 and shape[1:].is_fully_defined() and bool(shape[1:].num_elements())
+            if by_lines:
+                numbers = [
+                    np.broadcast_to(each, shape[-2:]).ravel() if each.size > 1 else each for each in numbers
+                ]
+                values = tf.reshape(values, [-1, shape[-2] * shape[-1]])
+            origin, unit = (tf.constant(each, wide) for each in numbers)
+            result = tf.cast((tf.cast(values, wide) - origin) / unit, tf.float32)
+            return tf.reshape(result, [-1, *shape[1:]]) if by_lines else result
 
-        return [where_real(inputs, context, scaled)]
+        column = where_real(inputs, context, scaled)
+        if REAL in inputs:
+            column = replace(
+                column, values=_cleared(column.values, inputs[REAL].solid().values, context.kernels)
+            )
+        return [column]
+
+
+def _cleared(values: tf.Tensor, real: tf.Tensor, kernels: Kernels) -> tf.Tensor:
+    def cleared() -> tf.Tensor:
+        return tf.where(real[(..., *[None] * (values.shape.rank - 1))], values, 0.0)
+
+    # Most batches have no empty row, but a GPU would have to wait to be told so.
+    return cleared() if kernels is Kernels.GPU else tf.cond(tf.reduce_all(real), lambda: values, cleared)

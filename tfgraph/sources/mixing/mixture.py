@@ -8,6 +8,7 @@ from typing import NoReturn
 import numpy as np
 import tensorflow as tf
 
+from tfgraph import seeds
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column, even_splits, size_of
 from tfgraph.errors import SchemaError, quote, quote_all
@@ -35,6 +36,8 @@ from tfgraph.stream import Stream, loosened
 
 # The key of the ids among the columns of a block that is on its way to the mixture's stage.
 _IDS = PLACES + 1
+# The key of a feature that tells a record's repeats in one epoch apart. It is 0 the first time.
+_REPEAT = "\0repeat"
 
 
 def mix(
@@ -122,6 +125,8 @@ class Mixture(Source):
         """A source gives its own types, and is not asked for what only the others have."""
         features = {}
         for key, feature in self._stored_features(request).items():
+            if key == _REPEAT and not isinstance(source, Mixture):
+                continue
             if key in source.schema:
                 is_merged = feature.dtype == self.schema[key].dtype
                 features[key] = replace(feature, dtype=source.schema[key].dtype) if is_merged else feature
@@ -154,6 +159,8 @@ class Mixture(Source):
             raise SchemaError(
                 "Service workers cannot keep the shares of a mixture. Write it as TFRecords with tg.convert."
             )
+        if request.draws_from_ids:
+            return self.blocks(_with_ids_for_repeats(request))
         features, size = self._stored_features(request), request.size
 
         def aligned(
@@ -168,7 +175,12 @@ class Mixture(Source):
         def read(number: int, order: Order) -> Stream:
             source = self._sources[self._used[number]]
             stage = partial(aligned, self._used[number])
-            return source.blocks(replace(self._asked(source, request), order=order, stage=stage))
+            blocks = source.blocks(replace(self._asked(source, request), order=order, stage=stage))
+            return (
+                blocks.map(partial(_numbered, sorted(features).index(_REPEAT)))
+                if _REPEAT in features
+                else blocks
+            )
 
         def stage(columns: Mapping[str, Column], ids: tf.Tensor, *others: tf.Tensor) -> tuple[Batch, Tallies]:
             return request.stage(self._tagged(columns, ids, request), ids, *others)
@@ -190,6 +202,8 @@ class Mixture(Source):
 
     def places(self, request: Request) -> Placed | None:
         """The files of all the sources are read as one list, so that a batch is still made in one call."""
+        if request.draws_from_ids:
+            return None
         features, forms = self._stored_features(request), []
         for source in self._sources:
             placed = source.places(self._asked(source, request))
@@ -259,6 +273,31 @@ class Mixture(Source):
 
     def __repr__(self) -> str:
         return f"<Mixture of {len(self._sources)} sources with {quote_all(self.schema)}>"
+
+
+def _with_ids_for_repeats(request: Request) -> Request:
+    """The stage gets the new ids. The true ones stay with the records, to name one that fails."""
+
+    def stage(columns: Mapping[str, Column], ids: tf.Tensor, *others: tf.Tensor) -> tuple[Batch, Tallies]:
+        repeat = columns[_REPEAT].values
+        ids = tf.where(tf.equal(repeat, 0), ids, _mingled(ids, repeat))
+        return request.stage({key: each for key, each in columns.items() if key != _REPEAT}, ids, *others)
+
+    features = {**request.features, _REPEAT: Feature(tf.int64)}
+    return replace(request, features=features, stage=stage, draws_from_ids=False)
+
+
+def _numbered(key: int, block: Block) -> Block:
+    """To a source, each pass is an epoch. One that is a mixture has numbered its own repeats already."""
+    batch, number = block.batch.unbundled(), block.epoch.number
+    inner = batch.columns[key].solid().values
+    repeat = tf.where(tf.equal(inner, 0), number, _mingled(inner, number))
+    return block._replace(batch=Batch(batch.rows, {**batch.columns, key: Column(repeat)}).bundled())
+
+
+def _mingled(numbers: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
+    nothing = tf.zeros([2], tf.int64)
+    return seeds.hashes(nothing, tf.bitwise.bitwise_xor(seeds.hashes(nothing, numbers), others))
 
 
 def _as(feature: Feature, column: Column | None, ids: tf.Tensor) -> Column:

@@ -1,0 +1,86 @@
+"""Decodes a part of an image. Of a JPEG, only that part is computed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import tensorflow as tf
+
+from tfgraph.compiler.op import Choose
+from tfgraph.limits import Limits
+from tfgraph.schema import Feature
+from tfgraph.steps import exif, images, masks
+from tfgraph.steps.encodings import checked_shape
+
+# libjpeg smooths colours between columns, but not across a window's edge or in a very narrow window. With so
+# many more columns on each side, the window has the pixels that the whole image has.
+_MARGIN = 4
+
+
+def cut(image: tf.Tensor, window: tf.Tensor) -> tf.Tensor:
+    """`window` is the top, the left, the height and the width."""
+    top, left, height, width = tf.unstack(window, 4)
+    # Rows are copied faster than pixels.
+    channels = image.shape[2]
+    rows = tf.reshape(image, [-1, tf.shape(image)[1] * channels])
+    return tf.reshape(
+        tf.slice(rows, [top, left * channels], [height, width * channels]), [height, width, channels]
+    )
+
+
+@dataclass(frozen=True)
+class ImageDecoder:
+    """For the encoding "image", or else "mask". `item` has a fixed number of channels."""
+
+    item: Feature
+    key: str
+    is_mask: bool
+    orient: bool
+
+    def checked(self, strings: tf.Tensor, limits: Limits) -> tf.Tensor:
+        return (masks.as_grey if self.is_mask else images.checked_images)(
+            strings, self.item, self.key, limits
+        )
+
+    def read(self, data: tf.Tensor, choose: Choose) -> tuple[tf.Tensor, tf.Tensor]:
+        orientation = exif.orientation(data) if self.orient else None
+        channels = self.item.shape[2]
+
+        def window_of(size: tf.Tensor) -> tf.Tensor:
+            if self.item.shape[:2] != (None, None):
+                shape = tf.cast(tf.concat([size, [channels]], 0), tf.int64)
+                size = checked_shape(size, shape, self.item, self.key)[0]
+            return choose(size)
+
+        def whole() -> tuple[tf.Tensor, tf.Tensor]:
+            item = self.item
+            image = masks.decode(data, item.dtype) if self.is_mask else images.decode(data, item, self.key)
+            image = image if orientation is None else exif.upright(image, orientation)
+            image = tf.ensure_shape(image, [None, None, channels])
+            size = tf.shape(image)[:2]
+            return cut(image, window_of(size)), size
+
+        if self.is_mask or self.item.dtype != tf.uint8 or channels not in (1, 3):
+            return whole()
+        shape = _shape_of_jpeg(data)
+        # TensorFlow cannot turn CMYK into grey.
+        is_plain = tf.equal(shape[2], 1) | tf.equal(shape[2], 3)
+        if orientation is not None:
+            is_plain &= tf.equal(orientation, exif.UPRIGHT)
+        return tf.cond(is_plain, lambda: _of_jpeg(data, shape[:2], window_of, channels), whole)
+
+
+def _shape_of_jpeg(data: tf.Tensor) -> tf.Tensor:
+    """Zeros for another format, and for a JPEG without its end: a window might miss that it was cut short."""
+    ends = tf.strings.substr(data, [0, -2], [2, 2])
+    is_whole = tf.reduce_all(tf.equal(ends, [b"\xff\xd8", b"\xff\xd9"]))
+    return tf.cond(is_whole, lambda: tf.image.extract_jpeg_shape(data), lambda: tf.zeros([3], tf.int32))
+
+
+def _of_jpeg(
+    data: tf.Tensor, size: tf.Tensor, choose: Callable[[tf.Tensor], tf.Tensor], channels: int
+) -> tuple[tf.Tensor, tf.Tensor]:
+    top, left, height, width = tf.unstack(choose(size), 4)
+    start, stop = tf.maximum(left - _MARGIN, 0), tf.minimum(left + width + _MARGIN, size[1])
+    wider = tf.io.decode_and_crop_jpeg(data, [top, start, height, stop - start], channels)
+    wider.set_shape([None, None, channels])
+    return cut(wider, tf.stack([0, left - start, height, width])), size
