@@ -72,7 +72,8 @@ ops = Extension(
     "tfgraph.native._ops",
     sorted(glob("tfgraph/native/src/*.cc")),
     depends=[*sorted(glob("tfgraph/native/src/*.h")), "setup.py"],
-    extra_compile_args=["-std=c++17", "-O3", "-g0", "-fvisibility=hidden"],
+    # A fused multiply-add would round otherwise than TensorFlow's resizing does.
+    extra_compile_args=["-std=c++17", "-O3", "-g0", "-fvisibility=hidden", "-ffp-contract=off"],
     libraries=["dl"],
     language="c++",
     py_limited_api=True,

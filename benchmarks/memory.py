@@ -7,13 +7,16 @@ import sys
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 
 import tfgraph as tg
+from benchmarks.images import steps
 from benchmarks.measure import in_new_process, peak_megabytes
 from benchmarks.workloads import example_of
 
 MIB = 2**20
+LARGE_SIDE = 3000
 
 
 def write_growing(path):
@@ -33,6 +36,28 @@ def write_swelling(path):
             member = tarfile.TarInfo(f"{sample}.x.gz")
             member.size = len(data)
             archive.addfile(member, io.BytesIO(data))
+
+
+def write_photos(path, small, large):
+    """JPEGs whose files are all small, although the later ones decode to 27 MB each."""
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for side, count in ((16, small), (LARGE_SIDE, large)):
+            record = example_of({"image": tf.io.encode_jpeg(np.zeros((side, side, 3), np.uint8)).numpy()})
+            for _ in range(count):
+                writer.write(record)
+    return path
+
+
+def _photos_child(path):
+    source = tg.read(path)
+    dataset = tg.Pipeline(*steps(antialias=True)).compile(source.schema).dataset(source, batch_size=32)
+    before = peak_megabytes()
+    records = sum(len(each["image"]) for each in dataset)
+    print(json.dumps({"records": records, "growth": peak_megabytes() - before}))
+
+
+def measured_photos(path):
+    return in_new_process("benchmarks.memory", path)
 
 
 def _batches(who, path, batch):
@@ -73,7 +98,10 @@ def memory(bench):
         assert ours["records"] == records
         bench.report("memory", f"{what}: MB above tf.data", ours["peak"] - stock["peak"], at_most=400)
     growing.unlink()
+    found = measured_photos(write_photos(Path(bench.folder, "growing-photos.tfrecord"), 2000, 256))
+    assert found["records"] == 2256
+    bench.report("memory", "small images, then large: MB while running", found["growth"], at_most=600)
 
 
 if __name__ == "__main__":
-    _child(*sys.argv[1:])
+    (_photos_child if len(sys.argv) == 2 else _child)(*sys.argv[1:])

@@ -118,7 +118,44 @@ def nested(path):
     }
 
 
-EXPORTS = tokens, frames, classifier, nested
+def photo_steps():
+    return tg.Pipeline(
+        tg.Decode("image", "image"),
+        tg.Resize("image", 12, method="nearest"),
+        tg.RandomCrop("image", (10, 10)),
+        tg.RandomResizedCrop("image", (2, 3), area=(0.2, 0.9), method={"image": "nearest"}),
+        tg.RandomFlip("image"),
+        tg.Standardize("image", mean=[0, 1, 2], stddev=2),
+    ).compile({"image": tg.Feature("string")})
+
+
+def grid(height, width):
+    """Each pixel holds its row, its column and their sum."""
+    rows, columns = np.indices((height, width), np.uint8)
+    return tf.io.encode_png(np.stack([rows, columns, rows + columns], -1)).numpy()
+
+
+def photo_draws(prep):
+    """Two epochs of a mixture in which one image repeats. Each row is the first channels of two corners."""
+    source = tg.mix(
+        [tg.read({"image": [grid(24, 36)]}), tg.read({"image": [grid(12, 12), grid(48, 24)] * 2})], [1, 1]
+    )
+    images = np.concatenate([each["image"] for each in prep.dataset(source, batch_size=3, seed=7, epochs=2)])
+    return images[:, [0, -1], [0, -1], :2].reshape(-1, 4).tolist()
+
+
+def photos(path):
+    photo_steps().export(path)
+    # A flat JPEG decodes alike with every build of libjpeg.
+    files = [grid(24, 36), tf.io.encode_jpeg(np.full((20, 16, 3), 128, np.uint8)).numpy()]
+    return {
+        "serving_default": {"examples": [record(image=[each]) for each in files]},
+        "serve_tensors": {"image": files},
+        "serve_lengths": {"image": files},
+    }
+
+
+EXPORTS = tokens, frames, classifier, nested, photos
 
 
 def pad_function():
@@ -197,6 +234,12 @@ def add_tokenizers():
         tg.Pipeline(*steps).compile({"text": tg.Feature("string"), "extra": IDS}).save(path)
 
 
+def add_photo_preprocessor():
+    if not (path := HERE / "photos-v1.tfgraph").exists():
+        photo_steps().save(path)
+        (HERE / "draws-v1.json").write_text(json.dumps(photo_draws(photo_steps())) + "\n")
+
+
 def add_profile():
     if not (path := HERE / f"profile-v{PROFILE_VERSION}.json").exists():
         with tf.io.TFRecordWriter("ram://fixture") as writer:
@@ -237,6 +280,7 @@ if __name__ == "__main__":
     add_function()
     add_preprocessor()
     add_tokenizers()
+    add_photo_preprocessor()
     add_profile()
     add_orders("order-v1.json", streams.ORDERS, streams.order)
     add_orders("order-chunks-v1.json", streams.CHUNKS, streams.order)

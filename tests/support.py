@@ -181,7 +181,9 @@ def native_ops_in(graph):
     return set(
         map(
             bytes.decode,
-            re.findall(rb"Tfgraph(Fetch|Gather|Parse|Pad|Narrow|Histogram|Strings|Unpack)", graph),
+            re.findall(
+                rb"Tfgraph(Fetch|Gather|Parse|Pad|Narrow|Histogram|Strings|Unpack|Resize|Scale)", graph
+            ),
         )
     )
 

@@ -124,11 +124,19 @@ def test_links():
     [
         ("speech", r"frames \(8, 800, 80\)"),
         ("image_captions", r"image \(4, 64, 64, 3\)"),
+        ("classify_images", r"Served classes: \[2, 0, 1\]"),
+        ("segment_images", r"Pixel accuracy (0\.9[5-9]|1\.0)"),
         ("attention", "packing: .* real tokens a second"),
     ],
 )
 def test_examples(name, shows):
     assert re.search(shows, run_python(ROOT / f"examples/{name}.py").stdout)
+
+
+def test_the_image_recipes_are_the_examples():
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/images.md").read_text(), re.DOTALL)
+    for name, block in zip(["classify_images", "segment_images"], blocks, strict=True):
+        assert set(block.splitlines()) <= set((ROOT / f"examples/{name}.py").read_text().splitlines())
 
 
 def test_the_whole_way(tmp_path):

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import tfgraph as tg
 from saved_models import streams
-from saved_models.make import EXPORTS, pad_function
+from saved_models.make import EXPORTS, pad_function, photo_draws
 from tests.support import ROOT, needs_text, plain
 
 FIXTURES = ROOT / "saved_models"
@@ -31,7 +31,7 @@ def recorded(name):
     }
 
 
-@pytest.mark.parametrize("name", ["tokens", "frames", "classifier", "nested"])
+@pytest.mark.parametrize("name", ["tokens", "frames", "classifier", "nested", "photos"])
 def test_exports(name):
     model = tf.saved_model.load(FIXTURES / name)
     assert sorted(recorded(name)) == sorted(model.signatures)
@@ -102,6 +102,11 @@ def test_a_preprocessor_with_tokenizers():
         "next": [[98, 99, 100], [100, 7, -100]],
         "part": [[0, 0, 0], [0, 0, 1]],
     }
+
+
+def test_saved_image_steps_keep_their_draws():
+    found = photo_draws(tg.load(FIXTURES / "photos-v1.tfgraph"))
+    assert found == json.loads((FIXTURES / "draws-v1.json").read_text())
 
 
 @pytest.mark.parametrize(("version", "commonest"), [(1, []), (2, [(0, 4), (1, 3)])])

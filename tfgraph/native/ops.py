@@ -120,6 +120,18 @@ def narrow(
     return list(zip(shaped(made[: len(lists)], [None, None]), shaped(made[len(lists) :], []), strict=True))
 
 
+def resize(image: tf.Tensor, size: tf.Tensor, antialias: bool) -> tf.Tensor:
+    """For uint8 with four channels at most."""
+    sizes = tf.concat([tf.shape(image, tf.int64), tf.cast(size, tf.int64)], 0)
+    made = private_tf.add_op("TfgraphResize", image=image, sizes=sizes, antialias=int(antialias))
+    return shaped(made, [None, None, image.shape[2]])[0]
+
+
+def scale(lines: tf.Tensor, origin: tf.Tensor, unit: tf.Tensor) -> tf.Tensor:
+    """For a uint8 matrix, and a float32 of each for every column."""
+    return shaped(private_tf.add_op("TfgraphScale", values=lines, origin=origin, unit=unit), lines.shape)[0]
+
+
 def histogram(values: tf.Tensor, bounds: tf.Tensor, edges: np.ndarray) -> tf.Tensor:
     """`edges` has the right edge of every bucket but the last."""
     values = tf.cast(

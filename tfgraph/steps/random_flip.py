@@ -79,7 +79,9 @@ class FlipOp(Op):
         # A CPU has a quick way to reverse the middle one of three axes.
         lines = tf.reshape(tf.gather(images, rows), [tf.size(rows) * height, width, math.prod(channels)])
         flipped = tf.reshape(tf.reverse(lines, [1]), [tf.size(rows), *column.item_shape])
-        return [replace(column, values=tf.tensor_scatter_nd_update(images, rows[:, None], flipped))]
+        # Of two entries for a row, the later counts. A scatter would copy byte by byte.
+        both = tf.dynamic_stitch([tf.range(tf.size(chosen)), tf.cast(rows, tf.int32)], [images, flipped])
+        return [replace(column, values=tf.ensure_shape(both, images.shape))]
 
 
 def _of_lists(column: Column, chosen: tf.Tensor) -> Column:

@@ -1,22 +1,28 @@
 """Gives one image another size, with the filters that Pillow has under these names."""
 
+import platform
+
 import tensorflow as tf
 
 from tfgraph.columns.checks import checked
+from tfgraph.columns.densify import Kernels
+from tfgraph.compiler.op import Context
 from tfgraph.errors import quote
-from tfgraph.limits import Limits
+from tfgraph.native import ops
 
 _KERNELS = {"bilinear": "triangle", "bicubic": "keyscubic", "lanczos3": "lanczos3"}
 METHODS = ("nearest", *_KERNELS)
 # TensorFlow's filters compute in float32, which holds the integers up to this.
 _EXACT = 2**24
+# Elsewhere TensorFlow is built to fuse multiplications with additions, and the native op would round otherwise.
+_ROUNDS_ALIKE = platform.machine() == "x86_64"
 
 
 def resampled(
-    image: tf.Tensor, size: tf.Tensor, method: str, antialias: bool, key: str, limits: Limits
+    image: tf.Tensor, size: tf.Tensor, method: str, antialias: bool, key: str, context: Context
 ) -> tf.Tensor:
     """`image` has pixels and an axis of channels. `size` is an int64 height and width."""
-    before = tf.shape(image, tf.int64)[:2]
+    before, limits = tf.shape(image, tf.int64)[:2], context.limits
     # The rows are resized first, and are as wide as before until then.
     pixels = tf.cast(size[0], tf.float64) * tf.cast(tf.maximum(size[1], before[1]), tf.float64)
     message = f"Resizing {quote(key)} from ", before, " to ", size, " takes a number of pixels that is "
@@ -25,6 +31,14 @@ def resampled(
     if method == "nearest":
         rows = tf.gather(image, _nearest(before[0], size[0]))
         return tf.gather(rows, _nearest(before[1], size[1]), axis=1)
+    if (
+        context.kernels is Kernels.NATIVE
+        and _ROUNDS_ALIKE
+        and method == "bilinear"
+        and image.dtype == tf.uint8
+        and image.shape[2] <= 4
+    ):
+        return ops.resize(image, size, antialias)
     floats = tf.cast(_in_range(image, key), tf.float32)[None]
     scale = tf.cast(size, tf.float32) / tf.cast(before, tf.float32)
 
@@ -45,7 +59,11 @@ def resampled(
         result = filtered()
     else:
         # Antialiasing changes nothing where no side shrinks.
-        result = tf.cond(tf.reduce_min(scale) < 1, filtered, quickly) if antialias else quickly()
+        result = (
+            tf.cond(tf.reduce_any(tf.cast(size, tf.int64) < before), filtered, quickly)
+            if antialias
+            else quickly()
+        )
     result = _as(tf.squeeze(result, 0), image.dtype, overshoots=method != "bilinear")
     result.set_shape([None, None, image.shape[2]])
     return result

@@ -105,7 +105,7 @@ class ResizingOp(Op):
             size = checked(
                 size, total <= limits.batch_elements, message, " Otherwise, use a smaller size or batch."
             )
-            return resampled(image, size, self.methods[position], self.antialias, made.key, limits)
+            return resampled(image, size, self.methods[position], self.antialias, made.key, context)
 
         return each_image(inputs, position, context, choose, change)
 

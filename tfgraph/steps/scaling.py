@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tfgraph.columns.densify import Kernels
 from tfgraph.compiler.op import REAL, ROW_WISE, Columns, Context, Op, Results
+from tfgraph.native import ops
 from tfgraph.steps.fitted import where_real
 
 
@@ -27,27 +28,28 @@ class ScaleOp(Op):
         return self.fitted
 
     def lower(self, inputs: Columns, context: Context) -> Results:
-        def scaled(values: tf.Tensor) -> tf.Tensor:
-            # float32 holds these exactly, and images would be slow in anything wider.
-            wide = tf.float32 if values.dtype.size <= 2 else tf.float64
-            numbers, shape = [self.origin, np.where(self.unit, self.unit, 1)], values.shape
-            # A CPU is several times slower on three channels than on a whole line of pixels.
-            by_lines = shape.rank > 3 and shape[1:].is_fully_defined() and bool(shape[1:].num_elements())
-            if by_lines:
-                numbers = [
-                    np.broadcast_to(each, shape[-2:]).ravel() if each.size > 1 else each for each in numbers
-                ]
-                values = tf.reshape(values, [-1, shape[-2] * shape[-1]])
-            origin, unit = (tf.constant(each, wide) for each in numbers)
-            result = tf.cast((tf.cast(values, wide) - origin) / unit, tf.float32)
-            return tf.reshape(result, [-1, *shape[1:]]) if by_lines else result
-
-        column = where_real(inputs, context, scaled)
+        column = where_real(inputs, context, lambda values: self._scaled(values, context.kernels))
         if REAL in inputs:
             column = replace(
                 column, values=_cleared(column.values, inputs[REAL].solid().values, context.kernels)
             )
         return [column]
+
+    def _scaled(self, values: tf.Tensor, kernels: Kernels) -> tf.Tensor:
+        # float32 holds these exactly, and images would be slow in anything wider.
+        wide = tf.float32 if values.dtype.size <= 2 else tf.float64
+        numbers, item = [self.origin, np.where(self.unit, self.unit, 1)], values.shape[1:]
+        # A CPU is several times slower on three channels than on a whole line of pixels.
+        by_lines = item.rank > 2 and bool(item.num_elements())
+        if by_lines:
+            numbers = [np.broadcast_to(each, item[-2:]).ravel() for each in numbers]
+            values = tf.reshape(values, [-1, item[-2] * item[-1]])
+        origin, unit = (tf.constant(each, wide) for each in numbers)
+        if by_lines and values.dtype == tf.uint8 and kernels is Kernels.NATIVE:
+            result = ops.scale(values, origin, unit)
+        else:
+            result = tf.cast((tf.cast(values, wide) - origin) / unit, tf.float32)
+        return tf.reshape(result, [-1, *item]) if by_lines else result
 
 
 def _cleared(values: tf.Tensor, real: tf.Tensor, kernels: Kernels) -> tf.Tensor:

@@ -11,5 +11,7 @@ void register_gather();
 void register_pad();
 void register_narrow();
 void register_histogram();
+void register_resize();
+void register_scale();
 
 }  // namespace tfgraph

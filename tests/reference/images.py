@@ -1,0 +1,80 @@
+"""The entries for the image steps.
+
+A call draws afresh, so each random step comes after a Resize that leaves it only one result to give.
+tests/test_crops.py checks the draws themselves.
+"""
+
+import numpy as np
+
+import tfgraph as tg
+from tests.reference.steps import has_room, one_of, reference
+
+
+def is_image(column):
+    def has_pixels(value):
+        return len({len(row) for row in value}) == 1 and len(value[0]) > 0
+
+    shape = column.shape
+    return (
+        len(shape) in (2, 3)
+        and None not in shape[2:]
+        and column.items
+        and has_room(column)
+        and all(map(has_pixels, column.present))
+    )
+
+
+def nearest(items, count):
+    return [items[int((n + 0.5) * len(items) / count)] for n in range(count)]
+
+
+def resized(case, key, form, size):
+    column = case.columns[key]
+    case.columns[key] = column.after(
+        form,
+        lambda image: [nearest(row, size[1]) for row in nearest(image, size[0])],
+        shape=(*size, *column.shape[2:]),
+    )
+    return tg.Resize(key, size, method="nearest")
+
+
+def image_that_repeats(rng, case, size, repeated):
+    """The key of an image that has only `size` different pixels, spread over the size `repeated`."""
+    if key := one_of(rng, case.unpadded(is_image)):
+        case.steps += [resized(case, key, "Resize nearest", each) for each in (size, repeated)]
+    return key
+
+
+@reference("Resize")
+def resize(rng, case):
+    key = one_of(rng, case.unpadded(is_image))
+    return key and resized(case, key, "Resize nearest", (rng.choice([1, 2, 4]), rng.choice([1, 2, 4])))
+
+
+@reference("RandomCrop")
+def random_crop(rng, case):
+    if not (key := image_that_repeats(rng, case, (2, 1), (2, 4))):
+        return None
+    column, width = case.columns[key], rng.randint(1, 3)
+    case.columns[key] = column.after(
+        "RandomCrop", lambda image: [row[:width] for row in image], shape=(2, width, *column.shape[2:])
+    )
+    return tg.RandomCrop(key, (3, width))
+
+
+@reference("RandomResizedCrop")
+def random_resized_crop(rng, case):
+    if not (key := image_that_repeats(rng, case, (1, 1), (4, 4))):
+        return None
+    is_whole = np.dtype(case.columns[key].dtype).kind in "iu" and min(case.columns[key].items) >= 0
+    size = rng.randint(1, 3), rng.randint(1, 3)
+    resized(case, key, "RandomResizedCrop", size)
+    return tg.RandomResizedCrop(key, size, method={key: "bilinear" if is_whole else "nearest"})
+
+
+@reference("RandomFlip")
+def random_flip(rng, case):
+    if not (key := image_that_repeats(rng, case, (2, 1), (2, 2))):
+        return None
+    case.columns[key] = case.columns[key].after("RandomFlip")
+    return tg.RandomFlip(key)
