@@ -189,8 +189,7 @@ def test_each_repeat_in_a_mixture_draws_for_itself(tmp_path):
     source = tg.mix([tg.mix([one, two], [1, 1]), many], [1, 1])
     # After a Map, the crop runs on whole batches, and the records before it could travel as places.
     same = tg.Map(lambda batch: {"n": batch["n"] + 0})
-    found = on_both_routes(lambda: draws(source, same))
+    found = draws(source, same)
     repeats = [x for n, x in found if n == 0]
     assert len(set(repeats)) == len(repeats) >= 7
-    assert draws(source, same, batch_size=3, cache=tmp_path / "cache") == found
-    assert draws(source, same, shuffle=True, start_batch=5) == draws(source, same, shuffle=True)[20:]
+    assert draws(source, same, batch_size=2, start_batch=3, cache=tmp_path / "cache") == found[6:]

@@ -142,7 +142,7 @@ class Preprocessor:
         return transform
 
     def for_evaluation(self) -> "Preprocessor":
-        """The steps as `dataset(training=False)` and exports run them: without `training_only` maps."""
+        """The steps as evaluation and exports run them: central crops, no flips or `training_only` maps."""
         if self._plan(training=False) is self._plan(training=True):
             return self
         return type(self)(self._steps, self._schema, self._limits, training=False)
@@ -198,7 +198,7 @@ class Preprocessor:
             remainder: Other ways to a static batch size. `"carry"` moves what fills no batch into the next
                 epoch. `"pad"` fills the batch with empty rows, and adds the bool output `row_mask`.
             rows_multiple_of: Rounds down the rows that `tokens_per_batch` gives.
-            training: `False` leaves out `training_only` maps.
+            training: `False` leaves out `training_only` maps and flips, and crops in the middle.
             features: The outputs to keep, as a dict. By default, all but the label and the weight.
             inputs: Instead: one output as a bare tensor, as a `Sequential` takes it, or a list as a tuple.
             label: Gives `(features, label)`. A name gives a tensor, and a list of names a dict.
