@@ -22,10 +22,10 @@ _Crop = TypeVar("_Crop", bound="Crop")
 class Crop(KeyedStep):
     is_central: ClassVar[bool] = False
 
-    def as_kind(self, kind: type[_Crop]) -> _Crop:
+    def _as_kind(self, kind: type[_Crop]) -> _Crop:
         return kind(**{each.name: getattr(self, each.name) for each in fields(self)})
 
-    def emit(self, scope: Scope, op: Op, given: Sequence[Value], made: Sequence[Value], axes: int) -> None:
+    def _emit(self, scope: Scope, op: Op, given: Sequence[Value], made: Sequence[Value], axes: int) -> None:
         """Each output needs only its own input, so a request can leave out the mask. The record ids come last."""
         for axis in range(axes):
             known = [(each.key, size) for each in given if (size := each.feature.shape[axis]) is not None]

@@ -41,7 +41,7 @@ class RandomCrop(Crop):
         self._set("size", as_size("RandomCrop", self.size))
 
     def for_evaluation(self) -> Step:
-        return self.as_kind(_CentralCrop)
+        return self._as_kind(_CentralCrop)
 
     def plan(self, scope: Scope) -> None:
         size = (self.size,) if isinstance(self.size, int) else tuple(self.size)
@@ -54,7 +54,7 @@ class RandomCrop(Crop):
             scope[name] = scope.derive(
                 value, key=name, feature=replace(value.feature, shape=(*kept, *shape[len(size) :]))
             )
-        self.emit(scope, CropOp(size, self.is_central), given, [scope[name] for name in names], len(size))
+        self._emit(scope, CropOp(size, self.is_central), given, [scope[name] for name in names], len(size))
 
     def _check(self, scope: Scope, name: str, axes: int) -> None:
         feature = scope[name].feature

@@ -63,7 +63,7 @@ class RandomResizedCrop(Crop):
             self._set(name, tuple(map(float, given)))
 
     def for_evaluation(self) -> Step:
-        return self.as_kind(_CentralResizedCrop)
+        return self._as_kind(_CentralResizedCrop)
 
     def forecast(self, forecast: Forecast) -> None:
         for name in known_names(forecast.scope, self.keys):
@@ -74,7 +74,7 @@ class RandomResizedCrop(Crop):
         size = (self.size,) * 2 if isinstance(self.size, int) else tuple(self.size)
         methods, given = methods_for(scope, names, self.method), [scope[name] for name in names]
         op = ResizedCropOp(size, methods, self.antialias, self.area, self.ratio, self.is_central)
-        self.emit(scope, op, given, [resized_value(scope, name, size) for name in names], 2)
+        self._emit(scope, op, given, [resized_value(scope, name, size) for name in names], 2)
 
 
 class _CentralResizedCrop(RandomResizedCrop):
