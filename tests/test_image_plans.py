@@ -8,7 +8,7 @@ from PIL import Image
 import tfgraph as tg
 from benchmarks import memory
 from tests.pictures import BYTES, encoded, noise
-from tests.support import INT, INTS, compiled, exact, example, plain, pretend_gpu, refusal, write
+from tests.support import HAS_WEBP, INT, INTS, compiled, exact, example, plain, pretend_gpu, refusal, write
 from tfgraph.compiler import fusing, program
 from tfgraph.dataset import device
 
@@ -30,7 +30,7 @@ JPEGS = [
 ]
 OTHERS = [
     *(encoded(noise(19, 23, 3), "JPEG", mode) for mode in ("L", "CMYK")),
-    *(encoded(noise(19, 23, 3), kind) for kind in ("PNG", "GIF", "BMP", "WEBP")),
+    *(encoded(noise(19, 23, 3), kind) for kind in ("PNG", "GIF", "BMP", *["WEBP"] * HAS_WEBP)),
     JPEGS[0] + b"more",
     *map(turned, (1, 3, 6)),
 ]

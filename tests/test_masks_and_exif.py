@@ -22,8 +22,8 @@ from tests.support import (
     rows,
     write,
 )
+from tfgraph.decoding import exif
 from tfgraph.profiling.hints import hints
-from tfgraph.steps import exif
 
 BYTES = tg.Feature("string")
 GREY, RGB, PALETTE = 0, 2, 3

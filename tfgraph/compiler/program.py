@@ -24,7 +24,7 @@ from tfgraph.tensors import AnyTensor, ConcreteFunction
 _Result = TypeVar("_Result")
 
 
-def _needed(nodes: Sequence[Node], live: set[Value], serving: bool) -> list[Task]:
+def needed_tasks(nodes: Sequence[Node], live: set[Value], serving: bool) -> list[Task]:
     """Walks backward from the `live` values, and adds to them all that they depend on."""
     tasks = []
     for node in reversed(nodes):
@@ -80,12 +80,12 @@ class Program:
         }
         results = [port.value for port in self.outputs.values()]
         live = set(results)
-        tasks = delivering = _needed(plan.nodes, live, serving)
+        tasks = delivering = needed_tasks(plan.nodes, live, serving)
         self._observations: list[Observation] = []
         if monitored:
             self._observations = self._choose_observations(live, serving)
             live.update(_observed(self._observations))
-            tasks = _needed(plan.nodes, live, serving)
+            tasks = needed_tasks(plan.nodes, live, serving)
         self.parsed = {key: value for key, value in plan.parsed.items() if value in live}
         # What only a monitor needs must not change how records are batched.
         self.bucketing = next((task for task in delivering if task.op.bucketing), None)
@@ -106,7 +106,7 @@ class Program:
         placed = delivering if self.packing else with_moves(delivering)
         self.device = self._stage(_at(Place.DEVICE, placed), results)
         watched = _observed(self.batch_observations)
-        late = _at(Place.DEVICE, _needed(plan.nodes, set(watched), serving)) if watched else ()
+        late = _at(Place.DEVICE, needed_tasks(plan.nodes, set(watched), serving)) if watched else ()
         self._watch = self._stage(late if any(value.late for value in watched) else (), watched)
         self.seal = self._stage(_at(Place.BATCH, tasks), (*self.device.needs, *self._watch.needs))
         of_records = [value for value in self.seal.needs if value is not REAL_ROWS]
@@ -125,7 +125,7 @@ class Program:
 
     def _choose_observations(self, live: set[Value], serving: bool) -> list[Observation]:
         live = live.union(_observed(each for each in self.plan.observations if each.subject is None))
-        _needed(self.plan.nodes, live, serving)
+        needed_tasks(self.plan.nodes, live, serving)
         # Of two reports on one key, the later covers the earlier.
         by_tag = {
             each.meter.tag: each

@@ -11,14 +11,14 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
+from tfgraph.decoding import exif
+from tfgraph.decoding.file_kinds import Kind, kind_of
+from tfgraph.decoding.wav_headers import CODECS, FLOAT, PCM, read_headers
 from tfgraph.private_tf import TensorProto
 from tfgraph.schema import Shape
 from tfgraph.sources.inspection import first_values
 from tfgraph.sources.once import is_text
 from tfgraph.sources.source import Source
-from tfgraph.steps import exif
-from tfgraph.steps.file_kinds import Kind, kind_of
-from tfgraph.steps.wav_headers import CODECS, FLOAT, PCM, read_headers
 
 _RECORDS = 64
 

@@ -11,11 +11,11 @@ from tfgraph.columns.shapes import fold
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Decoder, Op, Results
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, register
+from tfgraph.decoding.encodings import READERS, checked_raw
+from tfgraph.decoding.windows import ImageDecoder
 from tfgraph.errors import SchemaError, one_of, quote, whole_number
 from tfgraph.schema import Feature, as_dtype, as_shape, fixed_elements
-from tfgraph.steps.encodings import READERS, checked_raw
 from tfgraph.steps.keys import KeyedStep, known_names, unpadded_names
-from tfgraph.steps.windows import ImageDecoder
 
 _DEFAULT_ITEMS = {
     "image": Feature(tf.uint8, (None, None, 3)),

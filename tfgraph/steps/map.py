@@ -16,7 +16,7 @@ from tfgraph.compiler.user_code import UserCode
 from tfgraph.compiler.values import MASK, PRESENCE_SPEC, Port, Value
 from tfgraph.errors import SchemaError, quote
 from tfgraph.schema import Feature
-from tfgraph.steps import per_record, resizing
+from tfgraph.steps import changed_widths, per_record
 from tfgraph.steps.conditions import require_host
 from tfgraph.tensors import AnySpec, AnyTensor
 
@@ -133,7 +133,7 @@ class Map(Step):
             )
             (scope.filled.add if filled else scope.filled.discard)(made[key])
             results.append(_Output(key if key in code.results else arguments[key][0], presence, filled))
-        made |= resizing.review(scope, self.fn, code, made)
+        made |= changed_widths.review(scope, self.fn, code, made)
         always_reads = {arguments[name][0] for name in code.always_reads}
         if self.per_record and self.seeded:
             always_reads.add(len(inputs))

@@ -12,10 +12,10 @@ from tfgraph.columns.column import Column, positions_of, with_zeros
 from tfgraph.columns.shapes import from_boxes
 from tfgraph.compiler.op import Choose, Columns, Context, Decoder
 from tfgraph.compiler.scope import Scope
+from tfgraph.decoding.windows import cut
 from tfgraph.errors import SchemaError, quote
 from tfgraph.steps.keys import unpadded_names
 from tfgraph.steps.selections import Keys
-from tfgraph.steps.windows import cut
 
 # From an image's position among the present ones to a window of it, and its whole size.
 _Read = Callable[[tf.Tensor, Choose], tuple[tf.Tensor, tf.Tensor]]

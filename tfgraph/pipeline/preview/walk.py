@@ -12,10 +12,11 @@ import tensorflow as tf
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column
 from tfgraph.compiler.plan import Node, Plan
-from tfgraph.compiler.program import _needed
+from tfgraph.compiler.program import needed_tasks
 from tfgraph.compiler.scope import Scope
-from tfgraph.compiler.stages import Stage, Task
+from tfgraph.compiler.stages import Stage
 from tfgraph.compiler.step import Step
+from tfgraph.compiler.tasks import Task
 from tfgraph.compiler.values import Value
 from tfgraph.seeds import Seeds
 from tfgraph.sources.bad_records import failure_of
@@ -67,7 +68,7 @@ class Walk:
             self.planned.append(Planned(scope.nodes[first:], scope.features | companions))
         shown = {value for each in self.planned for value in each.features.values()}
         self._useful = shown | {value.mask for value in shown if value.mask}
-        _needed(scope.nodes, self._useful, serving=False)
+        needed_tasks(scope.nodes, self._useful, serving=False)
 
     def __call__(self, moment: Moment) -> Iterator[Moment]:
         """One for each step, until no row is left."""
@@ -92,7 +93,7 @@ class Walk:
                 ):
                     made.add(value)
             held.update(made.intersection(node.outputs))
-        return _needed(nodes, made & self._useful, serving=False)
+        return needed_tasks(nodes, made & self._useful, serving=False)
 
     def _surviving(self, tasks: Sequence[Task], before: Moment) -> Moment:
         """A row on which the step fails is noted, and the others go on."""

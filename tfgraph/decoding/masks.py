@@ -6,13 +6,13 @@ import tensorflow as tf
 
 from tfgraph.columns.checks import checked, first_bad
 from tfgraph.columns.deferred import byte_lengths
+from tfgraph.decoding import chunks, images
+from tfgraph.decoding.chunks import Fields
+from tfgraph.decoding.file_kinds import checked_kind
+from tfgraph.decoding.refusals import refused_unless
 from tfgraph.errors import quote
 from tfgraph.limits import Limits
 from tfgraph.schema import Feature
-from tfgraph.steps import chunks, images
-from tfgraph.steps.chunks import Fields
-from tfgraph.steps.file_kinds import checked_kind
-from tfgraph.steps.refusals import refused_unless
 
 # The signature and the header chunk; and the places in them of its name, bit depth, colour type and checksum.
 _HEADER, _NAME, _BITS, _COLOUR, _CHECKSUM = 33, 12, 24, 25, 29

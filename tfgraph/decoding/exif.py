@@ -5,8 +5,8 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tfgraph.columns.deferred import byte_lengths
-from tfgraph.steps import chunks
-from tfgraph.steps.chunks import Fields
+from tfgraph.decoding import chunks
+from tfgraph.decoding.chunks import Fields
 
 UPRIGHT = 1
 _PREFIX = b"Exif\0\0"

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from tfgraph.compiler.op import Choose
+from tfgraph.decoding import exif, images, masks
+from tfgraph.decoding.encodings import checked_shape
 from tfgraph.limits import Limits
 from tfgraph.schema import Feature
-from tfgraph.steps import exif, images, masks
-from tfgraph.steps.encodings import checked_shape
 
 # libjpeg smooths colours between columns, but not across a window's edge or in a very narrow window. With so
 # many more columns on each side, the window has the pixels that the whole image has.

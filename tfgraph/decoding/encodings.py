@@ -11,11 +11,11 @@ from tfgraph.columns.checks import bad_size, checked, first_bad
 from tfgraph.columns.column import Column, even_splits, size_of, splits_of
 from tfgraph.columns.deferred import byte_lengths, from_bytes, item_bytes, joined
 from tfgraph.columns.shapes import from_boxes, regrid
+from tfgraph.decoding import exif, images, masks, wav
+from tfgraph.decoding.tensor_claims import checked_claims, checked_repeats
 from tfgraph.errors import quote
 from tfgraph.limits import Limits
 from tfgraph.schema import Feature
-from tfgraph.steps import exif, images, masks, wav
-from tfgraph.steps.tensor_claims import checked_claims, checked_repeats
 
 _FIX = "Correct the Decode; tfgraph inspect shows what the bytes seem to hold."
 _NPY_MAGIC = b"\x93NUMPY"

@@ -8,12 +8,12 @@ from tfgraph.columns.casts import cast
 from tfgraph.columns.column import Column, positions_of, size_of
 from tfgraph.columns.deferred import joined
 from tfgraph.columns.shapes import from_boxes
+from tfgraph.decoding.chunks import MOST_CHUNKS, Fields
+from tfgraph.decoding.file_kinds import checked_kind
+from tfgraph.decoding.refusals import refused_unless
+from tfgraph.decoding.wav_headers import CODECS, FLOAT, PCM, Headers, read_headers
 from tfgraph.limits import Limits
 from tfgraph.schema import Feature
-from tfgraph.steps.chunks import MOST_CHUNKS, Fields
-from tfgraph.steps.file_kinds import checked_kind
-from tfgraph.steps.refusals import refused_unless
-from tfgraph.steps.wav_headers import CODECS, FLOAT, PCM, Headers, read_headers
 
 _CONVERT = "Convert it to PCM WAV, as with: ffmpeg -i IN -c:a pcm_s16le OUT.wav"
 _DAMAGED = "The file is cut short or damaged; replace it."

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfgraph.columns.deferred import byte_lengths
-from tfgraph.steps import chunks
-from tfgraph.steps.chunks import Fields
+from tfgraph.decoding import chunks
+from tfgraph.decoding.chunks import Fields
 
 PCM, FLOAT = 1, 3
 _EXTENSIBLE = 0xFFFE

@@ -4,12 +4,12 @@ import tensorflow as tf
 
 from tfgraph.columns.checks import checked, largest
 from tfgraph.columns.column import positions_of
+from tfgraph.decoding import bitmaps
+from tfgraph.decoding.chunks import Fields
+from tfgraph.decoding.file_kinds import checked_kind
 from tfgraph.errors import quote
 from tfgraph.limits import Limits
 from tfgraph.schema import Feature
-from tfgraph.steps import bitmaps
-from tfgraph.steps.chunks import Fields
-from tfgraph.steps.file_kinds import checked_kind
 
 
 def _area(height: tf.Tensor, width: tf.Tensor) -> tf.Tensor:

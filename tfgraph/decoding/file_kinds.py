@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph.columns.checks import first_bad
-from tfgraph.steps.refusals import refused_unless
+from tfgraph.decoding.refusals import refused_unless
 
 # In a magic, this stands for any byte.
 _ANY = ord("?")

@@ -1,0 +1,1 @@
+"""What `Decode` reads: images, masks, WAV clips and tensors, from their bytes."""
