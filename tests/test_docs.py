@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 import tfgraph as tg
+from tests.pictures import encoded, noise
 from tests.support import ROOT, WITHOUT_TFGRAPH, plain, run_python
 from tfgraph.cli.arguments import make_parser
 from tfgraph.cli.main import main
@@ -18,6 +19,8 @@ from tfgraph.cli.main import main
 def demo_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
     assert main(["demo", "--out", str(folder / "demo"), "--logdir", str(folder / "demo/logs")]) == 0
+    (folder / "photos/cat").mkdir(parents=True)
+    (folder / "photos/cat/0.jpg").write_bytes(encoded(noise(9, 9, 3), "JPEG"))
     return folder
 
 
@@ -52,6 +55,7 @@ RESULTS = {
     "splits": lambda found: set(next(iter(found["batches"]))["corpus"].numpy()) == {0, 1},
     "fitting": lambda found: plain(found["batch"]) == {"age": [2, 0], "job": [3, 1]},
     "writing": lambda found: tg.read("demo/sizes").count() == tg.read("demo/records").count() > 0,
+    "images": lambda found: found["source"].head()[0]["image"] == found["paths"][0].read_bytes(),
     "scaling": lambda found: next(iter(found["batches"]))["label"].shape == [256],
 }
 

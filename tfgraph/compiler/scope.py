@@ -56,6 +56,8 @@ class Scope:
         self.filled: set[Value] = set()
         # The lists that end in so many constants, such as an end token.
         self.closed: dict[Value, int] = {}
+        # The images whose height and width are known to be at least so much.
+        self.least_side: dict[Value, int] = {}
         # By step. The planner may plan several times, and issues only those of the plan that it keeps.
         self.warnings: list[tuple[int, str]] = []
 
@@ -84,7 +86,8 @@ class Scope:
     def update(self, name: str, op: Op, *others: Value, **changes: Any) -> None:
         """Replaces a feature by what `op` makes of it and of `others`. `changes` are fields of Value."""
         before = self[name]
-        self[name] = self.derive(before, key=name, **changes)
+        late = any(value.late for value in (before, *others))
+        self[name] = self.derive(before, **{"key": name, "late": late} | changes)
         self.emit(op, [before, *others], [self[name]])
 
     def keep_code(self, fn: object, code: UserCode) -> None:

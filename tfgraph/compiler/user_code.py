@@ -14,6 +14,7 @@ from tfgraph.graph.traced import uses_resources
 from tfgraph.tensors import AnySpec, AnyTensor, ConcreteFunction, Seed
 
 SEED = tf.TensorSpec([2], tf.int64)
+TRACING_FAILED = "Tracing the function failed."
 
 # TensorFlow calls these stateful, but nothing is lost when their result is not computed.
 _HARMLESS = ("ReadVariableOp", "ResourceGather", "LookupTableFind", "LookupTableSize", "Random", "Truncated")
@@ -182,4 +183,4 @@ def _first_cause(error: BaseException) -> str:
     metadata = getattr(error, "ag_error_metadata", None)
     text = metadata.cause_message if metadata else f"{type(error).__name__}: {error}"
     own = text.removeprefix("SchemaError: ")
-    return own if own != text else f"Tracing the function failed. {text}"
+    return own if own != text else f"{TRACING_FAILED} {text}"

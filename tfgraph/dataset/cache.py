@@ -65,9 +65,9 @@ class Cache:
         self.path = storage.join(storage.resolve(self._folder), f"{key}.tfgraph-cache")
         if not lasts and not isinstance(options.cache, bool):
             warn(
-                "A step before Cache() runs your Python, or reads state that cannot be compared, so a later run "
-                "could not tell whether it has changed. The cache serves this process only. Use TensorFlow ops, "
-                "or store the result with prep.write."
+                "A step before Cache() runs your Python, or reads files or state that cannot be compared, so a "
+                "later run could not tell whether it has changed. The cache serves this process only. To keep the "
+                "result, store it with prep.write."
             )
             atexit.register(storage.remove, self.path)
 

@@ -13,8 +13,8 @@ from tfgraph.tensors import ConcreteFunction
 _THIS_PROCESS = uuid.uuid4().hex
 
 
-def _is_users_python(node: defs.NodeDef) -> bool:
-    return node.op in defs.PYTHON_OPS and VOUCHED not in node.name
+def _can_change_unseen(node: defs.NodeDef) -> bool:
+    return node.op in defs.FILE_OPS or (node.op in defs.PYTHON_OPS and VOUCHED not in node.name)
 
 
 def _contents(handle: tf.Tensor, traced: ConcreteFunction) -> bytes | None:
@@ -59,6 +59,6 @@ def _graph_name(traced: ConcreteFunction) -> str:
 def steps_key(traced: ConcreteFunction) -> tuple[str, bool]:
     """The text, and whether another process would find the same for the same steps."""
     contents = [_contents(each, traced) for each in traced.captured_inputs]
-    lasts = None not in contents and not any(map(_is_users_python, defs.all_nodes(traced)))
+    lasts = None not in contents and not any(map(_can_change_unseen, defs.all_nodes(traced)))
     digests = [hashlib.sha256(each or uuid.uuid4().bytes).hexdigest() for each in contents]
     return " ".join([_graph_name(traced), *digests, "" if lasts else _THIS_PROCESS]), lasts

@@ -24,6 +24,7 @@ _Proto = TypeVar("_Proto", bound=Message)
 
 CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 PYTHON_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
+FILE_OPS = frozenset({"ReadFile", "MatchingFiles"})
 
 
 class Port(NamedTuple):

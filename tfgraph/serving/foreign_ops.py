@@ -1,4 +1,4 @@
-"""Warns of the ops in an export that plain TensorFlow cannot load."""
+"""Warns of the ops in an export that plain TensorFlow cannot load, or that reach outside it."""
 
 import sys
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfgraph import private_tf
 from tfgraph.errors import quote_all
-from tfgraph.graph.defs import all_nodes
+from tfgraph.graph.defs import FILE_OPS, all_nodes
 from tfgraph.notices import warn
 from tfgraph.tensors import ConcreteFunction
 
@@ -29,6 +29,11 @@ def _packages_with(ops: set[str]) -> list[str]:
 
 def warn_of_foreign_ops(signatures: Iterable[ConcreteFunction]) -> None:
     used = {node.op for each in signatures for node in all_nodes(each)}
+    if used & FILE_OPS:
+        warn(
+            "The export opens files on the server, which a request may be able to name. Export a pipeline that starts "
+            "from the files' bytes."
+        )
     # What has no definition is a call of the export's own functions.
     if foreign := {op for op in used if not hasattr(tf.raw_ops, op) and private_tf.op_def(op)}:
         imports = [f"import {name}" for name in _packages_with(foreign)]

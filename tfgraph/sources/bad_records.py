@@ -56,6 +56,9 @@ def failure_of(parse: Callable[[], object]) -> str | None:
         with tf.device("CPU:0"):
             parse()
     except _NOT_THE_DATA as error:
+        # A Map may open the file that a record names.
+        if isinstance(error, tf.errors.NotFoundError) and "ReadFile" in error.message:
+            return graph_message(error)
         raise DataError(graph_message(error)) from None
     except (tf.errors.OpError, DataError, UnicodeDecodeError) as error:
         # TensorFlow's message may quote a record, which is no text.

@@ -25,6 +25,7 @@ _OTHER_FORMATS = {
     b"\xff\xff\xff\xff": "Arrow",
     b"version https://git-lfs": "a Git LFS pointer",
 }
+_MEDIA = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".wav")
 _FIXES = {"zip": "unpack it, save a spreadsheet as CSV", "a Git LFS pointer": "run git lfs pull"}
 
 
@@ -63,6 +64,10 @@ class Shard:
     @property
     def advice(self) -> str:
         """For a file of no format that tfgraph reads."""
+        if self.name.lower().endswith(_MEDIA):
+            return (
+                'Make a table of such files, as in tg.read({"image": [path.read_bytes() for path in paths]}).'
+            )
         if not self.looks_like:
             return (
                 "If it is CSV, JSONL or text, pass format= (--format). If it is damaged, replace it, or "

@@ -11,6 +11,7 @@ from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.values import Value
 from tfgraph.errors import SchemaError, quote
 from tfgraph.steps.keys import KeyedStep
+from tfgraph.steps.pictures import warn_of_unpaired_masks
 
 RANDOM = replace(ROW_WISE, pure=False, random=True)
 WINDOW_ONLY = "of a JPEG, only the window is decoded"
@@ -35,6 +36,13 @@ class Crop(KeyedStep):
                         f"{quote(known[0][0])} has the size {known[0][1]} on axis {axis}, and {quote(key)} {size}, "
                         "so they cannot share a crop. Give them one size first, or crop them in separate steps."
                     )
+        if len({each.late for each in given}) > 1:
+            raise SchemaError(
+                f"{quote(next(each.key for each in given if each.late))} is made in the device half, and the other "
+                f"keys are not. Swap the steps: put the crop before the {scope.first_padding}."
+            )
+        if axes > 1 and not self.is_central:
+            warn_of_unpaired_masks(scope, made)
         ids = [] if self.is_central else [scope.record_id]
         reads = tuple(frozenset([position]) for position in range(len(given)))
         scope.emit(op, [*given, *ids], made, reads=reads, always_reads=frozenset([len(given)] * len(ids)))

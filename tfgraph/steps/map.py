@@ -12,7 +12,7 @@ from tfgraph.columns.shapes import fold
 from tfgraph.compiler.op import Columns, Context, Op, Results, Traits
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, Step, register
-from tfgraph.compiler.user_code import UserCode
+from tfgraph.compiler.user_code import TRACING_FAILED, UserCode
 from tfgraph.compiler.values import MASK, PRESENCE_SPEC, Port, Value
 from tfgraph.errors import SchemaError, quote
 from tfgraph.schema import Feature
@@ -80,7 +80,12 @@ class Map(Step):
             specs = {name: per_record.record_spec(port) for name, port in ports.items()}
             code = UserCode(self.fn, specs, self.seeded)
             return code, {name: per_record.batch_spec(name, spec) for name, spec in code.results.items()}
-        code = UserCode(self.fn, {name: port.spec for name, port in ports.items()}, self.seeded)
+        try:
+            code = UserCode(self.fn, {name: port.spec for name, port in ports.items()}, self.seeded)
+        except SchemaError as error:
+            if scope.first_padding or not str(error).startswith(TRACING_FAILED):
+                raise
+            raise SchemaError(f"{error}\nIf it is written for one record, pass per_record=True.") from error
         if self.on_device:
             for name in sorted(code.always_reads.union(*code.reads.values())):
                 if ports[name].is_ragged:

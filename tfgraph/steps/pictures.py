@@ -1,6 +1,6 @@
 """Works on the images of a column one by one, whether they are decoded already or not."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from tfgraph.columns.column import Column, positions_of, with_zeros
 from tfgraph.columns.shapes import from_boxes
 from tfgraph.compiler.op import Choose, Columns, Context, Decoder
 from tfgraph.compiler.scope import Scope
+from tfgraph.compiler.values import Value
 from tfgraph.decoding.windows import cut
 from tfgraph.errors import SchemaError, quote
 from tfgraph.steps.keys import unpadded_names
@@ -40,6 +41,16 @@ def image_names(scope: Scope, keys: Keys, step: str) -> list[str]:
                 f"channels). {fix}"
             )
     return found
+
+
+def warn_of_unpaired_masks(scope: Scope, drawn: Collection[Value]) -> None:
+    """For a random step on images."""
+    masks = [name for name, value in scope.features.items() if value.holds_classes]
+    if masks and not any(value.holds_classes for value in drawn):
+        scope.warn(
+            f"The mask {quote(masks[0])} is not among its keys, so it will no longer line up with the image. Name both "
+            "in this one step."
+        )
 
 
 def box_sizes(column: Column, axes: int, key: str) -> tf.Tensor:

@@ -50,7 +50,11 @@ class RandomCrop(Crop):
         for name, value in zip(names, given, strict=True):
             self._check(scope, name, len(size))
             shape = value.feature.shape
-            kept = [own and min(own, most) for own, most in zip(shape, size, strict=False)]
+            least = scope.least_side.get(value, 0)
+            kept = [
+                most if own is None and axis < 2 and most <= least else own and min(own, most)
+                for axis, (own, most) in enumerate(zip(shape, size, strict=False))
+            ]
             scope[name] = scope.derive(
                 value, key=name, feature=replace(value.feature, shape=(*kept, *shape[len(size) :]))
             )

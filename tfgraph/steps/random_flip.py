@@ -14,7 +14,7 @@ from tfgraph.compiler.step import register
 from tfgraph.schema import Feature
 from tfgraph.steps.crops import RANDOM
 from tfgraph.steps.keys import KeyedStep
-from tfgraph.steps.pictures import image_names
+from tfgraph.steps.pictures import image_names, warn_of_unpaired_masks
 
 # What a GPU can reverse in its own memory.
 _ON_A_GPU = (tf.uint8, tf.int8, tf.bool, tf.float16, tf.bfloat16, tf.float32, tf.float64)
@@ -39,6 +39,7 @@ class RandomFlip(KeyedStep):
 
     def plan(self, scope: Scope) -> None:
         names = image_names(scope, self.keys, "RandomFlip")
+        warn_of_unpaired_masks(scope, [scope[name] for name in names])
         # The host draws, so that the flip itself can go to a device.
         chosen = scope.new(names[0], Feature(tf.bool), hidden=True)
         scope.emit(CoinOp(), [scope.record_id], [chosen])

@@ -52,6 +52,8 @@ class Resize(KeyedStep):
             image = scope[name]
             made = resized_value(scope, name, self._size_after(image.feature.shape))
             scope.emit(ResizeOp(size, (method,), self.antialias), [image], [made])
+            if isinstance(size, int):
+                scope.least_side[made] = size
 
     def _size_after(self, shape: Shape) -> Shape:
         if not isinstance(self.size, int):

@@ -57,7 +57,7 @@ def methods_for(scope: Scope, names: Sequence[str], method: Method) -> tuple[str
         if feature.shape[2:] == (None,) or 0 in feature.shape:
             raise SchemaError(
                 f"{quote(name)} is {feature}, but resizing needs pixels with a fixed number of channels. State "
-                "it in the shape, as in (None, None, 3)."
+                "it in the shape, as in (None, None, 3). After a Slice, Reshape its bounds to (2,) first."
             )
         if own != "nearest" and not (feature.dtype.is_integer or feature.dtype.is_floating):
             raise SchemaError(f"{quote(name)} is {feature.dtype.name}, whose values cannot be blended. {fix}")

@@ -50,10 +50,18 @@ class Standardize(FittedKeys):
     def plan(self, scope: Scope) -> None:
         for name in self.numeric_names(scope):
             if self.mean is not None and self.stddev is not None:
+                self._warn_of_unit_range(scope, name)
                 self._apply(scope, name, None)
             else:
                 channels = _channels(scope[name])
                 self.learn(scope, [name], lambda _, n=channels: Moments(n), partial(self._apply, scope))  # type: ignore[misc]
+
+    def _warn_of_unit_range(self, scope: Scope, name: str) -> None:
+        feature, numbers = scope[name].feature, np.append(np.asarray(self.mean), np.asarray(self.stddev))
+        if feature.dtype == tf.uint8 and feature.shape[2:] == (3,) and ((numbers > 0) & (numbers < 1)).all():
+            scope.warn(
+                f"{quote(name)} has values up to 255, but mean= and stddev= suit values up to 1. Multiply both by 255."
+            )
 
     def _apply(self, scope: Scope, name: str, known: Arrays | None) -> None:
         found, channels = {}, _channels(scope[name])
