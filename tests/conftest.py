@@ -1,3 +1,4 @@
+import gc
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -20,3 +21,9 @@ settings.load_profile("seeded")
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not tf.config.list_physical_devices("GPU"):
         pytest.skip("this machine has no GPU")
+
+
+def pytest_collection_finish():
+    # Tracing makes many short-lived objects, and each full collection would walk all of TensorFlow's modules.
+    gc.freeze()
+    gc.set_threshold(20_000)
