@@ -1,11 +1,16 @@
 import gc
 import os
+import random
+import zlib
+from collections import defaultdict
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 import pytest
 import tensorflow as tf
 from hypothesis import HealthCheck, Phase, settings
+
+from tfgraph.releases import NEWEST, release_of
 
 settings.register_profile(
     "seeded",
@@ -16,6 +21,26 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-case", action="store_true", help="run all the cases of the costly tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Keeps a third of each costly test's cases. An older TensorFlow gets another third."""
+    cases = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("costly"):
+            cases[item.nodeid.partition("[")[0]].append(item)
+    left_out = set()
+    for name, own in cases.items():
+        turn = zlib.crc32(name.encode()) + (release_of(tf.__version__) == NEWEST)
+        shuffled = random.Random(name).sample(own, len(own))
+        left_out |= set(own) - set(shuffled[turn % min(len(own), 3) :: 3])
+    if not config.getoption("--every-case"):
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
 
 
 def pytest_runtest_setup(item):

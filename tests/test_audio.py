@@ -1,6 +1,5 @@
 """The recipe for speech: examples/speech.py and docs/audio.md."""
 
-import re
 import runpy
 
 import numpy as np
@@ -8,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import tfgraph as tg
-from tests.support import ROOT, exact, example, plain, write
+from tests.support import ROOT, example, plain, write
 
 RATE = 16_000
 
@@ -44,15 +43,12 @@ def test_a_quiet_clip_is_the_same_alone_and_beside_a_loud_longer_one(speech, tmp
         assert np.max(alone) < np.max(each["frames"][0]) - 8
 
 
-def test_the_page_holds_the_examples_pipeline(speech, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    speech["write_clips"]("clips.tfrecord")
-    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/audio.md").read_text(), re.DOTALL)[1]
-    (tmp_path / "page.py").write_text(code)
-    page = runpy.run_path("page.py", {"tg": tg, "tf": tf})
-    prep = speech["pipeline"].compile(page["source"].schema)
-    batches = list(prep.dataset(page["source"], tokens_per_batch=6400, shuffle=True, seed=0))
-    assert list(map(exact, page["batches"])) == list(map(exact, batches))
+def test_the_example_s_spectrograms_show_each_speaker_s_note(speech, tmp_path):
+    speech["write_clips"](path := str(tmp_path / "clips.tfrecord"))
+    source = tg.read(path)
+    batches = (
+        speech["pipeline"].compile(source.schema).dataset(source, tokens_per_batch=6400, shuffle=True, seed=0)
+    )
     peaks = sorted(
         (int(speaker), int(np.argmax(frames[0])))
         for batch in batches

@@ -53,6 +53,7 @@ def records_in(batches):
     return found
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("shards", [1, 2])
 @pytest.mark.parametrize("shuffle", [0, 10])
 @pytest.mark.parametrize("kind", KINDS)
@@ -75,6 +76,7 @@ def test_each_record_arrives_once_an_epoch(source, kind, shuffle, shards):
     assert (epochs[0] != epochs[1]) == bool(shuffle)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("kind", KINDS)
 def test_resuming_at_every_step(source, kind, tmp_path):
     prep = compiled(*KINDS[kind])
@@ -210,6 +212,7 @@ def test_features_are_packed_together():
         assert all(segments[0][token] == segment for token, segment in segments[1].items() if token)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("padded_first", [False, True])
 def test_seeded_maps(padded_first):
     noise = tg.Map(

@@ -84,6 +84,7 @@ def test_a_cache_sees_a_remote_rewrite(tmp_path):
     assert read_all(source, cache=cache) == {"x": [3, 4]}
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("nanoseconds", [0, 1000])
 def test_a_tar_rewritten_at_the_same_size_is_an_error(tmp_path, nanoseconds):
     path = write_tar(tmp_path / "shard", [("a.txt", b"1"), ("b.txt", b"2" * 600)])
@@ -157,6 +158,7 @@ def test_a_new_mode_or_link_is_no_change(tmp_path, monkeypatch):
     assert read_all(tg.read(path)) == {"x": [1, 2, 3]}
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     "make",
     [lambda path, x: write(path, rows(x)), lambda path, x: write_tar(path, [("a.x", x)])],

@@ -39,6 +39,7 @@ def damaged(kind, data):
     ]
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("kind", ["", "GZIP", "ZLIB", "tar", "tgz"])
 def test_every_cut_and_flip(kind, tmp_path):
     """The files share one dataset. Each must give a prefix of its records, and a fault unless it gave all."""
@@ -59,6 +60,7 @@ def test_every_cut_and_flip(kind, tmp_path):
         assert values == VALUES or f"{path}`" in faults[str(path)]
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("kind", ["", "GZIP", "ZLIB", "tar", "tgz"])
 def test_damage_is_an_error_by_default(kind, tmp_path):
     variants, prep = damaged(kind, intact(kind, tmp_path)), compiled(**SCHEMA)
@@ -76,6 +78,7 @@ def test_damage_is_an_error_by_default(kind, tmp_path):
     assert errors >= 2
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("options", [{}, {"shuffle": 4}, {"num_shards": 2}])
 def test_one_cut_file_among_good_ones(tmp_path, options):
     a, b = write(tmp_path / "A", rows(1, 2, 3)), write(tmp_path / "B", rows(4, 5))

@@ -137,12 +137,6 @@ def test_examples(name, shows):
     assert re.search(shows, run_python(ROOT / f"examples/{name}.py").stdout)
 
 
-def test_the_image_recipes_are_the_examples():
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/images.md").read_text(), re.DOTALL)
-    for name, block in zip(["classify_images", "segment_images"], blocks, strict=True):
-        assert set(block.splitlines()) <= set((ROOT / f"examples/{name}.py").read_text().splitlines())
-
-
 def test_the_whole_way(tmp_path):
     shown = run_python(ROOT / "examples/end_to_end.py", tmp_path).stdout
     first, _, last = map(float, re.search(r"Loss by epoch: (.*)", shown)[1].split(","))

@@ -147,13 +147,20 @@ def test_random_halves_raise_no_alarm(name):
     assert found == []
 
 
+REAL_FILES = [
+    path
+    for path in sorted([*SHARED.glob("data/*"), *SHARED.glob("tables/*")])
+    if path.suffix not in (".md", ".json") and path.name not in ("LICENSES", "elwc")
+]
+
+
 @needs_shared
+@pytest.mark.costly
 @pytest.mark.filterwarnings("ignore:Leaving out")
-def test_two_halves_of_any_real_file():
-    for path in sorted([*(SHARED / "data").iterdir(), *(SHARED / "tables").iterdir()]):
-        if path.suffix not in (".md", ".json") and path.name not in ("LICENSES", "elwc"):
-            sides = list(map(tg.profile, tg.read(path).split([0.5, 0.5])))
-            assert not all(each.records for each in sides) or not tg.compare(*sides).drifted, path
+@pytest.mark.parametrize("path", REAL_FILES, ids=lambda path: str(getattr(path, "name", "")))
+def test_two_halves_of_any_real_file(path):
+    sides = list(map(tg.profile, tg.read(path).split([0.5, 0.5])))
+    assert not all(each.records for each in sides) or not tg.compare(*sides).drifted
 
 
 def test_the_commands_show_the_worst_of_many_features_first(tmp_path, monkeypatch, capsys):

@@ -93,6 +93,7 @@ def test_values_from_a_file(tmp_path):
     assert "line 2: it is blank" in refusal(lambda: tg.Vocabulary("x", values=path))
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("values", "expected"),
     [

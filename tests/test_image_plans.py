@@ -42,6 +42,7 @@ def batches(steps, source, **options):
     )
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     "steps",
     [
@@ -60,6 +61,7 @@ def test_joining_changes_no_pixel(steps, monkeypatch):
 MAP = tg.Map(lambda batch: {"n": batch["n"] + 1})
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("between", "is_joined"),
     [
@@ -84,6 +86,7 @@ def test_explain_says_what_a_dataset_does(between, is_joined, tmp_path):
     assert next(iter(dataset))["x"].shape[1:] == (6, 6, 3)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     "steps", [(DECODE, CROP), (tg.Cache(), DECODE, CROP), (DECODE, MAP, tg.Cache(), CROP)]
 )

@@ -193,6 +193,7 @@ WRITERS = {
 }
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("order", "<>")
 @pytest.mark.parametrize("writer", [each for each in WRITERS if HAS_WEBP or each != "WebP"])
 def test_every_orientation_as_pillow_applies_it(writer, order):

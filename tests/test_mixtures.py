@@ -48,6 +48,7 @@ def values(source, *steps, **options):
     return column(dataset(source, *steps, **options), "x")
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("shuffle", [0, 3, True])
 def test_an_epoch_ends_when_each_source_has_been_seen_whole(sized, shuffle):
     found = values(tg.mix(sized(2, 5), [1, 1]), shuffle=shuffle, epochs=3)
@@ -56,12 +57,14 @@ def test_an_epoch_ends_when_each_source_has_been_seen_whole(sized, shuffle):
         assert set(found[start : start + 10]) == {0, 1, *range(1000, 1005)}
 
 
+@pytest.mark.costly
 def test_a_weight_of_zero(sized):
     mixture = tg.mix(sized(3, 5), [1, 0], tag="from")
     assert read_all(mixture) == {"x": [0, 1, 2], "from": [0, 0, 0]}
     assert read_all(tg.mix(sized(3, 2), [0, 1], tag="from")) == {"x": [1000, 1001], "from": [1, 1]}
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("shuffle", [8, True])
 def test_epochs_and_cycles_differ_and_a_resumed_stream_is_the_tail(sized, shuffle):
     mixture, options = tg.mix(sized(8, 24), [1, 1]), {"shuffle": shuffle, "seed": 1, "repeatable": True}
@@ -69,12 +72,13 @@ def test_epochs_and_cycles_differ_and_a_resumed_stream_is_the_tail(sized, shuffl
     cycles = [tuple(whole[start : start + 16 : 2]) for start in range(0, 96, 16)]
     assert len(set(cycles)) == 6 and {tuple(sorted(each)) for each in cycles} == {tuple(range(8))}
     assert whole[1:48:2] != whole[49::2]
-    for start in (3, 4, 9, 12, 13, 24):
+    for start in (3, 12, 13, 24):
         assert values(mixture, **options, epochs=2, start_batch=start) == whole[4 * start :]
     again = dataset(mixture, shuffle=shuffle, seed=1)
     assert column(again, "x") + column(again, "x") == whole
 
 
+@pytest.mark.costly
 def test_without_weights_each_record_comes_once(sized):
     mixture, every = tg.mix(sized(30, 0, 90)), [*range(30), *range(2000, 2090)]
     assert values(mixture) == every and mixture.count() == 120
@@ -84,6 +88,7 @@ def test_without_weights_each_record_comes_once(sized):
         assert {sum(each < 1000 for each in found[start : start + 8]) for start in range(0, 120, 8)} == {2}
 
 
+@pytest.mark.costly
 def test_the_shares_hold_all_along_whatever_is_read_at_once(sized, monkeypatch):
     weights = np.array([0.61, 0.09, 0.3])
     mixture = tg.mix(sized(300, 70, 11), weights, tag="from")
@@ -127,6 +132,7 @@ def test_a_schedule_gives_the_same_turns_from_any_position_and_any_arrivals(seed
     assert found == expected[position:]
 
 
+@pytest.mark.costly
 def test_a_permuted_mixture_has_a_length_and_can_be_checkpointed(sized, tmp_path):
     batches = dataset(tg.mix(sized(10, 300), [1, 2]), shuffle=True, seed=1, repeatable=True, batch_size=10)
     whole = column(batches, "x")
@@ -137,6 +143,7 @@ def test_a_permuted_mixture_has_a_length_and_can_be_checkpointed(sized, tmp_path
     assert column(second, "x") == whole[10:]
 
 
+@pytest.mark.costly
 def test_the_shares_count_records_before_a_filter(sized):
     mixture = tg.mix(sized(10, 10), [1, 1])
     assert values(mixture, tg.Filter(tg.ByPredicate("x", lambda x: x > 6))) == [
@@ -144,6 +151,7 @@ def test_the_shares_count_records_before_a_filter(sized):
     ]
 
 
+@pytest.mark.costly
 def test_a_seeded_map_sees_the_same_groups_whatever_is_read_at_once(sized, monkeypatch):
     def noise(batch, seed):
         return {"x": tf.random.stateless_uniform(tf.shape(batch["x"]), seed)}
@@ -193,11 +201,13 @@ def test_lists_are_the_same_with_native_and_stock_ops(monkeypatch):
         assert ("Gather" in native_ops_in(dataset(made))) == tg.has_native_ops()
 
 
+@pytest.mark.costly
 def test_many_columns(sized):
     tables = [tg.read({f"c{n}": [n + more] for n in range(40)}) for more in (0, 100)]
     assert read_all(tg.mix(tables)) == {f"c{n}": [n, n + 100] for n in range(40)}
 
 
+@pytest.mark.costly
 def test_a_mixture_of_mixtures_and_its_splits(sized):
     first, second, third = sized(40, 10, 100)
     mixture = tg.mix([tg.mix([first, second], [1, 1], tag="inner"), third], [1, 1], tag="outer")

@@ -88,6 +88,7 @@ def test_sixteen_million_values(tmp_path):
     assert observed(np.ones(2**24, "float32"), tmp_path, "float32").num == 2**24
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("device", [None, "defer"])
 @pytest.mark.parametrize(
     "last",

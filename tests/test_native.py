@@ -96,6 +96,7 @@ def batches(paths, schema, *steps, **options):
     return list(map(exact, dataset))
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(("seed", "compression"), [(0, ""), (1, "GZIP")])
 def test_every_layout_in_ordinary_and_odd_encodings(tmp_path, seed, compression):
     rng = np.random.default_rng(seed)
@@ -171,6 +172,7 @@ BAD = {
 }
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("compression", ["", "GZIP"])
 def test_the_causes_of_errors(tmp_path, compression):
     good = [message(GOOD)] * 40
@@ -250,6 +252,7 @@ def padded_case():
     return schema, steps, [record() for _ in range(14)] + [empty] * 8
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("options", [{}, {"device": "defer"}, {"cache": True, "remainder": "pad"}], ids=str)
 def test_every_strategy_side_and_fill(tmp_path, options):
     schema, steps, records = padded_case()
@@ -263,6 +266,7 @@ def test_every_strategy_side_and_fill(tmp_path, options):
     assert len(on_both_routes(run)) == 4
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("device", [None, "defer"])
 @pytest.mark.parametrize(
     "step",

@@ -40,6 +40,7 @@ def damaged(path):
     ]
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("order", ORDERS)
 def test_damage_at_every_offset_is_skipped_alike(tmp_path, order):
     versions = damaged(tmp_path / "intact")
@@ -59,6 +60,7 @@ def test_damage_at_every_offset_is_skipped_alike(tmp_path, order):
     assert all(f"{path.name}`" in fault for path, fault in zip(paths, faults, strict=True))
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("order", ["in order", "buffer"])
 def test_damage_is_the_same_error(tmp_path, order):
     """An error ends its pass, so this takes only some of the offsets."""
@@ -134,6 +136,7 @@ def test_a_forged_length_beyond_the_sample_takes_no_memory(tmp_path):
     assert lines[2] == lines[5] == "100" and int(grown) < 2**28
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("order", ORDERS)
 @pytest.mark.parametrize(
     "change", [lambda path: os.truncate(path, 1000 * FRAME + 5), os.remove], ids=["shrinks", "vanishes"]
@@ -163,6 +166,7 @@ CHECKPOINTED = {
 }
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("case", CHECKPOINTED)
 def test_a_checkpoint_is_restored_exactly_on_its_route_and_refused_on_the_other(tmp_path, monkeypatch, case):
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 16)

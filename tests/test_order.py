@@ -84,6 +84,7 @@ def test_repeatable_without_a_seed(tmp_path):
     assert column(first, "n") == column(first, "n") != column(second, "n")
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("shuffle", [0, 8])
 @pytest.mark.parametrize(("start", "counts"), [(2, [4, 8, 8]), (5, [6, 8, 8]), (11, [2, 8, 8])])
 def test_the_skip_is_spent_once(tmp_path, shuffle, start, counts):
@@ -131,6 +132,7 @@ NOISE = tg.Map(
 ODD = tg.Filter(tg.ByPredicate("x", lambda x: x.row_lengths() % 2 == 1))
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("steps", "options"),
     [
@@ -232,6 +234,7 @@ def block_sizes(source, key, **options):
     return [(each.size, each.sum()) for each in found.as_numpy_iterator()]
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("shuffle", [0, 10, 1024])
 def test_blocks_are_bounded_in_bytes(tmp_path, monkeypatch, shuffle):
     """`make bench ARGS=memory` measures the process, at full size."""
@@ -268,6 +271,7 @@ def test_reads_are_joined_to_fewer_records_where_they_are_large(monkeypatch):
     assert len(joined[0]) == 4096 and max(sum(map(len, each)) for each in joined) <= 64 * 2**15
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("optional", [False, True])
 def test_many_features_travel_as_a_few_tensors(tmp_path, optional):
     """`make bench ARGS=start` measures the time that this saves."""
@@ -296,6 +300,7 @@ def test_bundles_keep_optional_features_apart(tmp_path):
         assert found == [plain(prep(records[start : start + 3])) for start in (0, 3, 6)]
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))])
 def test_copies_work(tmp_path, duplicate):
     path = write(tmp_path / "a", [example(n=1, x=[1]), b"\xff", example(n=0, x=[2]), example(n=1, x=[3, 4])])

@@ -46,6 +46,7 @@ def compiled_case(name, seed, **options):
     return case, tg.Pipeline(*case.steps).compile(case.schema)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(("name", "seed"), CALLS)
 def test_calls_and_both_halves(name, seed, tmp_path):
     case, prep = compiled_case(name, seed)
@@ -61,6 +62,7 @@ def test_calls_and_both_halves(name, seed, tmp_path):
         check_histograms(case, monitor.histograms())
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(("name", "seed"), DATASETS)
 def test_datasets(name, seed, tmp_path):
     case, prep = compiled_case(name, seed)
@@ -72,6 +74,7 @@ def test_datasets(name, seed, tmp_path):
     check(case, list(deferred.map(prep.device)), 2)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(("name", "seed"), EXPORTS)
 def test_graph_functions_and_exports(name, seed, tmp_path):
     case, prep = compiled_case(name, seed, servable=True)

@@ -55,6 +55,7 @@ def test_the_arithmetic_agrees_with_counting(remainder):
                 assert extent.start.earlier_batches == sum(each[-1][0] < epoch for each in batches)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("remainder", REMAINDERS)
 def test_a_repeatable_run_resumes_at_every_batch_and_knows_its_length(tmp_path, remainder):
     options = {
@@ -78,6 +79,7 @@ def test_a_repeatable_run_resumes_at_every_batch_and_knows_its_length(tmp_path, 
         assert len(resumed) == len(whole[start:])
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("remainder", REMAINDERS)
 def test_a_run_of_passes_resumes_at_every_batch(tmp_path, remainder):
     options = {
@@ -102,6 +104,7 @@ def test_a_run_of_passes_resumes_at_every_batch(tmp_path, remainder):
         assert list(map(plain, islice(endless, len(whole) - start))) == whole[start:]
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("shuffle", [0, 300])
 def test_a_cache_seeks_in_order_and_within_windows(tmp_path, shuffle):
     options = {
@@ -189,6 +192,7 @@ def test_keras_knows_the_steps_and_sees_a_new_order_in_each_epoch(tmp_path):
     assert (np.sort(epochs) == np.arange(22)).all() and len(set(map(tuple, epochs))) == 3
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("step", "options"),
     [

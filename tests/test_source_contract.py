@@ -140,11 +140,13 @@ def test_every_class_of_source_is_covered(opened):
     assert covered == {each.__name__ for each in descendants(Source) if not each.__abstractmethods__}
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_record_comes_once_and_in_order(opened, kind):
     assert column(opened(kind)[1](batch_size=3, epochs=2), "x") == list(range(COUNT)) * 2
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("kind", KINDS)
 def test_shards_are_disjoint_and_complete_in_each_shuffled_epoch(opened, kind):
     dataset = partial(opened(kind)[1], batch_size=2, shuffle=1024, seed=1, num_shards=2)
@@ -154,6 +156,7 @@ def test_shards_are_disjoint_and_complete_in_each_shuffled_epoch(opened, kind):
     assert sorted(first[0] + first[1]) == sorted(second[0] + second[1]) == list(range(COUNT))
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("kind", KINDS)
 def test_resuming_at_every_batch(opened, kind):
     dataset = partial(opened(kind)[1], batch_size=6, shuffle=4, seed=2, epochs=2, repeatable=True)
@@ -163,12 +166,14 @@ def test_resuming_at_every_batch(opened, kind):
         assert [batch["x"].numpy().tolist() for batch in dataset(start_batch=start)] == whole[start:]
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("kind", WITH_FILES)
 def test_an_error_names_the_record(opened, kind):
     with pytest.raises((GraphError, tg.DataError), match=f"{WHERE[kind]}: `text` holds .*oops"):
         list(opened(kind, bad=9)[1](batch_size=3, shuffle=4))
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("kind", WITH_FILES)
 def test_skipping_drops_only_the_bad_record(opened, kind):
     source, dataset = opened(kind, bad=5, on_error="skip")
@@ -176,6 +181,7 @@ def test_skipping_drops_only_the_bad_record(opened, kind):
     assert source.skipped == 1
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("kind", WITH_FILES)
 def test_permuted_shards_are_complete_have_a_length_and_resume(opened, kind):
     dataset = partial(opened(kind)[1], batch_size=2, shuffle=True, seed=1, epochs=2, repeatable=True)
@@ -193,6 +199,7 @@ def test_permuted_shards_are_complete_have_a_length_and_resume(opened, kind):
     assert column(dataset(num_shards=2, start_batch=1), "x") == found[0][2:]
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("kind", INDEXED)
 def test_a_bad_record_in_a_permutation_is_named_or_skipped(opened, kind):
     with pytest.raises((GraphError, tg.DataError), match=f"{WHERE[kind]}: `text` holds .*oops"):
@@ -203,6 +210,7 @@ def test_a_bad_record_in_a_permutation_is_named_or_skipped(opened, kind):
     assert source.skipped == 1
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("kind", WITH_FILES)
 def test_a_filter_a_monitor_and_a_seeded_map(opened, kind, tmp_path):
     def noise(batch, seed):
@@ -220,6 +228,7 @@ def test_a_filter_a_monitor_and_a_seeded_map(opened, kind, tmp_path):
     assert monitor.histograms()["x/values"].sum == sum(range(COUNT))
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("kind", WITH_FILES)
 def test_a_copy_can_be_counted_looked_at_split_and_converted(opened, kind, tmp_path):
     source, texts = pickle.loads(pickle.dumps(opened(kind)[0])), list(map(str, range(COUNT)))

@@ -43,6 +43,7 @@ def test_a_large_integer_beside_a_null(table):
     assert read_all(table(x=[2**60 + 1, None])) == {"x": [2**60 + 1, 0], "x_mask": [True, False]}
 
 
+@pytest.mark.costly
 def test_types_stay_as_stored(table):
     kinds = [
         "bool",
@@ -76,6 +77,7 @@ def test_times_decimals_categories_and_bytes(table):
     ]
 
 
+@pytest.mark.costly
 def test_lists_and_structs(table):
     source = table(
         ids=[[1, 2], None, []],
@@ -106,6 +108,7 @@ def test_lists_and_structs(table):
     }
 
 
+@pytest.mark.costly
 def test_a_column_that_cannot_be_held_is_an_error_only_where_it_is_used(table):
     columns = {"x": [[1], [2, None], [3]], "y": [1, 2, 3]}
     source = table(**columns)
@@ -117,6 +120,7 @@ def test_a_column_that_cannot_be_held_is_an_error_only_where_it_is_used(table):
     assert read_all(source) == {"x": [[1], [3]], "y": [1, 3]} and source.skipped == 1
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("values", "feature", "expected"),
     [

@@ -149,6 +149,7 @@ def test_declared_types_for_cells(read):
     ]
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("seed", range(8))
 def test_random_cells_are_those_of_python_s_csv_module(read, monkeypatch, seed):
     monkeypatch.setattr(text, "CHUNK_BYTES", 64)
@@ -242,6 +243,7 @@ def test_json_lines(read):
     ]
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("line", "message"),
     [

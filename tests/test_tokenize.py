@@ -150,6 +150,7 @@ def test_what_is_not_utf8(bad):
     assert "`x` holds bytes that are not UTF-8" in refusal(lambda: tokens([b"fine", bad]))
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("kind", ["vocab", "json", "model"])
 def test_datasets_caches_and_saved_files(kind, small, tmp_path):
     (path, ids_of), texts = small[kind], ["the cat", "Playing, déjà", "山"]
@@ -168,6 +169,7 @@ def test_datasets_caches_and_saved_files(kind, small, tmp_path):
     assert len(list((tmp_path / "cache").iterdir())) == 1
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("name", ["vocab.txt", "tokenizer.json"])
 def test_a_cache_follows_the_file(name, tmp_path):
     source, found = tg.read({"x": ["Cat"]}), []
