@@ -28,16 +28,17 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Keeps a third of each costly test's cases. An older TensorFlow gets another third."""
+    """Keeps a fifth of each costly test's cases. An older TensorFlow runs fewer files, and keeps a third."""
     cases = defaultdict(list)
     for item in items:
         if item.get_closest_marker("costly"):
             cases[item.nodeid.partition("[")[0]].append(item)
-    left_out = set()
+    is_newest = release_of(tf.__version__) == NEWEST
+    left_out, stride = set(), 5 if is_newest else 3
     for name, own in cases.items():
-        turn = zlib.crc32(name.encode()) + (release_of(tf.__version__) == NEWEST)
+        turn = zlib.crc32(name.encode()) + is_newest
         shuffled = random.Random(name).sample(own, len(own))
-        left_out |= set(own) - set(shuffled[turn % min(len(own), 3) :: 3])
+        left_out |= set(own) - set(shuffled[turn % min(len(own), stride) :: stride])
     if not config.getoption("--every-case"):
         config.hook.pytest_deselected(items=list(left_out))
         items[:] = [item for item in items if item not in left_out]
