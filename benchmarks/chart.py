@@ -15,13 +15,16 @@ LABELS = {
     ("text, shuffled", "tfgraph, cached buffer / expert"): "Cached, shuffled text, against the expert",
     ("text from tables", "Parquet / expert"): "Text from Parquet, against the expert on TFRecords",
     ("census as CSV", "tfgraph / make_csv_dataset"): "CSV, against make_csv_dataset",
+    ("WordPiece", "tfgraph / Hugging Face"): "Raw text to BERT's ids, against Hugging Face",
+    ("images", "tfgraph / tf.data"): "JPEGs to crops, against the expert",
+    ("audio", "tfgraph / by hand"): "WAV to spectrograms, against the expert",
     ("tar", "tfgraph / webdataset"): "Tar shards, against webdataset",
 }
 
 results = {(each["work"], each["what"]): each["value"] for each in json.loads(Path(sys.argv[1]).read_text())}
 shown = {label: results[key] for key, label in LABELS.items()}
 pyplot.rcParams["svg.fonttype"] = "none"
-figure, axes = pyplot.subplots(figsize=(8, 3.8), layout="constrained")
+figure, axes = pyplot.subplots(figsize=(8, 4.6), layout="constrained")
 axes.bar_label(axes.barh(list(shown), list(shown.values()), color="#3b6ea8"), fmt="%.2fx", padding=3)
 axes.axvline(1, color="#444", linewidth=0.8)
 axes.set_xlabel("Records a second on the CPU, as a multiple of the baseline")
