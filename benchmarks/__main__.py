@@ -12,6 +12,7 @@ from benchmarks import (
     compiled,
     crossing,
     fitting,
+    gpu,
     grouping,
     images,
     memory,
@@ -29,7 +30,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(padding.text, padding.small, padding.wide, padding.frames, padding.shuffled, padding.variants),
-        *(padding.others, padding.gpu, crossing.crossing, compiled.deferred, grouping.pack, grouping.buckets),
+        *(padding.others, gpu.gpu, crossing.crossing, compiled.deferred, grouping.pack, grouping.buckets),
         *(tables.parquet, tables.census, tables.composed, fitting.fit),
         *(reading.tar, reading.profile, serving.serving, starting.start, starting.resume, scaling.scaling),
         *(tokens.wordpiece, tokens.tokenizer_json, tokens.chunks),

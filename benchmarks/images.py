@@ -46,11 +46,10 @@ def steps(antialias):
     )
 
 
-def ours(path, antialias):
+def ours(path, antialias, device=None):
     source = tg.read(path)
-    return (
-        tg.Pipeline(*steps(antialias)).compile(source.schema).dataset(source, batch_size=BATCH, epochs=None)
-    )
+    prep = tg.Pipeline(*steps(antialias)).compile(source.schema)
+    return prep.dataset(source, batch_size=BATCH, epochs=None, device=device)
 
 
 def _window(size):
@@ -78,7 +77,7 @@ def expert(path, antialias):
     return records.map(one, tf.data.AUTOTUNE).batch(BATCH, drop_remainder=True).prefetch(tf.data.AUTOTUNE)
 
 
-def _assert_alike(racing):
+def assert_alike(racing):
     """Each draws its own windows, so only the shapes and the statistics can agree."""
     found = {}
     for name, batches in racing.items():
@@ -95,7 +94,7 @@ def images(bench):
         racing = {"tfgraph": ours(path, antialias), "tf.data": expert(path, antialias)}
         if find_spec("nvidia") and find_spec("nvidia.dali"):
             racing["DALI"] = rivals.dali_crops(path, BATCH, SIDE, MEAN, STDDEV, antialias)
-        _assert_alike(racing)
+        assert_alike(racing)
         # DALI's target was set without antialiasing.
         targets = {"tf.data": 1.0, "DALI": None if antialias else 1.4}
         bench.race(

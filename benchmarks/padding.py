@@ -1,4 +1,4 @@
-"""Padded batches, on the CPU and on a GPU."""
+"""Padded batches, on the CPU."""
 
 import os
 from functools import partial
@@ -6,7 +6,6 @@ from importlib.util import find_spec
 from itertools import product
 
 import numpy as np
-import tensorflow as tf
 
 import tfgraph as tg
 from benchmarks import baselines, rivals
@@ -142,26 +141,3 @@ def others(bench):
         unmasked = ({key: each[key] for key in (*TEXT.lists, *TEXT.scalars)} for each in racing[NATIVE])
         assert_same(unmasked, racing["DALI"])
     _race(bench, "text, one file", batch, racing, [(NATIVE, name, None) for name in list(racing)[1:]])
-
-
-def gpu(bench):
-    if not tf.config.list_logical_devices("GPU"):
-        print("\nNo GPU: its figures are not measured.")
-        return
-    to_gpu = tf.data.experimental.prefetch_to_device("/GPU:0")
-    cases = [(work, 0, None, 3) for work in (TEXT, WIDE, FRAMES)]
-    for work, shuffle, cache, target in [
-        *cases,
-        (TEXT, BUFFER, None, 3),
-        (TEXT, BUFFER, os.path.join(bench.folder, "cache"), 3),
-    ]:
-        files, (batch, width) = work.files(bench.folder), work.gpu
-        first = ours(work, files[:1], batch, width, device="GPU:0", cache=cache)
-        assert all("GPU" in each.device for each in next(iter(first)).values())
-        assert_same(first, baselines.expert(work, files[:1], batch, width), batches=2)
-        contestants = {
-            "tfgraph": (ours(work, files, batch, width, device="GPU:0", shuffle=shuffle, cache=cache), batch),
-            "expert": (baselines.expert(work, files, batch, width, shuffle).apply(to_gpu), batch),
-        }
-        name = f"GPU, {work.name}{', cached' if cache else ''}{', shuffled' if shuffle else ''}"
-        bench.race(name, contestants, [("tfgraph", "expert", target)])

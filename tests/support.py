@@ -205,7 +205,8 @@ def pretend_gpu(monkeypatch, runs):
 
 
 def run_python(*arguments, prefix=(), timeout=300, check=True, **options):
-    environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "2", "PYTHONPATH": str(ROOT)}
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "2", "PYTHONPATH": path}
     command = [*prefix, sys.executable, *map(str, arguments)]
     done = subprocess.run(
         command, capture_output=True, text=True, timeout=timeout, env=environment, **options
