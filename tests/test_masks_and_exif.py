@@ -26,7 +26,7 @@ from tfgraph.decoding import exif
 from tfgraph.profiling.hints import hints
 
 BYTES = tg.Feature("string")
-GREY, RGB, PALETTE = 0, 2, 3
+GREY, PALETTE = 0, 3
 # For each pass of an interlaced PNG: its first row and column, and the steps between them.
 ADAM7 = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1)]
 PICTURE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (2, 4, 3), np.uint8))

@@ -147,7 +147,7 @@ def test_an_absent_image_stays_absent():
 @pytest.mark.parametrize(
     ("image", "size", "limits", "words"),
     [
-        ([[1, 2], [3]], (2, 2), {}, "unequal lengths"),
+        ([[1, 2], [3]], (2, 2), {}, "different lengths"),
         ([], (2, 2), {}, "`x` has no pixels"),
         ([[0] * 20_000], 224, {}, "image_pixels"),
         ([[0] * 100], (20, 1), {"image_pixels": 1000}, "image_pixels"),

@@ -40,6 +40,11 @@ def hashes(seed: Seed, numbers: tf.Tensor) -> tf.Tensor:
     return tf.bitwise.bitwise_and(tf.bitcast(tf.fingerprint(rows), tf.int64), tf.int64.max)
 
 
+def sub_ids(ids: tf.Tensor, numbers: tf.Tensor) -> tf.Tensor:
+    """An id for the part, draw or repeat of each record that `numbers` counts. The two shapes broadcast."""
+    return tf.bitwise.bitwise_xor(hashes(tf.zeros([2], tf.int64), ids), numbers)
+
+
 def derive(seed: Seed, use: Use, *numbers: Size) -> Seed:
     parts = tf.concat([seed, tf.convert_to_tensor([int(use), *numbers], tf.int64)], 0)
     return tf.bitcast(tf.fingerprint(tf.stack([parts, parts[::-1]])), tf.int64) % _SEED_RANGE

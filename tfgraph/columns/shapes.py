@@ -5,7 +5,7 @@ from dataclasses import replace
 import tensorflow as tf
 
 from tfgraph.columns.checks import bad_size, checked
-from tfgraph.columns.column import Column, size_of, splits_of
+from tfgraph.columns.column import Column, lengths_of, size_of, splits_of, with_zeros
 from tfgraph.errors import quote
 from tfgraph.schema import Shape, fixed_elements, ragged_depth
 
@@ -57,6 +57,22 @@ def regrid(flat: Column, shape: Shape, key: str, fix: str) -> Column:
         return Column(tf.reshape(values, [flat.rows, *shape]) if shape else values)
     sizes = [counts // fixed if size is None else tf.zeros_like(counts) + size for size in shape]
     return from_boxes(values, tf.stack(sizes, axis=1), shape)
+
+
+def box_sizes(column: Column, axes: int, key: str, refusal: str) -> tf.Tensor:
+    """A row for each record, with the sizes of its first axes. Those must have splits.
+
+    `refusal` ends the error for a record whose lists on one axis differ in length.
+    """
+    sizes = [column.lengths()]
+    for axis in range(1, axes):
+        bounds, lengths = column.bounds(axis), column.lengths(axis)
+        counts = lengths_of(bounds)
+        # A record without a list on this axis would get the next one's size.
+        first = tf.gather(with_zeros(lengths, 1), bounds[:-1]) * tf.minimum(counts, 1)
+        cause = f"{quote(key)} has lists of different lengths on axis {axis} in one record, {refusal}"
+        sizes.append(checked(first, tf.equal(lengths, tf.repeat(first, counts)), cause))
+    return tf.stack(sizes, axis=1)
 
 
 def from_boxes(values: tf.Tensor, sizes: tf.Tensor, shape: Shape) -> Column:

@@ -92,9 +92,8 @@ class Context:
 
     def uniforms(self, record_ids: Column, count: int) -> tf.Tensor:
         """Like `uniform`, with a row of `count` for each record."""
-        own = seeds.hashes(tf.zeros([2], tf.int64), record_ids.values)
-        ids = tf.bitwise.bitwise_xor(own[:, None], tf.range(count, dtype=tf.int64))
-        return tf.reshape(self.uniform(Column(tf.reshape(ids, [-1]))), [-1, count])
+        ids = seeds.sub_ids(record_ids.values, tf.range(count, dtype=tf.int64)[:, None])
+        return tf.transpose(tf.reshape(self.uniform(Column(tf.reshape(ids, [-1]))), [count, -1]))
 
 
 class Bucketing(Protocol):

@@ -10,6 +10,7 @@ from tfgraph.columns.casts import cast
 from tfgraph.columns.checks import bad_size, checked, first_bad
 from tfgraph.columns.column import Column, even_splits, size_of, splits_of
 from tfgraph.columns.deferred import byte_lengths, from_bytes, item_bytes, joined
+from tfgraph.columns.looping import end_to_end
 from tfgraph.columns.shapes import from_boxes, regrid
 from tfgraph.decoding import exif, images, masks, wav
 from tfgraph.decoding.tensor_claims import checked_claims, checked_repeats
@@ -18,6 +19,7 @@ from tfgraph.limits import Limits
 from tfgraph.schema import Feature
 
 _FIX = "Correct the Decode; tfgraph inspect shows what the bytes seem to hold."
+RESIZE_FIX = "Correct the Decode: for images of several sizes, leave shape= out and add a Resize."
 _NPY_MAGIC = b"\x93NUMPY"
 # The header is a Python dict, so its keys may come in any order, with any spacing and either quote.
 _NPY_ENTRIES = [
@@ -136,12 +138,12 @@ def _image(strings: tf.Tensor, item: Feature, key: str, limits: Limits, orient: 
         image = images.decode(data, item, key)
         return exif.upright(image, exif.orientation(data)) if orient else image
 
-    return _each(images.checked_images(strings, item, key, limits), read, item, key)
+    return _each(images.checked_images(strings, item, key, limits), read, item, key, RESIZE_FIX)
 
 
 def _mask(strings: tf.Tensor, item: Feature, key: str, limits: Limits) -> Column:
     strings = masks.as_grey(strings, item, key, limits)
-    return _each(strings, lambda data: masks.decode(data, item.dtype), item, key)
+    return _each(strings, lambda data: masks.decode(data, item.dtype), item, key, RESIZE_FIX)
 
 
 def _declared(item: Feature) -> tf.Tensor:
@@ -149,38 +151,27 @@ def _declared(item: Feature) -> tf.Tensor:
 
 
 def checked_shape(
-    subject: tf.Tensor, found: tf.Tensor, item: Feature, key: str
+    subject: tf.Tensor, found: tf.Tensor, item: Feature, key: str, fix: str
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Once the shape `found` fits the item's: `subject`, and that shape with a known rank."""
     rank, declared = len(item.shape), _declared(item)
     sizes = tf.reshape(tf.concat([found, declared], 0)[:rank], [rank])
     ok = tf.equal(tf.size(found), rank) & tf.reduce_all(tf.equal(sizes, declared) | (declared < 0))
-    message = f"{quote(key)} has the shape ", found, f", but Decode states {item.shape}. {_FIX}"
+    message = f"{quote(key)} has the shape ", found, f", but Decode states {item.shape}. {fix}"
     return checked(subject, ok, *message), sizes
 
 
-def _each(strings: tf.Tensor, read: Callable[[tf.Tensor], tf.Tensor], item: Feature, key: str) -> Column:
+def _each(
+    strings: tf.Tensor, read: Callable[[tf.Tensor], tf.Tensor], item: Feature, key: str, fix: str = _FIX
+) -> Column:
     """For encodings that store their shape, and that TensorFlow reads one string at a time."""
-    rank, declared = len(item.shape), _declared(item)
 
-    def one(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        tensor = read(data)
-        tensor, sizes = checked_shape(tensor, tf.shape(tensor, out_type=tf.int64), item, key)
-        return tf.reshape(tensor, [-1]), sizes
+    def one(index: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        tensor = read(strings[index])
+        return checked_shape(tensor, tf.shape(tensor, out_type=tf.int64), item, key, fix)
 
-    def step(
-        index: tf.Tensor, values: tf.TensorArray, shapes: tf.TensorArray
-    ) -> tuple[tf.Tensor, tf.TensorArray, tf.TensorArray]:
-        flat, sizes = one(strings[index])
-        return index + 1, values.write(index + 1, flat), shapes.write(index + 1, sizes)
-
-    # Each list starts with a spare entry, so that no strings need no case of their own.
-    count = tf.size(strings)
-    values = tf.TensorArray(item.dtype, count + 1, infer_shape=False, element_shape=[None])
-    shapes = tf.TensorArray(tf.int64, count + 1, element_shape=[rank])
-    start = 0, values.write(0, tf.zeros([0], item.dtype)), shapes.write(0, declared)
-    _, values, shapes = tf.while_loop(lambda index, *_: index < count, step, start)
-    return from_boxes(values.concat(), shapes.stack()[1:], item.shape)
+    values, sizes = end_to_end(one, tf.size(strings), [item.dtype, tf.int64])
+    return from_boxes(values, tf.reshape(sizes, [tf.size(strings), len(item.shape)]), item.shape)
 
 
 # Each takes a vector of strings, and gives a column with a row for each. Some have options of their own.

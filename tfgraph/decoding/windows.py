@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfgraph.compiler.op import Choose
 from tfgraph.decoding import exif, images, masks
-from tfgraph.decoding.encodings import checked_shape
+from tfgraph.decoding.encodings import RESIZE_FIX, checked_shape
 from tfgraph.limits import Limits
 from tfgraph.schema import Feature
 
@@ -48,7 +48,7 @@ class ImageDecoder:
         def window_of(size: tf.Tensor) -> tf.Tensor:
             if self.item.shape[:2] != (None, None):
                 shape = tf.cast(tf.concat([size, [channels]], 0), tf.int64)
-                size = checked_shape(size, shape, self.item, self.key)[0]
+                size = checked_shape(size, shape, self.item, self.key, RESIZE_FIX)[0]
             return choose(size)
 
         def whole() -> tuple[tf.Tensor, tf.Tensor]:

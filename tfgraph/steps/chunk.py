@@ -103,8 +103,7 @@ class ChunkOp(Op):
         *lists, ids = (column.solid() for column in inputs.values())
         counts = tf.maximum(self._count(lists[0].lengths()), 1)
         chunks, rows, numbers = self._cut(lists, counts, context)
-        own = seeds.hashes(tf.zeros([2], tf.int64), tf.gather(ids.values, rows))
-        return [*chunks, Column(tf.bitwise.bitwise_xor(own, numbers)), Column(rows)]
+        return [*chunks, Column(seeds.sub_ids(tf.gather(ids.values, rows), numbers)), Column(rows)]
 
     @property
     def _stride(self) -> int:

@@ -4,16 +4,13 @@ from collections.abc import Callable, Mapping
 
 import tensorflow as tf
 
-from tfgraph.columns.checks import checked
-from tfgraph.columns.column import Column, lengths_of
-from tfgraph.columns.shapes import from_boxes
+from tfgraph.columns.column import Column
+from tfgraph.columns.looping import end_to_end
+from tfgraph.columns.shapes import box_sizes, from_boxes
 from tfgraph.compiler.values import Port, spec_of
 from tfgraph.errors import SchemaError, quote
 from tfgraph.schema import Feature, Shape
 from tfgraph.tensors import AnySpec
-
-# For each result: the scalars of the records so far, and their shapes unless those are known.
-_Lists = dict[str, list[tf.TensorArray]]
 
 
 def record_spec(port: Port) -> tf.TensorSpec:
@@ -36,26 +33,15 @@ def reader(column: Column, shape: Shape, key: str) -> Callable[[tf.Tensor], tf.T
     """From a row's number to its record."""
     if not column.splits:
         return lambda row: tf.gather(column.values, row)
-    values, bounds, sizes = column.values, column.bounds(), [column.lengths()]
-    for axis in range(1, len(column.splits)):
-        lengths, starts = column.lengths(axis), column.bounds(axis)
-        counts = lengths_of(starts)
-        # A record without a list on this axis would get the next one's size.
-        first = tf.gather(tf.pad(lengths, [[0, 1]]), starts[:-1]) * tf.minimum(counts, 1)
-        sizes.append(first if shape[axis] is None else tf.zeros_like(first) + shape[axis])
-        values = checked(
-            values,
-            tf.equal(lengths, tf.repeat(first, counts)),
-            f"{quote(key)} has lists of different lengths on axis {axis} in one record, so it is no dense tensor. "
-            "Leave per_record out, and the function gets it ragged.",
-        )
-    boxes = tf.pad(tf.stack(sizes, axis=1), [[0, 0], [0, len(column.item_shape)]]) + tf.constant(
-        [0] * len(sizes) + column.item_shape, tf.int64
-    )
+    depth, values, bounds = len(column.splits), column.values, column.bounds()
+    refusal = "so it is no dense tensor. Leave per_record out, and the function gets it ragged."
+    sizes = tf.pad(box_sizes(column, depth, key, refusal), [[0, 0], [0, len(column.item_shape)]])
+    # An empty record still has the sizes that its shape fixes.
+    boxes = tf.maximum(sizes, tf.constant([0, *(size or 0 for size in shape[1:])], tf.int64))
 
     def read(row: tf.Tensor) -> tf.Tensor:
         record = values[tf.gather(bounds, row) : tf.gather(bounds, row + 1)]
-        record = tf.reshape(record, tf.gather(boxes, row)) if len(sizes) > 1 else record
+        record = tf.reshape(record, tf.gather(boxes, row)) if depth > 1 else record
         record.set_shape(shape)
         return record
 
@@ -66,35 +52,20 @@ def collected(
     run: Callable[[tf.Tensor], Mapping[str, tf.Tensor]], specs: Mapping[str, AnySpec], rows: tf.Tensor
 ) -> dict[str, Column]:
     """`run` takes a row's number, and gives a tensor of each of the `specs`."""
-    count = tf.cast(rows, tf.int32)
+    varying = [name for name, spec in specs.items() if not spec.shape.is_fully_defined()]
 
-    def written(lists: _Lists, place: tf.Tensor | int, made: Mapping[str, tf.Tensor]) -> _Lists:
-        longer = {}
-        for name, (values, *shapes) in lists.items():
-            longer[name] = [
-                values.write(place, tf.reshape(made[name], [-1])),
-                *(each.write(place, tf.shape(made[name], out_type=tf.int64)) for each in shapes),
-            ]
-        return longer
+    def one(row: tf.Tensor, _: tf.Tensor) -> list[tf.Tensor]:
+        made = run(row)
+        return [*(made[name] for name in specs), *(tf.shape(made[name], tf.int64) for name in varying)]
 
-    lists: _Lists = {}
-    for name, spec in specs.items():
-        lists[name] = [tf.TensorArray(spec.dtype, count + 1, infer_shape=False, element_shape=[None])]
-        if not spec.shape.is_fully_defined():
-            lists[name].append(tf.TensorArray(tf.int64, count + 1, element_shape=[spec.shape.rank]))
-    # An empty entry stands first, since TensorFlow cannot join a list of none.
-    nothing = {name: tf.zeros([0] * max(spec.shape.rank, 1), spec.dtype) for name, spec in specs.items()}
-    _, lists = tf.while_loop(
-        lambda row, _: row < count,
-        lambda row, so_far: (row + 1, written(so_far, row + 1, run(row))),
-        (0, written(lists, 0, nothing)),
-    )
-    columns = {}
-    for name, (values, *shapes) in lists.items():
-        shape = tuple(specs[name].shape)
+    dtypes = [*(spec.dtype for spec in specs.values()), *[tf.int64] * len(varying)]
+    found = end_to_end(one, tf.cast(rows, tf.int32), dtypes)
+    sizes, columns = dict(zip(varying, found[len(specs) :], strict=True)), {}
+    for (name, spec), values in zip(specs.items(), found, strict=False):
+        shape = tuple(spec.shape)
         columns[name] = (
-            from_boxes(values.concat(), shapes[0].stack()[1:], shape)
-            if shapes
-            else Column(tf.reshape(values.concat(), [rows, *shape]))
+            from_boxes(values, tf.reshape(sizes[name], [rows, len(shape)]), shape)
+            if name in sizes
+            else Column(tf.reshape(values, [rows, *shape]))
         )
     return columns

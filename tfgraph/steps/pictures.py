@@ -8,8 +8,9 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfgraph.columns.checks import checked, first_bad
-from tfgraph.columns.column import Column, positions_of, with_zeros
-from tfgraph.columns.shapes import from_boxes
+from tfgraph.columns.column import Column, positions_of
+from tfgraph.columns.looping import end_to_end
+from tfgraph.columns.shapes import box_sizes, from_boxes
 from tfgraph.compiler.op import Choose, Columns, Context, Decoder
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.values import Value
@@ -20,6 +21,8 @@ from tfgraph.steps.selections import Keys
 
 # From an image's position among the present ones to a window of it, and its whole size.
 _Read = Callable[[tf.Tensor, Choose], tuple[tf.Tensor, tf.Tensor]]
+
+NO_IMAGE = "so it is no image. Fill them up in a Map."
 
 
 class Made(NamedTuple):
@@ -51,22 +54,6 @@ def warn_of_unpaired_masks(scope: Scope, drawn: Collection[Value]) -> None:
             f"The mask {quote(masks[0])} is not among its keys, so it will no longer line up with the image. Name both "
             "in this one step."
         )
-
-
-def box_sizes(column: Column, axes: int, key: str) -> tf.Tensor:
-    """The sizes of each record's first axes, which must have splits. Its lists on one axis must be equally long."""
-    sizes = [column.lengths()]
-    for axis in range(1, axes):
-        bounds, lengths = column.bounds(axis), column.lengths(axis)
-        counts = bounds[1:] - bounds[:-1]
-        first = tf.gather(with_zeros(lengths, 1), bounds[:-1]) * tf.minimum(counts, 1)
-        message = (
-            f"{quote(key)} has lists of unequal lengths on axis {axis} of one record, so it is no image."
-        )
-        sizes.append(
-            checked(first, tf.equal(lengths, tf.repeat(first, counts)), message, " Fill them up in a Map.")
-        )
-    return tf.stack(sizes, axis=1)
 
 
 def of_one_size(made: Mapping[int, Made], context: Context) -> dict[int, Column]:
@@ -116,23 +103,14 @@ def each_image(
     else:
         read = _reader(column.deepened(2), made.key)
 
-    def step(
-        index: tf.Tensor, total: tf.Tensor, values: tf.TensorArray, sizes: tf.TensorArray
-    ) -> tuple[object, ...]:
+    def one(index: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         image, size = read(index, partial(choose, rows[index]))
         image = change(image, total)
-        both = tf.concat([size, tf.shape(image)[:2]], 0)
-        values = values.write(index + 1, tf.reshape(image, [-1]))
-        return index + 1, total + tf.size(image, tf.int64), values, sizes.write(index + 1, both)
+        return image, tf.concat([size, tf.shape(image)[:2]], 0)
 
-    # Each list starts with a spare entry, so that no images need no case of their own.
-    count, dtype = tf.size(rows), made.feature.dtype
-    values = tf.TensorArray(dtype, count + 1, infer_shape=False, element_shape=[None])
-    sizes = tf.TensorArray(tf.int32, count + 1, element_shape=[4])
-    start = 0, tf.zeros([], tf.int64), values.write(0, tf.zeros([0], dtype)), sizes.write(0, [0] * 4)
-    *_, values, sizes = tf.while_loop(lambda index, *_: index < count, step, start, parallel_iterations=1)
-    before, after = tf.split(tf.cast(sizes.stack()[1:], tf.int64), 2, axis=1)
-    result = from_boxes(values.concat(), after, shape)
+    values, sizes = end_to_end(one, tf.size(rows), [made.feature.dtype, tf.int32], at_once=1)
+    before, after = tf.split(tf.cast(tf.reshape(sizes, [-1, 4]), tf.int64), 2, axis=1)
+    result = from_boxes(values, after, shape)
     if present is None:
         return Made(result, before)
     return Made(
@@ -145,7 +123,7 @@ def _decoding(decoder: Decoder, strings: tf.Tensor) -> _Read:
 
 
 def _reader(column: Column, key: str) -> _Read:
-    sizes, bounds = tf.cast(box_sizes(column, 2, key), tf.int32), column.bounds()
+    sizes, bounds = tf.cast(box_sizes(column, 2, key, NO_IMAGE), tf.int32), column.bounds()
     sizes = checked(
         sizes,
         sizes > 0,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import tensorflow as tf
 
 from tfgraph.columns.column import Column, lengths_of
-from tfgraph.columns.shapes import fold
+from tfgraph.columns.shapes import box_sizes, fold
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results, Traits
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Step, register
@@ -15,7 +15,7 @@ from tfgraph.errors import SchemaError, quote
 from tfgraph.steps import first_axis
 from tfgraph.steps.crops import RANDOM, WINDOW_ONLY, Crop, offsets
 from tfgraph.steps.keys import unpadded_names
-from tfgraph.steps.pictures import Made, box_sizes, each_image, of_one_size
+from tfgraph.steps.pictures import NO_IMAGE, Made, each_image, of_one_size
 from tfgraph.steps.resizer import as_size
 
 
@@ -114,7 +114,7 @@ class CropOp(Op):
 
     def _cropped(self, given: Column, made: Value, draws: tf.Tensor | None) -> Made:
         column = given.deepened(len(self.size))
-        sizes = box_sizes(column, len(self.size), made.key)
+        sizes = box_sizes(column, len(self.size), made.key, NO_IMAGE)
         kept = tf.minimum(sizes, tf.constant(self.size, tf.int64))
         starts = offsets(sizes - kept, draws)
         for axis in range(len(self.size)):

@@ -296,8 +296,7 @@ def _numbered(key: int, block: Block) -> Block:
 
 
 def _mingled(numbers: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
-    nothing = tf.zeros([2], tf.int64)
-    return seeds.hashes(nothing, tf.bitwise.bitwise_xor(seeds.hashes(nothing, numbers), others))
+    return seeds.hashes(tf.zeros([2], tf.int64), seeds.sub_ids(numbers, others))
 
 
 def _as(feature: Feature, column: Column | None, ids: tf.Tensor) -> Column:
