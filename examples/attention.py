@@ -6,29 +6,18 @@ import time
 import keras
 import numpy as np
 import tensorflow as tf
+from small_transformer import SmallTransformer
 
 import tfgraph as tg
 
 VOCABULARY, WIDTH, TOKENS_PER_BATCH = 200, 128, 2048
 
 
-class NextToken(keras.Model):
-    def __init__(self):
-        super().__init__()
-        self.tokens, self.places = keras.layers.Embedding(VOCABULARY, 32), keras.layers.Embedding(WIDTH, 32)
-        self.attention, self.head = keras.layers.MultiHeadAttention(2, 16), keras.layers.Dense(VOCABULARY)
-
-    def token_losses(self, batch):
-        """The loss of predicting each token's successor in its own record; 0 where there is none."""
-        ids = batch["ids"]
-        # An unpacked row is one segment.
-        segments = batch.get("ids_segment_ids", tf.cast(batch["ids_mask"], tf.int32))
-        positions = batch.get("ids_positions", tf.range(tf.shape(ids)[1])[None])
-        states = self.tokens(ids) + self.places(positions)
-        same_record = tf.equal(segments[:, :, None], segments[:, None, :])
-        states += self.attention(states, states, attention_mask=same_record, use_causal_mask=True)
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(ids[:, 1:], self.head(states[:, :-1]))
-        return tf.where(tf.equal(segments[:, 1:], segments[:, :-1]) & (segments[:, 1:] > 0), losses, 0.0)
+def token_losses(model, batch):
+    """The loss of predicting each token's successor in its own record; 0 where there is none."""
+    segments = batch["seq_segment_ids"] if "seq_mask" in batch else tf.cast(batch["ids_mask"], tf.int32)
+    losses = tf.nn.sparse_softmax_cross_entropy_with_logits(batch["ids"][:, 1:], model(batch)[:, :-1])
+    return tf.where(tf.equal(segments[:, 1:], segments[:, :-1]) & (segments[:, 1:] > 0), losses, 0.0)
 
 
 def train(source, last_step):
@@ -36,13 +25,13 @@ def train(source, last_step):
     batches = prep.dataset(
         source, tokens_per_batch=TOKENS_PER_BATCH, shuffle=4000, seed=1, epochs=None, device="auto"
     )
-    model, optimizer = NextToken(), keras.optimizers.Adam(0.01)
+    model, optimizer = SmallTransformer(VOCABULARY, WIDTH), keras.optimizers.Adam(0.01)
 
     @tf.function(input_signature=[batches.element_spec])
     def step(batch):
-        tokens = tf.math.count_nonzero(batch["ids_mask"], dtype=tf.float32)
+        tokens = tf.math.count_nonzero(batch.get("seq_mask", batch.get("ids_mask")), dtype=tf.float32)
         with tf.GradientTape() as tape:
-            loss = tf.reduce_sum(model.token_losses(batch)) / tokens
+            loss = tf.reduce_sum(token_losses(model, batch)) / tokens
         optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
         return loss, tokens
 
@@ -65,7 +54,7 @@ def main():
         for name, step in {
             "fixed padding": tg.Pad("ids", tg.FixedLength(WIDTH)),
             "buckets": tg.Pad("ids", tg.Buckets([16, 32, 64, WIDTH])),
-            "packing": tg.Pack("ids", WIDTH),
+            "packing": tg.Pack("ids", WIDTH, ids="seq"),
         }.items():
             rate, loss = train(source, step)
             print(f"{name:>13}: {rate:9,.0f} real tokens a second, loss {loss:.2f}")

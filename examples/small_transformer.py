@@ -1,4 +1,4 @@
-"""The model that pretrain.py and finetune.py train: one layer of attention to earlier tokens."""
+"""The model that the examples of language models train: one layer of attention to earlier tokens."""
 
 import keras
 import tensorflow as tf

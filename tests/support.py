@@ -4,12 +4,14 @@ import io
 import json
 import os
 import re
+import runpy
 import subprocess
 import sys
 import tarfile
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -202,6 +204,15 @@ def pretend_gpu(monkeypatch, runs):
             lambda **given: maps.append(given) or tf.raw_ops.MapDataset(**given),
         )
     return maps
+
+
+def run_example(name, *arguments, as_main=True):
+    """In this process, which has imported TensorFlow already. Gives the script's names."""
+    script = str(ROOT / f"examples/{name}.py")
+    with mock.patch.multiple(
+        sys, argv=[script, *map(str, arguments)], path=[str(ROOT / "examples"), *sys.path]
+    ):
+        return runpy.run_path(script, run_name="__main__" if as_main else None)
 
 
 def run_python(*arguments, prefix=(), timeout=300, check=True, **options):

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import tfgraph as tg
 from tests.pictures import encoded, noise
-from tests.support import ROOT, WITHOUT_TFGRAPH, plain, run_python
+from tests.support import ROOT, WITHOUT_TFGRAPH, plain, run_example, run_python
 from tfgraph.cli.arguments import make_parser
 from tfgraph.cli.main import main
 
@@ -133,19 +133,22 @@ def test_links():
         ("attention", "packing: .* real tokens a second"),
     ],
 )
-def test_examples(name, shows):
-    assert re.search(shows, run_python(ROOT / f"examples/{name}.py").stdout)
+def test_examples(name, shows, capsys):
+    run_example(name)
+    assert re.search(shows, capsys.readouterr().out)
 
 
-def test_the_whole_way(tmp_path):
-    shown = run_python(ROOT / "examples/end_to_end.py", tmp_path).stdout
+def test_the_whole_way(tmp_path, capfd):
+    run_example("end_to_end", tmp_path)
+    shown = capfd.readouterr().out
     first, _, last = map(float, re.search(r"Loss by epoch: (.*)", shown)[1].split(","))
     good, dull = map(float, re.search(r"Praise: (\S+) .*, (\S+) for", shown).groups())
     assert last < first / 2 and good > 0.9 > 0.1 > dull
 
 
-def test_a_fitted_table_is_served_as_it_was_trained(tmp_path):
-    shown = run_python(ROOT / "examples/fit_table.py", tmp_path).stdout
+def test_a_fitted_table_is_served_as_it_was_trained(tmp_path, capsys):
+    run_example("fit_table", tmp_path)
+    shown = capsys.readouterr().out
     accuracy, majority = map(float, re.search(r"Accuracy (\S+), against (\S+)", shown).groups())
     assert accuracy > majority + 0.2
     script = """

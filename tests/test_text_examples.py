@@ -2,23 +2,16 @@
 
 import json
 import re
-import runpy
 
 import keras
 import numpy as np
 
 import tfgraph as tg
-from tests.support import ROOT, WITHOUT_TFGRAPH, run_python
+from tests.support import WITHOUT_TFGRAPH, run_example, run_python
 
 
-def ran(name, monkeypatch, *arguments):
-    monkeypatch.syspath_prepend(ROOT / "examples")
-    monkeypatch.setattr("sys.argv", [name, *map(str, arguments)])
-    return runpy.run_path(str(ROOT / f"examples/{name}.py"))
-
-
-def test_a_classifier_is_served_as_it_was_trained(tmp_path, monkeypatch, capsys):
-    ran("classify_text", monkeypatch, tmp_path)
+def test_a_classifier_is_served_as_it_was_trained(tmp_path, capsys):
+    run_example("classify_text", tmp_path)
     assert float(re.search(r"Accuracy (\S+)", capsys.readouterr().out)[1]) > 0.95
     texts = ["Where is my PIN?", "MORTGAGE, s'il vous plaît", "wire " * 50]
     script = f"""
@@ -39,11 +32,11 @@ print(served(text=tf.constant({texts}))["output"].numpy().tolist())
     ]
 
 
-def test_pretraining_resumes_exactly(tmp_path, monkeypatch, capsys):
+def test_pretraining_resumes_exactly(tmp_path, capsys):
     logs = []
     for name, stops in {"whole": [60], "stopped": [45, 60]}.items():
         (tmp_path / name).mkdir()
-        found = [ran("pretrain", monkeypatch, tmp_path / name, stop) for stop in stops][-1]
+        found = [run_example("pretrain", tmp_path / name, stop) for stop in stops][-1]
         logs.append(re.findall(r"Step (\d+): loss (\S+)", capsys.readouterr().out))
     assert logs[0] == logs[1] and len(logs[0]) == 60
     assert float(logs[0][-1][1]) < float(logs[0][0][1]) - 2
@@ -51,8 +44,8 @@ def test_pretraining_resumes_exactly(tmp_path, monkeypatch, capsys):
     assert labels[:-1] == ids[1:]
 
 
-def test_fine_tuning_weighs_only_answers_and_no_label_crosses_a_record(monkeypatch, capsys):
-    found = ran("finetune", monkeypatch)
+def test_fine_tuning_weighs_only_answers_and_no_label_crosses_a_record(capsys):
+    found = run_example("finetune")
     assert "name the capital of india . new delhi\n" in capsys.readouterr().out
     records = 0
     for features, labels, weights in found["batches"].unbatch().as_numpy_iterator():

@@ -1,17 +1,22 @@
+from functools import partial
+
 import keras
 import numpy as np
 import tensorflow as tf
 
 import tfgraph as tg
-from examples.attention import NextToken
-from tests.support import INTS, compiled, rows, write
+from tests.support import INTS, compiled, rows, run_example, write
 
 
 def test_a_record_s_loss_is_the_same_packed_and_unpacked():
-    records, model = rows([5, 0, 7, 8], [1, 2], [9, 3, 3], key="ids"), NextToken()
-    apart = model.token_losses(compiled(tg.Pad("ids"), ids=INTS)(records)).numpy().sum(axis=1)
-    packed = compiled(tg.Pack("ids", 12), ids=INTS)(records)
-    together = np.bincount(packed["ids_segment_ids"][0, 1:], model.token_losses(packed)[0])[1:]
+    example, records = (
+        run_example("attention", as_main=False),
+        rows([5, 0, 7, 8], [1, 2], [9, 3, 3], key="ids"),
+    )
+    losses = partial(example["token_losses"], example["SmallTransformer"](10, 12))
+    apart = losses(compiled(tg.Pad("ids"), ids=INTS)(records)).numpy().sum(axis=1)
+    packed = compiled(tg.Pack("ids", 12, ids="seq"), ids=INTS)(records)
+    together = np.bincount(packed["seq_segment_ids"][0, 1:], losses(packed)[0])[1:]
     np.testing.assert_allclose(together, apart, rtol=1e-5)
 
 
