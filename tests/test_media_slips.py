@@ -17,9 +17,18 @@ def test_a_folder_of_photos_is_told_the_way_in(tmp_path):
     assert "per_record=True" in refusal(lambda: compiled(tg.Map(OPENING.fn), path=BYTES))
 
 
+def test_slips_on_the_way_to_a_first_batch():
+    photo, pipeline = encoded(noise(9, 9, 3), "JPEG"), tg.Pipeline(tg.Decode("x", "image", shape=(4, 4, 3)))
+    with pytest.raises(AttributeError, match=r"compile\(source.schema\).preview"):
+        pipeline.preview()
+    prep = pipeline.compile({"x": BYTES})
+    assert "{name: [data]}" in refusal(lambda: prep(photo))
+    assert "add a Resize" in refusal(lambda: prep({"x": [photo]}))
+
+
 def test_a_missing_file_is_a_bad_record(tmp_path):
     (tmp_path / "a").write_text("first")
-    table, prep = {"path": [str(tmp_path / "a"), str(tmp_path / "b")]}, compiled(OPENING, path=BYTES)
+    table, prep = {"path": [tmp_path / "a", str(tmp_path / "b")]}, compiled(OPENING, path=BYTES)
     message = refusal(lambda: list(prep.dataset(tg.read(table), batch_size=2)))
     assert "row 1" in message and "No such file" in message
     assert column(prep.dataset(tg.read(table, on_error="skip"), batch_size=2), "x") == [b"first"]

@@ -1,9 +1,10 @@
 """Pipeline: steps that are not yet checked against a schema."""
 
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, NoReturn
 
 from tfgraph.compiler.step import Step
-from tfgraph.errors import SchemaError, whole_number
+from tfgraph.errors import SchemaError, quote, whole_number
 from tfgraph.limits import Limits
 from tfgraph.pipeline.fitting import Reading, fitted
 from tfgraph.pipeline.preprocessor import Preprocessor
@@ -67,6 +68,13 @@ class Pipeline:
         )
         limits = limits or Limits()
         return Preprocessor(fitted(self.steps, limits, reading), source.schema, limits)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            is_misplaced = not name.startswith("_") and hasattr(Preprocessor, name)
+            fix = f" Use pipeline.compile(source.schema).{name}, or fit(source) for compile." * is_misplaced
+            raise AttributeError(f"A Pipeline has no {quote(name)}.{fix}", name=name, obj=self)
 
     def __repr__(self) -> str:
         return f"Pipeline({', '.join(map(repr, self.steps))})"

@@ -55,7 +55,8 @@ def parse(
     except UnicodeDecodeError:
         # Run eagerly, the parser quotes a bad record in a message that Python cannot decode.
         raise DataError(
-            "A record of this batch is not a tf.train.Example. Read the files with tg.read, which finds it."
+            "A record of this batch is not a tf.train.Example. Read the files with tg.read, which finds it. "
+            "Give a feature's own bytes in a dict, as {name: [data]}."
         ) from None
 
 

@@ -1,5 +1,6 @@
 """Data in memory as an Arrow table."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,7 +32,10 @@ def _array(values: Any) -> pa.Array | pa.ChunkedArray:
             return pa.Array.from_buffers(
                 pa.list_(items.type, values.shape[1]), len(values), [None], children=[items]
             )
-    if getattr(next((each for each in values if each is not None), None), "ndim", 0) > 1:
+    first = next((each for each in values if each is not None), None)
+    if isinstance(first, os.PathLike):
+        return pa.array([os.fspath(each) if isinstance(each, os.PathLike) else each for each in values])
+    if getattr(first, "ndim", 0) > 1:
         return _of_arrays([None if each is None else np.asarray(each) for each in values])
     return pa.array(values)
 
