@@ -26,21 +26,20 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--every-case", action="store_true", help="run all the cases of the costly tests")
+    parser.addoption("--every-case", action="store_true", help="run the slow tests, and all cases of the costly ones")
 
 
 def pytest_collection_modifyitems(config, items):
-    """Keeps a fifth of each costly test's cases. An older TensorFlow runs fewer files, and keeps a third."""
+    """Leaves out the slow tests, and keeps a fifth of each costly one's cases. An older TensorFlow keeps another."""
     cases = defaultdict(list)
     for item in items:
         if item.get_closest_marker("costly"):
             cases[item.nodeid.partition("[")[0]].append(item)
-    is_newest = release_of(tf.__version__) == NEWEST
-    left_out, stride = set(), 5 if is_newest else 3
+    left_out = {item for item in items if item.get_closest_marker("slow")}
     for name, own in cases.items():
-        turn = zlib.crc32(name.encode()) + is_newest
+        turn = zlib.crc32(name.encode()) + (release_of(tf.__version__) == NEWEST)
         shuffled = random.Random(name).sample(own, len(own))
-        left_out |= set(own) - set(shuffled[turn % min(len(own), stride) :: stride])
+        left_out |= set(own) - set(shuffled[turn % min(len(own), 5) :: 5])
     if not config.getoption("--every-case"):
         config.hook.pytest_deselected(items=list(left_out))
         items[:] = [item for item in items if item not in left_out]

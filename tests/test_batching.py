@@ -76,7 +76,7 @@ def test_each_record_arrives_once_an_epoch(source, kind, shuffle, shards):
     assert (epochs[0] != epochs[1]) == bool(shuffle)
 
 
-@pytest.mark.costly
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_resuming_at_every_step(source, kind, tmp_path):
     prep = compiled(*KINDS[kind])

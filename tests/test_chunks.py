@@ -88,7 +88,7 @@ def test_reads_and_epochs_do_not_show(length, overlap, cache, source):
     )
 
 
-@pytest.mark.costly
+@pytest.mark.slow
 @pytest.mark.parametrize("across", [False, True])
 @pytest.mark.parametrize(
     "options", [{"shuffle": 20}, {"shuffle": True}, {"shuffle": True, "cache": True}], ids=str

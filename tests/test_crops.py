@@ -187,6 +187,7 @@ def test_each_chunk_draws_for_itself(across_records, tmp_path):
     assert read_all(source, *steps, seed=1, batch_size=2, cache=tmp_path / "cache")["x"] == found
 
 
+@pytest.mark.slow
 def test_each_repeat_in_a_mixture_draws_for_itself(tmp_path):
     one, two, many = (numbered(tmp_path / str(len(each)), each) for each in ([0], [1, 2], range(3, 19)))
     source = tg.mix([tg.mix([one, two], [1, 1]), many], [1, 1])

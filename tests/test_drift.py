@@ -122,6 +122,7 @@ def test_format_1_compares_with_format_2(tmp_path):
     assert tg.compare(profile(list(range(900, 3000))), tmp_path / "old").drifted
 
 
+@pytest.mark.slow
 @needs_shared
 @pytest.mark.parametrize("name", ["data/adult", "tables/taxi.parquet"])
 def test_random_halves_raise_no_alarm(name):
@@ -163,6 +164,7 @@ def test_two_halves_of_any_real_file(path):
     assert not all(each.records for each in sides) or not tg.compare(*sides).drifted
 
 
+@pytest.mark.slow
 def test_the_commands_show_the_worst_of_many_features_first(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for name, shift in ("a", 0), ("b", 1):

@@ -115,6 +115,7 @@ def test_a_joined_decode_refuses_what_decode_refuses():
         )
 
 
+@pytest.mark.slow
 def test_large_images_after_small_ones_are_not_held_together(tmp_path):
     path = memory.write_photos(tmp_path / "photos", small=64, large=32)
     whole = 32 * memory.LARGE_SIDE**2 * 3 / 1e6

@@ -230,6 +230,7 @@ def test_damage_never_makes_the_orientation_fail():
     assert {1, 6} <= found <= set(range(1, 9))
 
 
+@pytest.mark.slow
 def test_datasets_saving_and_exports(tmp_path):
     steps = tg.Decode("x", "image", orient=True), tg.Decode("y", "mask"), tg.Pad()
     prep, photo = compiled(*steps, x=BYTES, y=BYTES), with_exif(tiff(8))

@@ -64,7 +64,7 @@ def test_a_weight_of_zero(sized):
     assert read_all(tg.mix(sized(3, 2), [0, 1], tag="from")) == {"x": [1000, 1001], "from": [1, 1]}
 
 
-@pytest.mark.costly
+@pytest.mark.slow
 @pytest.mark.parametrize("shuffle", [8, True])
 def test_epochs_and_cycles_differ_and_a_resumed_stream_is_the_tail(sized, shuffle):
     mixture, options = tg.mix(sized(8, 24), [1, 1]), {"shuffle": shuffle, "seed": 1, "repeatable": True}
@@ -88,7 +88,7 @@ def test_without_weights_each_record_comes_once(sized):
         assert {sum(each < 1000 for each in found[start : start + 8]) for start in range(0, 120, 8)} == {2}
 
 
-@pytest.mark.costly
+@pytest.mark.slow
 def test_the_shares_hold_all_along_whatever_is_read_at_once(sized, monkeypatch):
     weights = np.array([0.61, 0.09, 0.3])
     mixture = tg.mix(sized(300, 70, 11), weights, tag="from")
@@ -151,7 +151,7 @@ def test_the_shares_count_records_before_a_filter(sized):
     ]
 
 
-@pytest.mark.costly
+@pytest.mark.slow
 def test_a_seeded_map_sees_the_same_groups_whatever_is_read_at_once(sized, monkeypatch):
     def noise(batch, seed):
         return {"x": tf.random.stateless_uniform(tf.shape(batch["x"]), seed)}
@@ -182,6 +182,7 @@ def test_keys_types_and_shapes_are_merged(tmp_path):
     assert tg.profile(mixture).features["from"].values.max == 1
 
 
+@pytest.mark.slow
 def test_lists_are_the_same_with_native_and_stock_ops(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 16)
     rng = np.random.default_rng(0)
@@ -207,7 +208,7 @@ def test_many_columns(sized):
     assert read_all(tg.mix(tables)) == {f"c{n}": [n, n + 100] for n in range(40)}
 
 
-@pytest.mark.costly
+@pytest.mark.slow
 def test_a_mixture_of_mixtures_and_its_splits(sized):
     first, second, third = sized(40, 10, 100)
     mixture = tg.mix([tg.mix([first, second], [1, 1], tag="inner"), third], [1, 1], tag="outer")

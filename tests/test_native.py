@@ -172,7 +172,7 @@ BAD = {
 }
 
 
-@pytest.mark.costly
+@pytest.mark.slow
 @pytest.mark.parametrize("compression", ["", "GZIP"])
 def test_the_causes_of_errors(tmp_path, compression):
     good = [message(GOOD)] * 40

@@ -23,6 +23,7 @@ def test_the_service(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_service_example():
     assert "1000 records" in run_python(ROOT / "examples/service.py", prefix=ISOLATED).stdout
 

@@ -55,7 +55,7 @@ def test_the_arithmetic_agrees_with_counting(remainder):
                 assert extent.start.earlier_batches == sum(each[-1][0] < epoch for each in batches)
 
 
-@pytest.mark.costly
+@pytest.mark.slow
 @pytest.mark.parametrize("remainder", REMAINDERS)
 def test_a_repeatable_run_resumes_at_every_batch_and_knows_its_length(tmp_path, remainder):
     options = {

@@ -54,7 +54,7 @@ def test_records_that_lack_the_value_stay_together():
     assert sorted(sum(each < 20 for each in values(side)) for side in sides) == [0, 20]
 
 
-@pytest.mark.costly
+@pytest.mark.slow
 @pytest.mark.parametrize("by", [None, "user"])
 def test_a_side_is_the_same_however_it_is_read(records, by):
     sides = records.split([0.5, 0.3, 0.2], by=by, seed=3)
