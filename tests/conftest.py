@@ -26,7 +26,9 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--every-case", action="store_true", help="run the slow tests, and all cases of the costly ones")
+    parser.addoption(
+        "--every-case", action="store_true", help="run the slow tests, and all cases of the costly ones"
+    )
 
 
 def pytest_collection_modifyitems(config, items):

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tfgraph as tg
-from tests.support import INT, INTS, compiled, example, plain, pretend_gpu, write
+from tests.support import INT, INTS, compiled, example, plain, pretend_gpu, refusal, run_python, write
 
 RECORDS = [example(x=[n + 1] * (1 + n % 3), y=n % 2) for n in range(8)]
 PREP = compiled(tg.Pad("x", tg.FixedLength(3)), x=INTS, y=INT)
@@ -93,3 +93,33 @@ def test_prep_on_a_device(batches):
     batches(on_gpu=False)
     dataset = tf.data.Dataset.from_tensors(RECORDS).apply(PREP.on("auto"))
     assert [int(each) for each in dataset.map(lambda batch: tf.reduce_sum(batch["x"]))] == [TOTAL]
+
+
+def test_each_iteration_is_the_next_epoch_as_on_the_host(batches, tmp_path):
+    dataset, options = batches(on_gpu=True, shuffle=8, seed=1), {"inputs": "x", "label": "y", "batch_size": 2}
+    on_host = PREP.dataset(tg.read(tmp_path / "a"), shuffle=8, seed=1, **options)
+    found, expected = ([[plain(x) for x, _ in each] for _ in range(2)] for each in (dataset, on_host))
+    assert found == expected and found[0] != found[1]
+
+
+def test_a_table_with_text_and_a_bad_record(batches):
+    batches(on_gpu=True)
+    source = tg.read({"x": [[1], [2, 3], [4, 5, 6, 7]], "text": ["a", "b", "c"]})
+
+    def dataset(width):
+        prep = tg.Pipeline(tg.Pad("x", tg.FixedLength(width))).compile(source.schema)
+        return prep.dataset(source, batch_size=2, device="auto")
+
+    assert [plain(each["text"]) for each in dataset(4)] == [[b"a", b"b"], [b"c"]]
+    assert "Truncate" in refusal(lambda: list(dataset(3)))
+
+
+@pytest.mark.gpu
+def test_a_process_ends_with_an_open_iterator_on_the_gpu():
+    script = """
+import tfgraph as tg
+source = tg.read({"x": [[1, 2], [3]] * 500})
+batches = iter(tg.Pipeline(tg.Pad()).compile(source.schema).dataset(source, batch_size=2, epochs=None, device="GPU"))
+print(next(batches)["x"].backing_device)
+"""
+    assert "GPU:0" in run_python("-c", script, timeout=60).stdout

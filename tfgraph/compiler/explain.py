@@ -23,7 +23,7 @@ def explain(program: Program, device: str) -> str:
     for index, step in enumerate(plan.steps):
         tasks = by_step.get(index, [])
         lines.append(
-            f"  {index + 1}. {step}  [{_place(tasks, device) if tasks else _why_idle(program, index)}]"
+            f"  {index + 1}. {step}  [{place_of(tasks, device) if tasks else why_idle(program, index)}]"
         )
         made = (
             (value, task.op.learnt) for task in tasks for value in task.outputs.values() if not value.hidden
@@ -38,13 +38,13 @@ def explain(program: Program, device: str) -> str:
     return "\n".join(map(printable, lines))
 
 
-def _place(tasks: list[Task], device: str) -> str:
+def place_of(tasks: list[Task], device: str) -> str:
     places = {f"device half, on {device}" if task.place is Place.DEVICE else "host" for task in tasks}
     remarks = {task.remark for task in tasks} - {""}
     return ", ".join([" and ".join(sorted(places, reverse=True)), *sorted(remarks)])
 
 
-def _why_idle(program: Program, step: int) -> str:
+def why_idle(program: Program, step: int) -> str:
     if step in program.plan.left_out:
         return "left out in evaluation"
     if observed := [each for each in program.plan.observations if each.step == step and each.subject is None]:

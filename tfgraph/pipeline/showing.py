@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from tfgraph import markup
-from tfgraph.compiler.explain import _place, _why_idle
+from tfgraph.compiler.explain import place_of, why_idle
 from tfgraph.compiler.program import Program
 from tfgraph.compiler.tasks import Task
 from tfgraph.grids import Grid, counted, shortened
@@ -35,7 +35,7 @@ def _steps(program: Program) -> Grid:
     rows = []
     for index, step in enumerate(program.plan.steps):
         tasks = by_step[index]
-        place = _place(tasks, "the CPU or a GPU") if tasks else _why_idle(program, index)
+        place = place_of(tasks, "the CPU or a GPU") if tasks else why_idle(program, index)
         rows.append((index + 1, tag("code", shortened(step, _STEP_WIDTH)), place, _made(tasks)))
     return Grid([">", "Step", "Runs", "Gives"], rows)
 
