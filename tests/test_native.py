@@ -285,6 +285,23 @@ def test_regrouped_batches(tmp_path, monkeypatch, step, device):
     )
 
 
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "bfloat16", "float64"])
+def test_compact_raw_frames(tmp_path, dtype):
+    rng, size = np.random.default_rng(0), 3 * tf.as_dtype(dtype).size
+    records = [
+        example(x=rng.integers(0, 2, size * frames, np.uint8).tobytes()) for frames in (5, 0, 2, 1, 0, 0)
+    ]
+    source = tg.read(write(tmp_path / "a", records))
+    steps = tg.Decode("x", "raw", dtype=dtype, shape=(None, 3)), tg.Truncate("x", 4), tg.Pad("x")
+
+    def run():
+        dataset = tg.Pipeline(*steps).compile(source.schema).dataset(source, batch_size=2, device="defer")
+        assert ("Join" in native_ops_in(dataset)) == tg.has_native_ops()
+        return list(map(exact, dataset))
+
+    assert len(on_both_routes(run)) == 3
+
+
 def test_compact_integers_at_the_edge_of_each_width(tmp_path):
     spans = [0, 255, 256, 2**16 - 1, 2**16, 2**32 - 1, 2**32, 2**63 - 1]
     lists = [[least, least + span] for span in spans for least in (0, -(2**63), -7)] + [

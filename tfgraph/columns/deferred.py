@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import tensorflow as tf
 
 from tfgraph.columns.column import Column, splits_of
+from tfgraph.native import ops
 from tfgraph.schema import Feature, Shape, fixed_elements
 from tfgraph.tensors import Size
 
@@ -56,17 +57,19 @@ class Deferred:
     def __tf_unflatten__(cls, details: _Details, parts: Sequence[Column]) -> "Deferred":
         return cls(parts[0], *details)
 
-    def solid(self) -> Column:
+    def solid(self, natively: bool = False) -> Column:
+        """The native op copies raw bytes once, and stock ops three times."""
         if self.raw is None:
             stops = self.lengths()[:, None]
             return self.base.keep_ranges(0, tf.zeros_like(stops), stops)
-        data = self.base.values
-        if self.limit is not None:
-            data = tf.strings.substr(data, 0, min(self.limit * item_bytes(self.raw), 2**31 - 1))
-        values = tf.cast(
-            tf.reshape(joined(data, self.raw.dtype), [-1, *self.raw.shape]), self.wide or self.raw.dtype
-        )
-        return Column(values, (splits_of(self.lengths()),), self.base.present)
+        data, dtype = self.base.values, self.raw.dtype
+        if natively:
+            values = ops.join(data, self.limit, dtype, tf.TensorShape(self.raw.shape))
+        else:
+            if self.limit is not None:
+                data = tf.strings.substr(data, 0, min(self.limit * item_bytes(self.raw), 2**31 - 1))
+            values = tf.reshape(joined(data, dtype), [-1, *self.raw.shape])
+        return Column(tf.cast(values, self.wide or dtype), (splits_of(self.lengths()),), self.base.present)
 
     def lengths(self, axis: int = 0) -> tf.Tensor:
         whole = (

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column, size_of, splits_of, with_zeros
-from tfgraph.columns.deferred import AnyColumn
+from tfgraph.columns.deferred import AnyColumn, Deferred
 from tfgraph.columns.densify import Kernels, innermost_lists
 from tfgraph.compiler.stages import Stage
 from tfgraph.compiler.values import Value
@@ -135,7 +135,10 @@ def compact(
         sent.update(zip(_SEED_NAMES, tf.unstack(tf.concat(seeds, 0), 4), strict=True))
     given = {value: sealed.columns[value.id] for value in device.needs if not _is_known(value)}
     # Where the native op makes a deferred cut, only the types of these are used, and their ops never run.
-    columns = {value: column.solid() for value, column in given.items()}
+    columns = {
+        value: each.solid(kernels is Kernels.NATIVE) if isinstance(each, Deferred) else each.solid()
+        for value, each in given.items()
+    }
     lengths = {
         value: list(map(given[value].lengths, range(len(each.splits)))) for value, each in columns.items()
     }

@@ -19,7 +19,7 @@ from tfgraph.errors import DataError
 # Takes places, and their records or None where they could not be read. Gives mended records, or raises.
 Advisor: TypeAlias = Callable[[np.ndarray, Sequence[bytes | None]], Sequence[bytes]]
 
-_INTERFACE = 2
+_INTERFACE = 3
 _Pointer, _Number = ctypes.c_void_p, ctypes.c_int64
 _Advise = ctypes.CFUNCTYPE(
     ctypes.c_bool, _Number, ctypes.POINTER(_Number), ctypes.POINTER(_Pointer), ctypes.c_size_t, _Pointer

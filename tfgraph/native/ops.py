@@ -40,8 +40,8 @@ def shaped(tensors: Sequence[tf.Tensor], shape: Sequence[int | None]) -> list[tf
     return list(tensors)
 
 
-def _limit(lists: Lists) -> int:
-    return _NO_LIMIT if lists.limit is None else min(lists.limit, _NO_LIMIT)
+def _limit(limit: int | None) -> int:
+    return _NO_LIMIT if limit is None else min(limit, _NO_LIMIT)
 
 
 def fetch(places: tf.Tensor, paths: Sequence[str], most_bytes: int, advisor: Advisor) -> Records:
@@ -98,7 +98,7 @@ def pad(lists: Lists, width: Size, item: np.ndarray, left: bool) -> tuple[tf.Ten
         type=[tf.as_dtype(item.dtype)],
         fill=[item.tobytes()],
         item_shape=list(item.shape),
-        limit=_limit(lists),
+        limit=_limit(lists.limit),
         left=int(left),
     )
     return *shaped([data], [None, None, *item.shape]), *shaped([mask], [None, None])
@@ -113,11 +113,19 @@ def narrow(
         values=[each.values for each in lists],
         splits=[each.splits for each in lists],
         least_rows=[tf.convert_to_tensor(each, tf.int64) for each in least_rows],
-        limits=list(map(_limit, lists)),
+        limits=[_limit(each.limit) for each in lists],
         item_sizes=[math.prod(each.values.shape[1:]) for each in lists],
         shares_width=int(shares_width),
     )
     return list(zip(shaped(made[: len(lists)], [None, None]), shaped(made[len(lists) :], []), strict=True))
+
+
+def join(strings: tf.Tensor, limit: int | None, dtype: tf.DType, item_shape: tf.TensorShape) -> tf.Tensor:
+    """The first `limit` items of each string, end to end."""
+    (numbers,) = private_tf.add_op(
+        "TfgraphJoin", strings=strings, type=[dtype], item_size=math.prod(item_shape), limit=_limit(limit)
+    )
+    return tf.reshape(numbers, [-1, *item_shape])
 
 
 def resize(image: tf.Tensor, size: tf.Tensor, antialias: bool) -> tf.Tensor:

@@ -27,19 +27,21 @@ inline std::vector<Bytes> records_in(const Tensor& data, const std::vector<Place
   return records;
 }
 
+// The first `limit` items of each string.
+inline std::vector<Bytes> lists_in(const Tensor& strings, size_t item_bytes, size_t limit) {
+  std::vector<Bytes> lists = strings.strings();
+  for (Bytes& list : lists) list = list.substr(0, std::min(list.size() / item_bytes, limit) * item_bytes);
+  return lists;
+}
+
 // Each row's first `limit` items: those of its own string, or those between its `splits`.
 inline std::vector<Bytes> lists_in(const Tensor& values, const Tensor& splits, size_t item_bytes,
                                    size_t limit) {
-  std::vector<Bytes> lists;
-  if (values.type() == tf::kString) {
-    lists = values.strings();
-    for (Bytes& list : lists) list = list.substr(0, std::min(list.size() / item_bytes, limit) * item_bytes);
-    return lists;
-  }
+  if (values.type() == tf::kString) return lists_in(values, item_bytes, limit);
   const Bytes all = values.bytes();
   const size_t items = all.size() / item_bytes;
   const auto* bounds = splits.data<size_t>();
-  lists.resize(std::max<size_t>(splits.size(), 1) - 1);
+  std::vector<Bytes> lists(std::max<size_t>(splits.size(), 1) - 1);
   for (size_t row = 0; row < lists.size(); ++row) {
     require(bounds[row] <= bounds[row + 1] && bounds[row + 1] <= items, "A list lies outside its values.");
     lists[row] = {all.data() + bounds[row] * item_bytes,

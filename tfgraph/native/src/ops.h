@@ -10,6 +10,7 @@ void register_unpack();
 void register_gather();
 void register_pad();
 void register_narrow();
+void register_join();
 void register_histogram();
 void register_resize();
 void register_scale();
