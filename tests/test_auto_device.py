@@ -102,6 +102,12 @@ def test_each_iteration_is_the_next_epoch_as_on_the_host(batches, tmp_path):
     assert found == expected and found[0] != found[1]
 
 
+def test_a_checkpoint_is_refused_with_the_fix(batches, tmp_path):
+    checkpoint = tf.train.Checkpoint(place=iter(batches(on_gpu=True)))
+    with pytest.raises(tf.errors.FailedPreconditionError, match="ends on a GPU. Resume with start_batch="):
+        checkpoint.save(str(tmp_path / "saved"))
+
+
 def test_a_table_with_text_and_a_bad_record(batches):
     batches(on_gpu=True)
     source = tg.read({"x": [[1], [2, 3], [4, 5, 6, 7]], "text": ["a", "b", "c"]})

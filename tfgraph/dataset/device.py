@@ -16,6 +16,11 @@ from tfgraph.tensors import ConcreteFunction, Nest
 
 PREFETCH = 4
 
+_NO_CHECKPOINT = (
+    "tf.train.Checkpoint cannot hold an iterator that ends on a GPU. Resume with start_batch=, or pass "
+    "device=None."
+)
+
 
 class Placement(NamedTuple):
     gpu: str | None  # None is the CPU.
@@ -106,7 +111,8 @@ class GpuDataset(private_tf.SameDataset):
         copied = self.compact.prefetch(PREFETCH).apply(tf.data.experimental.copy_to_device(name))
         with tf.device(name):
             # The first prefetch lets the next copy overlap the padding.
-            return private_tf.map_on_gpu(copied.prefetch(2), plain(self._finish)).prefetch(2)
+            padded = private_tf.map_on_gpu(copied.prefetch(2), plain(self._finish)).prefetch(2)
+            return private_tf.delivered(padded, _NO_CHECKPOINT)
 
     def __iter__(self) -> tf.data.Iterator:
         return iter(self._on_gpu if tf.executing_eagerly() else self._on_host)
