@@ -116,6 +116,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_a_checkpoint_resumes_in_a_new_process(tmp_path):
     write(tmp_path / "data", rows(*RECORDS), "GZIP")
     script = {"__name__": "saving"}
@@ -150,6 +151,7 @@ def test_a_dataset_of_records_as_the_source():
     assert column(prep.dataset(records, batch_size=4, epochs=None).take(4), "x") == [*range(10), *range(4)]
 
 
+@pytest.mark.slow
 def test_shuffling_mixes_as_well_as_the_stock_shuffle(tmp_path):
     """On a file sorted by label."""
     source = tg.read(write(tmp_path / "sorted", rows(*(n // 500 for n in range(60_000)))), sample=100)

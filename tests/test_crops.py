@@ -165,6 +165,7 @@ def draws(source, *steps, **options):
     return [(n, x) for n, (x,) in zip(found["n"], found["x"], strict=True)]
 
 
+@pytest.mark.slow
 def test_draws_depend_on_nothing_else(tmp_path, monkeypatch):
     source = numbered(tmp_path / "a", range(40))
     both = on_both_routes(lambda: draws(source, epochs=2))

@@ -130,7 +130,7 @@ def test_links():
         ("image_captions", r"image \(4, 64, 64, 3\)"),
         ("classify_images", r"Served classes: \[2, 0, 1\]"),
         ("segment_images", r"Pixel accuracy (0\.9[5-9]|1\.0)"),
-        ("attention", "packing: .* real tokens a second"),
+        pytest.param("attention", "packing: .* real tokens a second", marks=pytest.mark.slow),
     ],
 )
 def test_examples(name, shows, capsys):
@@ -138,6 +138,7 @@ def test_examples(name, shows, capsys):
     assert re.search(shows, capsys.readouterr().out)
 
 
+@pytest.mark.slow
 def test_the_whole_way(tmp_path, capfd):
     run_example("end_to_end", tmp_path)
     shown = capfd.readouterr().out

@@ -31,6 +31,7 @@ def test_a_flag_and_a_few_values_are_exact():
     assert (found.top, found.distinct) == ([(1, 90), (0, 10)], 2)
 
 
+@pytest.mark.slow
 @needs_shared
 def test_real_medians():
     assert tg.profile(SHARED / "data/adult").features["hours_per_week"].percentile(50) == 40
@@ -60,6 +61,7 @@ def test_many_values_are_close_and_saved_whole(tmp_path):
     assert not tg.compare(found, loaded).changes
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("a", "b", "kind", "named"),
     [

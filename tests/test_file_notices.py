@@ -126,6 +126,7 @@ def test_remote_shards_are_opened_in_parallel(remote, monkeypatch):
     assert opens == dict.fromkeys(paths, 2) and met == dict.fromkeys(paths[500:502], 2)
 
 
+@pytest.mark.slow
 def test_epochs_make_no_small_reads(remote, monkeypatch):
     folder, _ = remote
     source = tg.read(folder, schema={"x": tg.Feature("int64")})

@@ -273,6 +273,7 @@ def test_too_many_distinct_values(values):
     assert "`x` has a number of distinct values over the limit of 100" in message and "use Hash" in message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", [None, 0, 2, -1])
 def test_blocks_from_a_service_merge_in_their_order_and_none_may_be_missing(tmp_path, monkeypatch, lost):
     """tests/service_checks.py has real workers."""
@@ -300,6 +301,7 @@ def test_blocks_from_a_service_merge_in_their_order_and_none_may_be_missing(tmp_
         assert "The service lost records of" in refusal(lambda: pipeline.fit(source, service="stand-in"))
 
 
+@pytest.mark.slow
 @needs_shared
 @pytest.mark.parametrize("name", ["data/adult", "tables/taxi.parquet"])
 def test_real_tables_against_numpy(name):

@@ -149,6 +149,7 @@ def test_nothing_moves_past_a_step_on_the_host(last):
     assert "moved" not in compiled(*MOVING["no Pad"], last, x=BYTES).explain()
 
 
+@pytest.mark.slow
 def test_moving_changes_no_batch_and_no_histogram(tmp_path, monkeypatch):
     source, steps = tg.read(write(tmp_path / "a", RECORDS)), [*MOVING["a Pad"], tg.Histogram("x")]
 

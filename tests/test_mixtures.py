@@ -163,6 +163,7 @@ def test_a_seeded_map_sees_the_same_groups_whatever_is_read_at_once(sized, monke
     assert values(mixture, *steps, seed=1, epochs=2) == found and len(set(found)) == len(found) > 70
 
 
+@pytest.mark.slow
 def test_keys_types_and_shapes_are_merged(tmp_path):
     records = tg.read(write(tmp_path / "a", [example(n=1, f=0.5, ids=7, only=b"a")]))
     table = tg.read({"n": np.array([2], np.int8), "f": [0.1], "ids": [[8, 9]], "pair": np.ones((1, 2), bool)})
@@ -231,6 +232,7 @@ def test_plain_tfrecords_are_still_read_in_one_call_and_errors_name_their_file(t
     assert "b` is unreadable from record 99" in refusal(lambda: column(batches, "x"))
 
 
+@pytest.mark.slow
 def test_each_source_raises_or_skips_as_it_was_told(tmp_path):
     lenient, strict = (tg.read({"x": ["1", "no"]}, on_error=each) for each in ("skip", "raise"))
     mixture = tg.mix([lenient, tg.read({"x": ["2"]})])

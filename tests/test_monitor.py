@@ -151,6 +151,7 @@ def test_steps_never_go_back(tmp_path):
     assert [(each.step, each.histogram_value.sum) for each in written] == [(2, 10), (4, 10), (6, 10)]
 
 
+@pytest.mark.slow
 def test_the_process_s_exit_writes_the_rest(tmp_path):
     script = (
         "import sys, tfgraph as tg\n"

@@ -78,6 +78,7 @@ def test_damage_is_the_same_error(tmp_path, order):
         assert "data`" in cause and (at < frames.HEADER_BYTES or f"from record {at // FRAME} on" in cause)
 
 
+@pytest.mark.slow
 def test_damage_at_every_offset_is_the_same_error_in_a_permutation(tmp_path):
     path = tmp_path / "data"
 
@@ -120,6 +121,7 @@ print(peak() - before)
 """
 
 
+@pytest.mark.slow
 def test_a_forged_length_beyond_the_sample_takes_no_memory(tmp_path):
     intact = Path(write(tmp_path / "intact", rows(*range(100))))
     # One is within the limit, and one would not fit an int64.

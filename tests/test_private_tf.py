@@ -90,6 +90,7 @@ def test_autograph_inside_code_without_it():
     assert tf.function(lambda n: private_tf.with_autograph(sign)(n), autograph=False)(tf.constant(-3)) == -1
 
 
+@pytest.mark.slow
 def test_a_process_ends_although_an_iterator_is_still_calling_python():
     script = """
 import time

@@ -31,6 +31,7 @@ def test_every_step_has_a_reference():
     assert set(REFERENCES) == set(STEPS)
 
 
+@pytest.mark.slow
 def test_the_draws_exercise_every_step_in_every_way():
     for draws in (CALLS, DATASETS, EXPORTS):
         cases = [draw(*each, servable=draws is EXPORTS) for each in draws]

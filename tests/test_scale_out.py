@@ -41,6 +41,7 @@ finally:
 """
 
 
+@pytest.mark.slow
 def test_two_workers_finish_on_unequal_shards(tmp_path):
     # Files of like size go whole to one worker each: 30 short records, and 11 long ones.
     files = write(tmp_path / "a", rows(*[[3]] * 30)), write(tmp_path / "b", rows(*[[3] * 57] * 11))

@@ -202,6 +202,7 @@ def test_keras_knows_the_steps_and_sees_a_new_order_in_each_epoch(tmp_path):
     ],
     ids=["buckets", "carried buckets", "pack"],
 )
+@pytest.mark.slow
 def test_from_a_cache_regrouped_batches_resume_by_lengths_alone(tmp_path, monkeypatch, step, options):
     lengths = np.random.default_rng(0).integers(0, 9, (300, 2)).tolist()
     source = tg.read(

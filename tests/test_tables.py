@@ -342,6 +342,7 @@ def test_an_export_takes_the_table_s_types(tmp_path):
     assert plain(answer) == plain(next(iter(prep.dataset(source, batch_size=2))))
 
 
+@pytest.mark.slow
 def test_importing_tfgraph_imports_neither_pyarrow_nor_pandas():
     script = """
 import sys

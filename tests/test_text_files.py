@@ -31,6 +31,7 @@ def separated(delimiter):
     return made.getvalue()
 
 
+@pytest.mark.costly
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
     ("content", "options"),

@@ -68,6 +68,7 @@ def banking():
         return [row["text"] for row in csv.DictReader(file)]
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     "texts",
     [lambda: CASES + random_texts(5000), pytest.param(banking, marks=needs_shared)],
