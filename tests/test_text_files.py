@@ -47,7 +47,7 @@ def separated(delimiter):
         (CLEAN.replace("name,age,score", " name , age,score "), {}),
         (CLEAN.replace("36,1.5", " 36 , 1.5"), {}),
         (CLEAN.replace("score", "score,").replace("1.5", "1.5,").replace("7,", "7,,"), {}),
-        (gzip.compress(CLEAN.encode()), {"name": "A.CSV.GZ"}),
+        (gzip.compress(CLEAN.encode(), mtime=0), {"name": "A.CSV.GZ"}),
         (CLEAN, {"name": "a.dat", "format": "csv"}),
         ("Report\n\n" + CLEAN, {"skip_rows": 2}),
         (separated(";").replace("1.5", "1,5"), {"decimal": ","}),
