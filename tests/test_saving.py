@@ -109,8 +109,8 @@ def test_a_cut_changed_or_newer_file_is_a_short_error(tmp_path):
         for data in whole[:offset], whole[:offset] + bytes([whole[offset] ^ 1]) + whole[offset + 1 :]:
             path.write_bytes(data)
             assert len(refusal(lambda: tg.load(path))) < 300
-    path.write_bytes(whole.replace(b" 1\n", b" 2\n", 1))
-    assert "version 2, but this release reads up to 1. Upgrade" in refusal(lambda: tg.load(path))
+    path.write_bytes(whole.replace(b" 2\n", b" 3\n", 1))
+    assert "version 3, but this release reads up to 2. Upgrade" in refusal(lambda: tg.load(path))
 
 
 @pytest.mark.parametrize(

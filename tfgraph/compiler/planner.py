@@ -60,6 +60,7 @@ def _as_parsed(schema: Schema, lists: Set[str], optional: Set[str]) -> dict[str,
 def _plan(steps: Sequence[Step], scope: Scope, schema: Schema, limits: Limits, training: bool) -> Plan:
     parsed, record_id, written = dict(scope.features), scope.record_id, tuple(map(repr, steps))
     for scope.step, step in enumerate(steps):
+        scope.revision = step.revision
         try:
             if used := step if training else step.for_evaluation():
                 used.plan(scope)

@@ -16,6 +16,10 @@ from tfgraph.errors import SchemaError, quote, suggest
 from tfgraph.monitor.meters import Meter
 from tfgraph.schema import Feature
 
+# The rules by which steps run today. A saved step keeps those that it was saved under, since a model was
+# trained on what it gave. Release 0.2 saved revision 1.
+REVISION = 2
+
 
 class Scope:
     def __init__(self, stored: Mapping[str, Feature], schema: Mapping[str, Feature] | None = None) -> None:
@@ -40,7 +44,8 @@ class Scope:
         # For saving, by step and the id of an argument: a function's traces, and what to save in another's place.
         self.code: dict[tuple[int, int], list[UserCode]] = {}
         self.stand_ins: dict[tuple[int, int], object] = {}
-        self.step = 0
+        # The position and the revision of the step that is being planned.
+        self.step, self.revision = 0, REVISION
         # The names of the steps that started the device half, and that group records.
         self.first_padding: str | None = None
         self.grouping: str | None = None
@@ -73,6 +78,12 @@ class Scope:
     def warn(self, message: str) -> None:
         """For a step that works, but probably not as its author meant."""
         self.warnings.append((self.step, message))
+
+    def refuse(self, message: str) -> None:
+        """For a step that would give wrong data. One that was saved as revision 1 still runs, with a warning."""
+        if self.revision > 1:
+            raise SchemaError(message)
+        self.warn(f"{message} (It runs as it did when it was saved.)")
 
     def emit(self, op: Op, inputs: Iterable[Value], outputs: Iterable[Value], **details: Any) -> None:
         """`details` are the optional fields of Node."""

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import tensorflow as tf
 
 from tfgraph.accumulators.base import Arrays
-from tfgraph.compiler.scope import Scope
+from tfgraph.compiler.scope import REVISION, Scope
 from tfgraph.schema import Feature
 
 # The built-in steps, by name.
@@ -91,9 +91,19 @@ class Step(ABC):
         """The same step with that in the place of what it had learnt."""
         return self
 
+    @property
+    def revision(self) -> int:
+        """Which rules it runs by. `plan` finds that in its scope."""
+        return int(vars(self).get("_revision", REVISION))
+
+    def with_revision(self, revision: int) -> "Step":
+        other = copy.copy(self)
+        other._set("_revision", revision)
+        return other
+
     @classmethod
     def from_fields(cls, given: Mapping[str, Any]) -> "Step":
-        """The step whose fields have these values."""
+        """The step whose fields have these values. An older file lacks the fields that came later."""
         return cls(**given)
 
     def _set(self, name: str, value: object) -> None:

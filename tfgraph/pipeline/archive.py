@@ -10,7 +10,7 @@ from tfgraph import storage
 from tfgraph.errors import DataError, quote
 from tfgraph.sources.streams import READ_ERRORS, opened
 
-MAGIC, VERSION = b"tfgraph-preprocessor", 1
+MAGIC, VERSION = b"tfgraph-preprocessor", 2
 
 
 def check_target(path: storage.PathLike) -> None:
@@ -49,7 +49,7 @@ def read(path: storage.PathLike) -> dict[str, bytes]:
         raise DataError(
             f"{quote(path)} is no saved preprocessor, or its start is damaged. Give a file from prep.save."
         )
-    if int(head[1]) != VERSION:
+    if not 1 <= int(head[1]) <= VERSION:
         raise DataError(
             f"{quote(path)} has the format version {int(head[1])}, but this release reads up to {VERSION}. "
             "Upgrade tfgraph."

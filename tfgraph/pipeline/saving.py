@@ -58,7 +58,12 @@ class _Encoder:
         self._step = number
         if STEPS.get(type(step).__name__) is not type(step):
             raise SchemaError(f"{step!r} is no built-in step, so it cannot be saved. Write it as a Map.")
-        return {"name": type(step).__name__, "arguments": self._fields(step), "state": self(step.state)}
+        return {
+            "name": type(step).__name__,
+            "revision": step.revision,
+            "arguments": self._fields(step),
+            "state": self(step.state),
+        }
 
     def _fields(self, value: Any) -> dict[str, object]:
         return {each.name: self(getattr(value, each.name)) for each in fields(value)}
@@ -147,6 +152,8 @@ class _Decoder:
             STEPS[stored["name"]]
             .from_fields(self._fields(stored["arguments"]))
             .with_state(self(stored["state"]))
+            # Version 1 of the file names no revision.
+            .with_revision(int(stored.get("revision", 1)))
         )
 
     def _fields(self, stored: Any) -> dict[str, Any]:
