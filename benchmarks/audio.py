@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 import tfgraph as tg
+from benchmarks.kernels import NATIVE, STOCK, without_native_ops
 from benchmarks.measure import assert_same, rows_of
-from benchmarks.versions import NATIVE, STOCK, without_native_ops
 from benchmarks.workloads import BANDS, SHARDS, example_of
 
 RATE, CLIPS, BATCH = 16_000, 512, 32

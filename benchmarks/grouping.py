@@ -6,8 +6,8 @@ import numpy as np
 
 import tfgraph as tg
 from benchmarks import baselines, rivals
+from benchmarks.kernels import NATIVE, both_ways
 from benchmarks.measure import assert_same, rows_of
-from benchmarks.versions import NATIVE, against_release, three_ways
 from benchmarks.workloads import TEXT
 
 WMT = Path(__file__).parents[2] / "shared/data/wmt"
@@ -21,7 +21,7 @@ def sentences(bench):
     return TEXT.files(bench.folder)[:1], "input_ids"
 
 
-def _dataset(tg, files, key, last, **options):
+def _dataset(files, key, last, **options):
     source = tg.read(files)
     prep = tg.Pipeline(tg.Select(key), tg.Truncate(key, WIDTH), last).compile(source.schema)
     return prep.dataset(source, batch_size=BATCH, **options)
@@ -38,7 +38,7 @@ def _tokens(batches, key):
 def pack(bench):
     files, key = sentences(bench)
     packed = {
-        NATIVE: list(_dataset(tg, files, key, tg.Pack(key, WIDTH))),
+        NATIVE: list(_dataset(files, key, tg.Pack(key, WIDTH))),
         "Grain": list(rivals.grain_packed(files[0], key, WIDTH, BATCH)),
     }
     np.testing.assert_array_equal(*(_tokens(each, key) for each in packed.values()))
@@ -46,9 +46,9 @@ def pack(bench):
     def records(rows):
         return int(np.asarray(rows[f"{key}_segment_ids"]).max(axis=1).sum())
 
-    racing = three_ways(bench, lambda tg: _dataset(tg, files, key, tg.Pack(key, WIDTH), epochs=None))
+    racing = both_ways(lambda: _dataset(files, key, tg.Pack(key, WIDTH), epochs=None))
     racing["Grain"] = rivals.Endless(lambda: rivals.grain_packed(files[0], key, WIDTH, BATCH))
-    ratios = [(NATIVE, "Grain", 5), *against_release(racing)]
+    ratios = [(NATIVE, "Grain", 5)]
     bench.race("pack", {name: (each, records) for name, each in racing.items()}, ratios)
     for name, batches in packed.items():
         fill = len(_tokens(batches, key)) / sum(np.asarray(each[key]).size for each in batches)
@@ -63,10 +63,8 @@ def pack(bench):
 def buckets(bench):
     files, key = sentences(bench)
     edges = [16, 32, 64, 128, WIDTH]
-    racing = three_ways(
-        bench, lambda tg: _dataset(tg, files, key, tg.Pad(key, tg.Buckets(edges)), epochs=None)
-    )
+    racing = both_ways(lambda: _dataset(files, key, tg.Pad(key, tg.Buckets(edges)), epochs=None))
     racing["by hand"] = baselines.bucket_by_length(files, key, edges, BATCH)
     assert_same(racing[NATIVE], racing["by hand"], batches=50)
-    ratios = [(NATIVE, "by hand", 3), *against_release(racing)]
+    ratios = [(NATIVE, "by hand", 3)]
     bench.race("buckets", {name: (each, rows_of) for name, each in racing.items()}, ratios)

@@ -9,16 +9,16 @@ import numpy as np
 
 import tfgraph as tg
 from benchmarks import baselines, rivals
+from benchmarks.kernels import NATIVE, STOCK, both_ways, without_native_ops
 from benchmarks.measure import assert_same
-from benchmarks.versions import NATIVE, STOCK, against_release, three_ways, without_native_ops
 from benchmarks.workloads import FRAMES, TEXT, WIDE
 
 BUFFER = 8192
 
 
-def ours(work, files, batch, width, *steps, on_error="raise", tg=tg, **options):
+def ours(work, files, batch, width, *steps, on_error="raise", **options):
     source = tg.read(files, sample=1000, on_error=on_error)
-    prep = work.pipeline(width, *steps, tg=tg).compile(source.schema)
+    prep = work.pipeline(width, *steps).compile(source.schema)
     return prep.dataset(source, batch_size=batch, **{"epochs": None} | options)
 
 
@@ -35,7 +35,7 @@ def _cpu(bench, work, batch, target):
             "best by hand": baselines.best_by_hand,
             "tutorial": baselines.tutorial,
         }
-        made = three_ways(bench, lambda tg: ours(work, files, batch, width, tg=tg))
+        made = both_ways(lambda: ours(work, files, batch, width))
         return made | {name: make(work, files, batch, width) for name, make in by_hand.items()}
 
     first, *others = contestants(work.files(bench.folder)[:1]).values()
@@ -45,8 +45,8 @@ def _cpu(bench, work, batch, target):
     ratios = [
         (NATIVE, "expert", target),
         *((NATIVE, each, None) for each in ("best by hand", "tutorial", "ceiling")),
+        (STOCK, "expert", None),
     ]
-    ratios += [(STOCK, "expert", None), *against_release(racing)]
     _race(bench, f"{work.name}, batch {batch}", batch, racing, ratios)
 
 
@@ -80,15 +80,15 @@ def shuffled(bench):
     files, (batch, width) = TEXT.files(bench.folder), TEXT.cpu
     cache = os.path.join(bench.folder, "cache")
 
-    def make(tg=tg, **options):
-        return ours(TEXT, files, batch, width, tg=tg, **options)
+    def make(**options):
+        return ours(TEXT, files, batch, width, **options)
 
     expected = record_sums(make(epochs=1))
     for shuffle, folder in product((True, BUFFER), (None, cache)):
         np.testing.assert_array_equal(record_sums(make(shuffle=shuffle, cache=folder, epochs=1)), expected)
     racing = {
-        **three_ways(bench, lambda tg: make(tg, shuffle=BUFFER), ", buffer"),
-        **three_ways(bench, lambda tg: make(tg, shuffle=BUFFER, cache=cache), ", cached buffer"),
+        **both_ways(lambda: make(shuffle=BUFFER), ", buffer"),
+        **both_ways(lambda: make(shuffle=BUFFER, cache=cache), ", cached buffer"),
         "tfgraph, permuted": make(shuffle=True),
         "tfgraph, cached and permuted": make(shuffle=True, cache=cache),
         "expert": baselines.expert(TEXT, files, batch, width, BUFFER),
@@ -100,7 +100,6 @@ def shuffled(bench):
         racing["stock ops, permuted"] = make(shuffle=True)
     ratios = [(name, "expert", 4 if "cached" in name else 3) for name in racing if name.startswith(NATIVE)]
     ratios += [(name, "expert", None) for name in racing if name.startswith(STOCK)]
-    ratios += [*against_release(racing, ", buffer"), *against_release(racing, ", cached buffer")]
     _race(bench, "text, shuffled", batch, racing, [*ratios, ("tfgraph, cached buffer", "snapshot", None)])
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from benchmarks import versions
 from benchmarks.grouping import sentences
+from benchmarks.kernels import NATIVE
 from benchmarks.measure import in_new_process
 from benchmarks.workloads import TEXT, example_of
 
@@ -39,8 +39,7 @@ def _scalars(package, files):
     return tg.Pipeline().compile(source.schema).dataset(source, batch_size=4)
 
 
-def _child(job, package, options, folder, *files):
-    sys.path.append(folder)
+def _child(job, package, options, *files):
     warnings.simplefilter("ignore")
     # Importing this module has loaded parts of tfgraph, which a user's clock would count.
     for name in [name for name in sys.modules if name.partition(".")[0] == "tfgraph"]:
@@ -54,7 +53,7 @@ def _race(bench, what, job, files, contestants, at_most):
     """`contestants` has two names, each for a package and options. It reports the first's time over the second's."""
     rounds = [
         [
-            in_new_process("benchmarks.starting", job, package, json.dumps(options), bench.folder, *files)
+            in_new_process("benchmarks.starting", job, package, json.dumps(options), *files)
             for package, options in contestants.values()
         ]
         for _ in range(bench.rounds)
@@ -70,14 +69,17 @@ def _race(bench, what, job, files, contestants, at_most):
 
 
 def start(bench):
-    if released := versions.released_package(bench.folder):
-        contestants = {versions.NATIVE: ("tfgraph", {}), versions.RELEASED: (released, {})}
-        _race(bench, "first batch", "padded", sentences(bench)[0], contestants, 0.5)
+    files = sentences(bench)[0]
+    times = [
+        in_new_process("benchmarks.starting", "padded", "tfgraph", {}, *files) for _ in range(bench.rounds)
+    ]
+    print("\nfirst batch")
+    bench.report("first batch", "seconds", statistics.median(times), spread=(min(times), max(times)))
     path = Path(bench.folder, "scalars.tfrecord")
     with tf.io.TFRecordWriter(str(path)) as writer:
         for number in range(20):
             writer.write(example_of({f"f{index}": np.array([number]) for index in range(FEATURES)}))
-    contestants = {versions.NATIVE: ("tfgraph", {}), "parse_example": ("tensorflow", {})}
+    contestants = {NATIVE: ("tfgraph", {}), "parse_example": ("tensorflow", {})}
     _race(bench, "first batch of 1,000 features", "scalars", [path], contestants, 3)
 
 

@@ -58,7 +58,7 @@ class Workload:
     def files(self, folder):
         return _write(self.name, self.records, folder)
 
-    def pipeline(self, width, *extra, tg=tg):
+    def pipeline(self, width, *extra):
         if self.name == "frames":
             steps = [tg.Decode("frames", "raw", dtype="float32", shape=(None, BANDS))]
         else:

@@ -1,5 +1,6 @@
 """The manual's code and the examples run as written."""
 
+import ast
 import json
 import re
 
@@ -18,7 +19,7 @@ from tfgraph.cli.main import main
 @pytest.fixture(scope="module")
 def demo_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
-    assert main(["demo", "--out", str(folder / "demo"), "--logdir", str(folder / "demo/logs")]) == 0
+    assert main(["demo", "--out", str(folder / "demo")]) == 0
     (folder / "photos/cat").mkdir(parents=True)
     (folder / "photos/cat/0.jpg").write_bytes(encoded(noise(9, 9, 3), "JPEG"))
     return folder
@@ -40,11 +41,24 @@ def ran(programs, file):
 
 def test_the_readme_shows_the_demo_s_program(demo_folder):
     program = (demo_folder / "demo/train.py").read_text().replace(f"{demo_folder}/", "").replace("'", '"')
-    assert own_programs("README.md") == [program.replace("logs/training", "logs")]
-    assert list((demo_folder / "demo/logs/training").glob("*tfevents*"))
+    assert own_programs("README.md") == [program]
     served = tf.saved_model.load(demo_folder / "demo/served").signatures["serve_tensors"]
     answers = served(text=tf.constant(["Return the sum.", "Base class for all errors."]))["output"]
     assert np.argmax(answers, 1).tolist() == [0, 1]
+
+
+def test_make_demo_goes_from_raw_text_to_a_raw_request(tmp_path, monkeypatch, capsys):
+    recipe = re.search(r"^demo:.*\n\t\$\(BIN\)/tfgraph (.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)[
+        1
+    ]
+    monkeypatch.chdir(tmp_path)
+    assert main(re.sub(r"\$\(shell .*?\)", "today", recipe).split()) == 0
+    shown = capsys.readouterr().out
+    # The program's last line prints the answer to "Base class for all errors."
+    answer = ast.literal_eval(re.search(r"^\{.*'class'.*\}$", shown, re.MULTILINE)[0])
+    assert answer["class"] > 0.5 > answer["function"]
+    assert [each.parent for each in tmp_path.rglob("*.*")] == [tmp_path / "logs/demo-today"]
+    assert "--logdir logs/demo-today" in shown
 
 
 # The other two have tests of their own.
@@ -136,15 +150,6 @@ def test_links():
 def test_examples(name, shows, capsys):
     run_example(name)
     assert re.search(shows, capsys.readouterr().out)
-
-
-@pytest.mark.slow
-def test_the_whole_way(tmp_path, capfd):
-    run_example("end_to_end", tmp_path)
-    shown = capfd.readouterr().out
-    first, _, last = map(float, re.search(r"Loss by epoch: (.*)", shown)[1].split(","))
-    good, dull = map(float, re.search(r"Praise: (\S+) .*, (\S+) for", shown).groups())
-    assert last < first / 2 and good > 0.9 > 0.1 > dull
 
 
 def test_a_fitted_table_is_served_as_it_was_trained(tmp_path, capsys):

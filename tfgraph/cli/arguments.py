@@ -108,7 +108,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--out",
         type=_path,
         metavar="DIR",
-        help="keep the data, the programs and the exports in this new folder",
+        help="keep the data, the program and the export in this new folder",
     )
 
     sub = command("inspect", "show the schema, counts and lengths of files")

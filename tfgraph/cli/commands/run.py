@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
     given = {field.name: getattr(args, field.name) for field in fields(Options) if hasattr(args, field.name)}
     given["batch_size"] = None if args.tokens_per_batch else args.batch_size or _BATCH_SIZE
     with Monitor(args.logdir, every=_LOG_EVERY) if args.logdir else nullcontext() as monitor:
-        batches = drain(prep, source, Options(**given, monitor=monitor), args.batches)
+        batches = _drain(prep, source, Options(**given, monitor=monitor), args.batches)
     loading.report_skipped(source)
     if batches and not args.service:
         _show_time(prep, source, Options(**given))
@@ -92,9 +92,7 @@ def _rows(batch: dict[str, AnyTensor], options: Options) -> int:
     return int(tensor.nrows() if isinstance(tensor, tf.RaggedTensor) else tensor.shape[0])
 
 
-def drain(
-    prep: Preprocessor, source: Source, options: Options, most: int | None = None, show_first: bool = True
-) -> int:
+def _drain(prep: Preprocessor, source: Source, options: Options, most: int | None) -> int:
     """Shows the first batch, a progress bar, the rate and the share of real tokens. Gives the count of batches."""
     with display.progress("Filling the cache") if options.cache else nullcontext() as advance:
         dataset = prep._dataset(source, options, progress=advance)
@@ -119,12 +117,11 @@ def drain(
     if first is None:
         display.say("\nNo batch came. Check the files, the filters and the batching flags.")
         return 0
-    if show_first:
-        display.heading("First batch")
-        display.table(
-            ["Output", "Type", "Shape", "First row"],
-            [(name, each.dtype.name, each.shape, _first_row(each)) for name, each in first.items()],
-        )
+    display.heading("First batch")
+    display.table(
+        ["Output", "Type", "Shape", "First row"],
+        [(name, each.dtype.name, each.shape, _first_row(each)) for name, each in first.items()],
+    )
     where = "GPU" if any("GPU" in getattr(each, "backing_device", "") for each in first.values()) else "CPU"
     rate = (
         f", {(rows - first_rows) / seconds:,.0f} {unit}s a second after the first batch"
