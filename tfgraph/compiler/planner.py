@@ -68,6 +68,12 @@ def _plan(steps: Sequence[Step], scope: Scope, schema: Schema, limits: Limits, t
             is_whole = training or all(each.for_evaluation() for each in steps[: scope.step])
             without = "" if is_whole else " (with the training_only maps left out)"
             raise SchemaError(f"{describe_step(written, scope.step)}{without}: {error}") from error.__cause__
+    for scope.step, review in scope.reviews:
+        scope.revision = steps[scope.step].revision
+        try:
+            review(scope)
+        except SchemaError as error:
+            raise SchemaError(f"{describe_step(written, scope.step)}: {error}") from error.__cause__
     return Plan(
         steps=written,
         left_out=frozenset(n for n, step in enumerate(steps) if not (training or step.for_evaluation())),

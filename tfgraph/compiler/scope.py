@@ -1,6 +1,6 @@
 """The names that a step can see, and the nodes made so far."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -63,6 +63,8 @@ class Scope:
         self.closed: dict[Value, int] = {}
         # The images whose height and width are known to be at least so much.
         self.least_side: dict[Value, int] = {}
+        # By step: what it does once all the steps are planned, such as a check that rests on later ones.
+        self.reviews: list[tuple[int, Callable[[Scope], None]]] = []
         # By step. The planner may plan several times, and issues only those of the plan that it keeps.
         self.warnings: list[tuple[int, str]] = []
 
@@ -84,6 +86,10 @@ class Scope:
         if self.revision > 1:
             raise SchemaError(message)
         self.warn(f"{message} (It runs as it did when it was saved.)")
+
+    def review_later(self, review: Callable[["Scope"], None]) -> None:
+        """The planner calls it after the last step, with this step's position and revision."""
+        self.reviews.append((self.step, review))
 
     def emit(self, op: Op, inputs: Iterable[Value], outputs: Iterable[Value], **details: Any) -> None:
         """`details` are the optional fields of Node."""
