@@ -68,16 +68,16 @@ def sentencepiece_ids(path, texts):
     return sentencepiece.SentencePieceProcessor(model_file=str(path)).encode(texts)
 
 
-def small_wordpiece(folder, lowercase=True):
+def small_wordpiece(folder, lowercase=True, strip_accents=None, words=()):
     """A vocab.txt, and the tokenizer.json that means the same."""
     letters = string.ascii_lowercase + string.digits + "ßσςжﬁ" + ("" if lowercase else "ABCEPTÉé")
     tokens = [*SPECIALS, "[unused1]", *letters, *(f"##{each}" for each in letters), *"[],.'#=山\u2013\u2e43"]
-    tokens += ["the", "cat", "play", "##ing", "ete", "aa", "##aa"]
+    tokens += ["the", "cat", "play", "##ing", "ete", "aa", "##aa", *words]
     flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False, "special": True}
     cleaning = {
         "clean_text": True,
         "handle_chinese_chars": True,
-        "strip_accents": None,
+        "strip_accents": strip_accents,
         "lowercase": lowercase,
     }
     model = {"unk_token": "[UNK]", "continuing_subword_prefix": "##", "max_input_chars_per_word": 100}

@@ -48,6 +48,8 @@ class Tokenize(KeyedStep):
         tokenizer: The path of a model's `vocab.txt`, SentencePiece model or `tokenizer.json`, for its int64 ids.
             Those need the extra `text`. `None` gives words and punctuation marks as strings, for `Vocabulary`.
         lowercase: By default, words are lower-cased, and a `vocab.txt` decides by its tokens.
+        strip_accents: For a `vocab.txt`. By default, lower-cased text loses its accents unless the vocabulary holds
+            accented words.
 
     >>> x = tg.Pipeline(tg.Tokenize("x")).compile({"x": tg.Feature("string")})({"x": ["Hello, world", ""]})["x"]
     >>> x.shape, x.to_list()
@@ -57,25 +59,34 @@ class Tokenize(KeyedStep):
     tokenizer: storage.PathLike | TokenizerFile | None = None
     _: KW_ONLY
     lowercase: bool | None = None
+    strip_accents: bool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.lowercase, bool | None):
-            raise SchemaError(f"Tokenize: lowercase takes True, False or None, not {self.lowercase!r}.")
+        for option, value in ("lowercase", self.lowercase), ("strip_accents", self.strip_accents):
+            if not isinstance(value, bool | None):
+                raise SchemaError(f"Tokenize: {option} takes True, False or None, not {value!r}.")
+        if self.strip_accents and self.tokenizer is None:
+            raise SchemaError(
+                "Tokenize strips accents only for a vocab.txt. Give it one, or leave strip_accents= out."
+            )
         if isinstance(self.tokenizer, str | os.PathLike):
             name = storage.split(os.fspath(self.tokenizer))[1]
             self._set("tokenizer", TokenizerFile(name, files.read(self.tokenizer)))
+            # A bad file fails on the user's line. A saved step waits for `plan`, which knows its revision.
+            self._opened()
         elif not isinstance(self.tokenizer, TokenizerFile | None):
             raise SchemaError(
                 f"Tokenize takes the path of a tokenizer's file, not a {type(self.tokenizer).__name__}. For one of "
                 "Hugging Face's, call its save_pretrained(folder), and give the tokenizer.json there."
             )
-        self._opened()
 
     def _opened(self) -> Tokenizer:
         if isinstance(self.tokenizer, TokenizerFile):
-            return files.opened(self.tokenizer.name, self.tokenizer.data, self.lowercase)
-        return Words(self.lowercase is not False)
+            return files.opened(
+                self.tokenizer.name, self.tokenizer.data, self.lowercase, self.strip_accents, self.revision
+            )
+        return Words(self.lowercase is not False, self.revision)
 
     def forecast(self, forecast: Forecast) -> None:
         for name in known_names(forecast.scope, self.keys):

@@ -24,11 +24,11 @@ _ASKED = (
 _AT_ONCE = 1024
 
 
-def _encoder(pieces: Sequence[str], lowercase: bool) -> Encoder:
+def _encoder(pieces: Sequence[str], lowercase: bool, strip_accents: bool) -> Encoder:
     cleaning = {
         "clean_text": True,
         "handle_chinese_chars": True,
-        "strip_accents": None,
+        "strip_accents": strip_accents,
         "lowercase": lowercase,
     }
     model = {"unk_token": pieces[0], "continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
@@ -43,7 +43,7 @@ def _encoder(pieces: Sequence[str], lowercase: bool) -> Encoder:
     )
 
 
-def spellings(alphabet: set[str], lowercase: bool) -> tuple[list[str], np.ndarray]:
+def spellings(alphabet: set[str], lowercase: bool, strip_accents: bool) -> tuple[list[str], np.ndarray]:
     """Strings of `alphabet`, UNKNOWN and the spaces that end words. And for each code point, which one it becomes."""
     letters = sorted(alphabet | {"a"})
     pieces = ["[UNK]", "end", *letters, *(f"##{each}" for each in letters)]
@@ -54,7 +54,7 @@ def spellings(alphabet: set[str], lowercase: bool) -> tuple[list[str], np.ndarra
     # Between two letters, a character shows whether it joins them, parts them or vanishes.
     probes = [f"a{each}a end " for each in map(chr, asked[asked < _CODE_POINTS].tolist())]
     texts = ["".join(probes[start : start + _AT_ONCE]) for start in range(0, len(probes), _AT_ONCE)]
-    answers = "".join(shown[_encoder(pieces, lowercase)(texts)[0]].tolist()).split("\n")[:-1]
+    answers = "".join(shown[_encoder(pieces, lowercase, strip_accents)(texts)[0]].tolist()).split("\n")[:-1]
     found: dict[str, int] = {}
     numbers = [found.setdefault(each, len(found)) for each in answers]
     # An unknown letter takes the whole probe with it.

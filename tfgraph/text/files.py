@@ -11,9 +11,10 @@ from tfgraph.errors import DataError, SchemaError, quote
 from tfgraph.graph_errors import graph_message
 from tfgraph.notices import warn
 from tfgraph.text.base import Tokenizer
+from tfgraph.text.casing import has_accented_words, is_uncased
 from tfgraph.text.hugging_face import HuggingFace
 from tfgraph.text.sentence_piece import SentencePiece
-from tfgraph.text.wordpiece import UNKNOWN_TOKEN, WordPiece, is_uncased
+from tfgraph.text.wordpiece import UNKNOWN_TOKEN, WordPiece
 
 _KINDS = "Give a model's vocab.txt, SentencePiece model or tokenizer.json."
 
@@ -28,19 +29,27 @@ def read(path: storage.PathLike) -> bytes:
 
 
 @lru_cache(maxsize=8)
-def opened(name: str, data: bytes, lowercase: bool | None) -> Tokenizer:
+def opened(
+    name: str, data: bytes, lowercase: bool | None, strip_accents: bool | None, revision: int
+) -> Tokenizer:
     """Opening takes about a second, and a pipeline is planned several times."""
     # A SentencePiece model starts with its first piece: a message that starts with a string.
     is_model = re.match(rb"(?s)\n.\n", data) and b"\0" in data
     if not is_model and not re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', data):
         tokens = _tokens(name, data)
-        return WordPiece(tokens, is_uncased(tokens) if lowercase is None else lowercase)
+        if lowercase is None:
+            lowercase = is_uncased(name, tokens, revision)
+        if strip_accents is None:
+            strip_accents = lowercase and (revision == 1 or not has_accented_words(tokens))
+        return WordPiece(tokens, lowercase, strip_accents)
     if lowercase is not None:
         raise SchemaError(f"{quote(name)} says itself whether to lower the case. Leave lowercase= out.")
+    if strip_accents is not None:
+        raise SchemaError(f"{quote(name)} says itself whether to strip accents. Leave strip_accents= out.")
     try:
         if not is_model and not isinstance(json.loads(data).get("model"), dict):
             raise ValueError("it holds no model, as a vocab.json or a tokenizer_config.json does not")
-        return SentencePiece(data) if is_model else HuggingFace(data)
+        return SentencePiece(data, revision) if is_model else HuggingFace(data)
     except SchemaError:
         raise
     # Before its version 1, `tokenizers` raises plain Exceptions.

@@ -25,21 +25,19 @@ _NAMES, _SPECIAL_NAMES, _UNREACHABLE = 0xF0000, 0xE002, "\ue001"
 _BLOCK = 128
 
 
-def is_uncased(tokens: Sequence[str]) -> bool:
-    return not any(re.search("[A-Z]", each) and not re.fullmatch(r"[\[<].+[\]>]", each) for each in tokens)
-
-
 class WordPiece(Tokenizer):
-    def __init__(self, tokens: Sequence[str], lowercase: bool) -> None:
+    def __init__(self, tokens: Sequence[str], lowercase: bool, strip_accents: bool) -> None:
         library = from_extra("tensorflow_text")
         self._lowercase, self._specials = lowercase, [each for each in _SPECIAL_TOKENS if each in tokens]
         self.num_ids = len(tokens)
         self.summary = f"WordPiece, {len(tokens)} ids, {'uncased' if lowercase else 'cased'}"
+        if strip_accents != lowercase:
+            self.summary += f", accents {'stripped' if strip_accents else 'kept'}"
         alphabet = {each for each in "".join(tokens) if each not in f" \n{UNKNOWN}"}
         names = {ord(each): _NAMES + n for n, each in enumerate(sorted(alphabet)) if not each.isascii()}
         special_names = {each: chr(_SPECIAL_NAMES + n) for n, each in enumerate(self._specials)}
 
-        strings, table = spellings(alphabet, lowercase)
+        strings, table = spellings(alphabet, lowercase, strip_accents)
         strings = [each.translate(names) for each in strings]
         # `_spelt_out` marks special tokens with the first control characters.
         table[: len(special_names)] = len(strings) + np.arange(len(special_names))
