@@ -68,8 +68,8 @@ def _plan(steps: Sequence[Step], scope: Scope, schema: Schema, limits: Limits, t
             is_whole = training or all(each.for_evaluation() for each in steps[: scope.step])
             without = "" if is_whole else " (with the training_only maps left out)"
             raise SchemaError(f"{describe_step(written, scope.step)}{without}: {error}") from error.__cause__
-    for scope.step, review in scope.reviews:
-        scope.revision = steps[scope.step].revision
+    for number, review in scope.reviews:
+        scope.step, scope.revision = number, steps[number].revision
         try:
             review(scope)
         except SchemaError as error:
