@@ -9,6 +9,9 @@ import tensorflow as tf
 from tfgraph import storage
 from tfgraph.errors import DataError, quote
 
+# An assert ends with this if the records are at fault together, so that none of them is named or skipped.
+NO_RECORD_IS_BAD = "No single record is at fault."
+
 
 def graph_message(error: BaseException) -> str:
     """The words of a graph error, without TensorFlow's stack, node names and escapes."""

@@ -11,6 +11,7 @@ from tfgraph import seeds
 from tfgraph.columns.column import Column
 from tfgraph.columns.deferred import AnyColumn
 from tfgraph.columns.densify import Kernels
+from tfgraph.compiler.memory import Memory
 from tfgraph.compiler.values import Value
 from tfgraph.limits import Limits
 from tfgraph.tensors import Seed
@@ -68,6 +69,7 @@ class Context:
     most_rows: int | None  # A bound on `rows`, where one is known while tracing.
     kernels: Kernels  # Which ops may be used.
     decoders: Mapping[int, Decoder]  # For an op that `decodes`: the inputs that come as strings.
+    memory: Memory | None = None  # Given where the records are those of a pass over a source.
 
     @property
     def made(self) -> Value:

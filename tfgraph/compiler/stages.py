@@ -13,6 +13,7 @@ from tfgraph.columns.column import Column, lengths_of, size_of, splits_of
 from tfgraph.columns.deferred import AnyColumn, byte_lengths
 from tfgraph.columns.densify import Kernels
 from tfgraph.compiler import fusing
+from tfgraph.compiler.memory import Memory
 from tfgraph.compiler.op import Context
 from tfgraph.compiler.plan import Node, Observation
 from tfgraph.compiler.tasks import Task
@@ -133,6 +134,7 @@ class Stage:
         *,
         most_rows: int | None = None,
         kernels: Kernels = Kernels.CPU,
+        memory: Memory | None = None,
     ) -> Outcome:
         """`seeds` is needed if the stage is random. The others are handed to each op, in its Context."""
         columns, tallies, kept = dict(batch.columns), {}, None
@@ -142,7 +144,16 @@ class Stage:
         for index, task in enumerate(stage.tasks):
             step, inputs, outputs = task.node.step, task.inputs, task.outputs
             context = Context(
-                step, inputs, outputs, batch.rows, self.limits, seeds, most_rows, kernels, task.decoders
+                step,
+                inputs,
+                outputs,
+                batch.rows,
+                self.limits,
+                seeds,
+                most_rows,
+                kernels,
+                task.decoders,
+                memory,
             )
             with tf.name_scope(task.name):
                 made = task.op.lower(task.columns(batch), context)

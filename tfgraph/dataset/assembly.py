@@ -114,7 +114,8 @@ class Assembly:
         if self.program.is_random:
             seeds = self.feed.order.seeds_for(lot.block.epoch.seed, Use.BATCH, lot.first + index)
         batch = lot.block.batch.between(start, stop)
-        batch = self.tuning.on_batches(self._load(batch) if self._load else batch.unbundled(), seeds).batch
+        batch = self._load(batch) if self._load else batch.unbundled()
+        batch = self.tuning.on_batches(batch, seeds, memory=self.feed.memory).batch
         if self.options.remainder == "pad":
             batch = self.program.with_empty_rows(batch, -batch.rows % self._full_rows(batch))
         return self.program.seal(batch, seeds, most_rows=max(self.tuning.sizes)).batch, seeds

@@ -14,6 +14,7 @@ import tensorflow as tf
 from tfgraph import storage
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column
+from tfgraph.compiler.memory import Memory
 from tfgraph.compiler.program import Program
 from tfgraph.compiler.stages import Stage
 from tfgraph.dataset import cache_file
@@ -40,8 +41,8 @@ def _temporary() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="tfgraph-cache-", ignore_cleanup_errors=True)
 
 
-def _stored(stage: Stage, batch: Batch, *_: tf.Tensor) -> tuple[Batch, Tallies]:
-    batch, tallies, _kept = stage(batch.unbundled(), None)
+def _stored(stage: Stage, batch: Batch, *_: tf.Tensor, memory: Memory | None = None) -> tuple[Batch, Tallies]:
+    batch, tallies, _kept = stage(batch.unbundled(), None, memory=memory)
     return batch.solid().bundled(), tallies
 
 
@@ -89,9 +90,10 @@ class Cache:
         """Gives a count of rows, tallies, and arrays with their bounds."""
         size, program = BlockSize(source.typical_record_bytes), self._program
         first, rest = split_at_join(self._stage)
+        stored = partial(_stored, memory=Memory())
 
         def run(columns: Mapping[str, Column], ids: tf.Tensor, *_: tf.Tensor) -> tuple[Batch, Tallies]:
-            return _stored(first, program.start(columns, ids))
+            return stored(first, program.start(columns, ids))
 
         request = Request(
             program.features,
@@ -102,7 +104,7 @@ class Cache:
             first.most_rows,
             draws_from_ids=program.reads_ids,
         )
-        blocks = joined(source.blocks(request), rest, _stored, 1, self._once.shard_index)
+        blocks = joined(source.blocks(request), rest, stored, 1, self._once.shard_index)
         return tuned(
             blocks.finish(
                 lambda block: (block.batch.rows, block.tallies, *to_arrays(block.batch)), parallel=1

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.densify import Kernels
+from tfgraph.compiler.memory import Memory
 from tfgraph.compiler.program import Program
 from tfgraph.compiler.stages import Outcome, Stage
 from tfgraph.dataset import service
@@ -51,6 +52,7 @@ class Feed:
     ) -> None:
         self._program, self._source, self._options, self._tuning = program, source, options, tuning
         self._stage, records = tuning.on_blocks, None
+        self.memory = Memory()
         self.cache: CacheReader | None = None
         if options.cache is not None:
             stored, self._stage = program.split_at_cache(self._stage)
@@ -115,7 +117,7 @@ class Feed:
         return Fed(blocks if address is None else service.repeat(blocks, self._options.epochs))
 
     def run_stage(self, stage: Stage, batch: Batch, seeds: Seeds | None) -> Outcome:
-        return stage(batch.unbundled(), seeds, kernels=self._tuning.kernels)
+        return stage(batch.unbundled(), seeds, kernels=self._tuning.kernels, memory=self.memory)
 
     def _on_block(
         self, run: RunStage, stage: Stage, batch: Batch, seed: Seed, number: tf.Tensor

@@ -14,6 +14,7 @@ from tfgraph.accumulators.base import Accumulator, Arrays
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column, positions_of, size_of
 from tfgraph.compiler.lessons import Lesson
+from tfgraph.compiler.memory import Memory
 from tfgraph.compiler.plan import Plan
 from tfgraph.compiler.planner import describe_step, make_plan
 from tfgraph.compiler.program import Program
@@ -91,6 +92,7 @@ def _real_values(value: Value, batch: Batch) -> tf.Tensor:
 class _Pass:
     def __init__(self, plan: Plan, lessons: Sequence[Lesson], reading: Reading) -> None:
         self._plan, self._lessons, self._reading = plan, lessons, reading
+        self._memory = Memory()
         # Lessons that see the same records share a program.
         groups: dict[object, list[Lesson]] = defaultdict(list)
         filters = [node.step for node in plan.nodes if node.op.traits.rows != "same"]
@@ -113,7 +115,9 @@ class _Pass:
         self._layout = []
         for program, lessons in self._programs:
             batch = program.records(
-                program.start({key: columns[key] for key in program.features}, ids), drawn
+                program.start({key: columns[key] for key in program.features}, ids),
+                drawn,
+                memory=self._memory,
             ).batch
             batch = program.device(program.seal(program.packed(batch, apart=True), drawn).batch, drawn).batch
             for lesson in lessons:

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph.errors import DataError
-from tfgraph.graph_errors import graph_message
+from tfgraph.graph_errors import NO_RECORD_IS_BAD, graph_message
 from tfgraph.sources.blocks import Epoch
 from tfgraph.sources.faults import OR_SKIP_RECORD, Faults
 from tfgraph.sources.formats import Format, Numbered
@@ -64,6 +64,8 @@ def failure_of(parse: Callable[[], object]) -> str | None:
         # TensorFlow's message may quote a record, which is no text.
         undecoded = [each for each in (error, error.__context__) if isinstance(each, UnicodeDecodeError)]
         cause = ValueError(undecoded[0].object.decode(errors="backslashreplace")) if undecoded else error
+        if graph_message(cause).endswith(NO_RECORD_IS_BAD):
+            raise DataError(graph_message(cause)) from None
         return _UNPARSABLE if "Could not parse example input" in str(cause) else graph_message(cause)
     return None
 
