@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import tensorflow as tf
+from tensorflow.core.protobuf import struct_pb2
 
 import tfgraph as tg
 from tests.support import SHARED, column, needs_shared, pretend_gpu, read_all, rows, write, write_tar
@@ -28,6 +29,7 @@ def data(tmp_path, monkeypatch):
 def gap(data):
     for index in (0, 2):
         write(data / f"x-{index:05}-of-00003", rows(index))
+    (data / "x-00001-of-00003.json").write_text("{}")
 
 
 def is_short(error):
@@ -36,10 +38,12 @@ def is_short(error):
 
 @pytest.mark.parametrize("files", ["data", "data/x-*"])
 def test_a_missing_shard_is_named(gap, files):
-    with pytest.warns(UserWarning, match="missing.*: `data/x-00001-of-00003`. Restore") as caught:
-        source = tg.read(files)
-    assert [each.filename for each in caught] == [__file__]
-    assert len(source.files) == 2
+    with pytest.raises(tg.DataError, match="missing.*: `data/x-00001-of-00003`. Restore.*skip") as error:
+        tg.read(files)
+    assert is_short(error)
+    source = tg.read(files, on_error="skip")
+    assert (read_all(source, cache=True)["x"], source.skipped) == ([0, 2], 1)
+    assert tg.mix([source, tg.read(files, on_error="skip")]).skipped == 2
 
 
 def test_shards_left_out_on_purpose_are_not_missing(gap):
@@ -72,8 +76,19 @@ def test_a_word_on_what_is_passed_over(data, files, name, contents, word):
     (data / name).write_bytes(contents)
     with pytest.warns(UserWarning, match=f"Passing over `data/{name}`: {word}") as caught:
         source = tg.read(files)
-    assert len(caught) == 1 and source.files == [path] and source.skipped == 0
+    assert [each.filename for each in caught] == [__file__]
+    assert source.files == [path] and source.skipped == 0
     assert tg.read("data/*.tfrecord").files == [path]
+
+
+@pytest.mark.parametrize("files", ["data", "data/x*"])
+def test_the_spec_of_tf_agents_is_passed_over(data, files):
+    path = write(data / "x.tfrecord", rows(1, 2))
+    spec = struct_pb2.StructuredValue(dict_value={"fields": {"x": {"tensor_spec_value": {"name": "x"}}}})
+    write(f"{path}.spec", [spec.SerializeToString()])
+    assert tg.read(files).files == [path]
+    write(f"{path}.spec", rows(3))
+    assert tg.read(files).count() == 3
 
 
 def test_ordinary_sidecars_get_no_word_and_strangers_are_refused(data):

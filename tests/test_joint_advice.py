@@ -51,7 +51,7 @@ def test_joint_advice_is_true():
 @pytest.mark.slow
 @needs_shared
 def test_wmt_s_joint_advice_is_true_where_one_feature_s_is_not():
-    source, keys = tg.read(SHARED / "data/wmt"), ["inputs", "targets"]
+    source, keys = tg.read(list((SHARED / "data/wmt").iterdir())), ["inputs", "targets"]
     found = tg.profile(source, together=keys)
     *_, buckets, pack = found.advice()["inputs,targets"]
     for each in buckets, pack:

@@ -77,7 +77,7 @@ def test_another_proto_is_refused(options):
 
 
 def test_packing_fills_the_rows():
-    source = tg.read(SHARED / "data/wmt")
+    source = tg.read(list((SHARED / "data/wmt").iterdir()))
     prep = tg.Pipeline(tg.Select("inputs"), tg.Truncate("inputs", 256), tg.Pack("inputs", 256)).compile(
         source.schema
     )

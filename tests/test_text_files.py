@@ -179,8 +179,7 @@ def test_files_with_other_columns_in_another_order(read, tmp_path):
 
 def test_tables_that_are_named_after_splits(read, tmp_path):
     read("x\n1\n2\n", "train.csv"), read("x\n3\n", "test.csv")
-    with pytest.warns(UserWarning, match="The splits `test`, `train` are read as one"):
-        assert tg.read(tmp_path).count() == 3
+    assert tg.read(tmp_path, split="all").count() == 3
     assert records_of(tg.read(tmp_path, split="test")) == [{"x": 3}]
 
 
@@ -350,6 +349,5 @@ def test_splits_in_folders_of_their_own(read, tmp_path):
     for name in "train", "test":
         (tmp_path / name).mkdir()
         read(f"x\n{name}\n", f"{name}/0000.csv")
-    with pytest.warns(UserWarning, match="The splits `test`, `train` are read as one"):
-        tg.read(tmp_path)
+    assert "holds the splits `test`, `train`" in refusal(lambda: tg.read(tmp_path))
     assert records_of(tg.read(tmp_path, split="train")) == [{"x": "train"}]

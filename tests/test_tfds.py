@@ -86,19 +86,29 @@ def test_the_features_of_older_releases(tmp_path):
     assert (schema["frames"].shape, schema["objects/box"].shape) == ((None, 2), (None, 4))
 
 
-def test_without_a_split_it_is_read_as_any_folder(tmp_path):
-    with pytest.warns(UserWarning, match="The splits `test`, `train`, `train_extra` are read as one"):
-        source = tg.read(dataset_in(tmp_path / "toy"))
-    assert source.count() == 9 and source.schema["grid"].shape == (4,)
+@pytest.mark.parametrize("pattern", ["", "*.tfrecord*"])
+def test_all_splits_are_read_only_on_request(tmp_path, pattern):
+    files = dataset_in(tmp_path / "toy") / pattern
+    assert "holds the splits `test`, `train`, `train_extra`" in refusal(lambda: tg.read(files))
+    assert tg.read(files, split="train").count() == 3
+    source = tg.read(files, split="all")
+    assert source.count() == 9 and source.schema["grid"].shape == (2, 2)
+
+
+def test_a_features_file_of_another_tool(tmp_path):
+    write(tmp_path / "train.tfrecord", [example(x=1)])
+    (tmp_path / "features.json").write_text('["x"]')
+    assert tg.read(tmp_path, split="train").count() == 1
 
 
 def test_mistakes(tmp_path):
     first, second = (dataset_in(tmp_path / name) for name in ("1.0.0", "2.0.0"))
     assert "each hold a split `train`" in refusal(lambda: tg.read(tmp_path, split="train"))
+    assert "each hold a split" in refusal(lambda: tg.read(tmp_path, split="all"))
+    assert tg.read([first, second], split="train").count() == 6
     assert "call source.split" in refusal(lambda: tg.read(first, split="train[:80%]"))
-    assert "no named splits" in refusal(lambda: tg.read(first / "toy-train.*", split="train"))
     (first / "features.json").write_text("{")
     assert "features.json` is not as TensorFlow Datasets" in refusal(lambda: tg.read(first, split="train"))
     (second / "toy-train.tfrecord-00001-of-00002").unlink()
-    with pytest.warns(UserWarning, match="Shards are missing"):
-        tg.read(second, split="train")
+    assert "Shards are missing" in refusal(lambda: tg.read(second, split="train"))
+    assert tg.read(second, split="test").count() == 1

@@ -227,7 +227,7 @@ def make_parser() -> argparse.ArgumentParser:
 def _add_formats(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
     add("--schema", type=_path, metavar="FILE", help="a saved schema, to use instead of inferring one")
-    add("--split", metavar="NAME", help="which to read of a TensorFlow Datasets or Hugging Face folder")
+    add("--split", metavar="NAME", help="which to read of a folder that holds several, or `all`")
     add("--format", metavar="NAME", help="csv, tsv, jsonl or text, where the suffix does not say it")
     add("--delimiter", type=_delimiter, metavar="CHAR", help="what separates cells; `tab` for a tab")
     add("--decimal", default=".", metavar="CHAR", help="the decimal mark in CSV: . or ,")

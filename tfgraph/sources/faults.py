@@ -8,10 +8,10 @@ from typing import NamedTuple
 from tfgraph.errors import DataError
 
 # Clauses that advise skipping. Messages take them from here, so that `without_skip_advice` finds them.
-_OR_SKIP_DAMAGE = ', or pass on_error="skip" (--skip-errors) to keep what can be read'
+OR_SKIP_DAMAGE = ', or pass on_error="skip" (--skip-errors) to keep what can be read'
 OR_SKIP_RECORD = '; if only this record is bad, pass on_error="skip" (--skip-errors)'
 
-DAMAGE_FIX = f"Replace the file{_OR_SKIP_DAMAGE}."
+DAMAGE_FIX = f"Replace the file{OR_SKIP_DAMAGE}."
 
 OTHER_RECORDS = (
     "The records have changed since this iterator's checkpoint was saved, so its place in them no longer holds. "
@@ -35,7 +35,7 @@ class Change(Fault):
 
 
 def without_skip_advice(message: str) -> str:
-    return message.replace(_OR_SKIP_DAMAGE, "").replace(OR_SKIP_RECORD, "")
+    return message.replace(OR_SKIP_DAMAGE, "").replace(OR_SKIP_RECORD, "")
 
 
 @dataclass

@@ -3,9 +3,8 @@
 import fnmatch
 import os
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from pathlib import PurePath
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -28,11 +27,12 @@ _NAMED_AFTER = re.compile(
     r"(.*\.(?:tfrecords?|tar)(?:\.gz|\.zz)?)\.(?!(?:gz|gzip|zz|zlib|z|xz|lz|lzma|zstd?|zip|br|snappy)$)[a-z]+",
     re.IGNORECASE,
 )
-_PASSED_OVER = ("_temporary", "_logs", "__MACOSX", "__pycache__", "lost+found")
-_SHARD = re.compile(r"(?P<stem>(?:.*[-_.])?)(?P<index>[0-9]+)-of-(?P<count>[0-9]+)(?P<suffix>(?:\..*)?)")
-
-# A name may claim any number of shards, so the list of absent ones ends here.
-MOST_MISSING = 10_000
+# Folders that hold no data, or the drafts of Spark, Beam, TensorFlow Datasets and Hugging Face.
+_PASSED_OVER = re.compile(
+    r"_temporary|_logs|_spark_metadata|__MACOSX|__pycache__|lost\+found"
+    r"|beam-temp-.*|incomplete\.\w+_[0-9.]+|[0-9.]+\.incomplete\w*|[0-9a-f]{16,}\.incomplete"
+)
+_WILDCARD = re.compile(r"[*?\[]")
 
 # Of an argument that is not a path, a message shows this many characters at most.
 _LONGEST_SHOWN = 60
@@ -40,14 +40,26 @@ _LONGEST_SHOWN = 60
 _DATASETS = tf.data.Dataset, tf.data.Iterator, tf.data.NumpyIterator
 
 
+class Search(NamedTuple):
+    """A folder or a glob that the user gave."""
+
+    pattern: str
+    # The folder itself, or the one in which the glob's wildcards begin.
+    root: str
+
+    def below(self, path: str) -> list[str]:
+        """The names on the way from the root to a file."""
+        return [name for name in path.removeprefix(self.root).replace(os.sep, "/").split("/") if name]
+
+
 class Found(NamedTuple):
     path: str
     # It came from a folder or a glob, under a name that markers and notes have. Its bytes decide.
     maybe_sidecar: bool = False
-
-
-class Listed(Found):
-    """A file that a folder or a glob turned up, and that nobody named."""
+    # What turned it up. A file that the user named has none.
+    search: Search | None = None
+    # The glob that its own name had to match.
+    glob: str = "*"
 
 
 def is_ordinary_sidecar(path: str) -> bool:
@@ -91,7 +103,7 @@ def expand(files: Files) -> list[Found]:
 def _expand(pattern: str) -> list[Found]:
     # A name that exists is never a pattern, whatever characters it holds.
     if pattern and tf.io.gfile.isdir(pattern):
-        if found := _walk(pattern):
+        if found := _walk(pattern, Search(pattern, pattern), ()):
             return found
         raise DataError(f"The folder {quote(pattern)} holds no file. Check the path.")
     if pattern and tf.io.gfile.exists(pattern):
@@ -102,7 +114,7 @@ def _expand(pattern: str) -> list[Found]:
             for name, is_file in _look_up(_is_file, names)
             for each in ([Found(name)] if is_file else _expand(name))
         ]
-    found = _files_among(_glob(pattern))
+    found = _files_among(_glob(pattern), Search(pattern, _root(pattern)), storage.split(pattern)[1], ())
     if not found:
         folder, name = storage.split(pattern)
         near = storage.names_in(folder) if tf.io.gfile.isdir(folder or ".") else []
@@ -133,25 +145,47 @@ def _look_up(question: Callable[[str], bool], paths: Iterable[str]) -> Iterator[
     return map_ahead(lambda path: (path, question(path)), paths, LOOKUPS)
 
 
-def _files_among(paths: list[str], passed_over: tuple[str, ...] = ()) -> list[Found]:
-    """The files, and those under the folders."""
+def _files_among(paths: list[str], search: Search, glob: str, around: tuple[str, ...]) -> list[Found]:
+    """The files, and those under the folders. `around` are the folders that the walk has entered."""
     found: list[Found] = []
     listed = set(paths)
     for path, is_folder in _look_up(tf.io.gfile.isdir, paths):
-        name = storage.split(path)[1]
-        if not is_folder:
+        if is_folder:
+            found += _walk(path, search, around or (search.root,))
+        else:
             shard = _NAMED_AFTER.fullmatch(path)
             named_after = shard is not None and shard[1] in listed
-            is_spec = name.lower().endswith(".spec")
-            found.append(Listed(path, is_ordinary_sidecar(path) or is_spec or named_after))
-        elif name not in passed_over:
-            found += _walk(path)
+            is_spec = path.lower().endswith(".spec")
+            found.append(Found(path, is_ordinary_sidecar(path) or is_spec or named_after, search, glob))
     return found
 
 
-def _walk(folder: str) -> list[Found]:
-    paths = [storage.join(folder, name) for name in storage.names_in(folder) if not name.startswith(".")]
-    return _files_among(paths, _PASSED_OVER)
+def _walk(folder: str, search: Search, around: tuple[str, ...]) -> list[Found]:
+    if _leads_back(folder, around):
+        return []
+    paths = [storage.join(folder, name) for name in _matches(folder, "*")]
+    return _files_among(paths, search, "*", (*around, folder))
+
+
+def _leads_back(folder: str, around: tuple[str, ...]) -> bool:
+    """Whether it is a link to one of those folders, or to one above them."""
+    return os.path.islink(folder) and any(
+        PurePath(os.path.realpath(each)).is_relative_to(os.path.realpath(folder)) for each in around
+    )
+
+
+def _matches(folder: str, glob: str) -> list[str]:
+    """Hidden files and drafts match only a glob that asks for them."""
+    names = [name for name in storage.names_in(folder) if fnmatch.fnmatchcase(name, glob)]
+    if glob.startswith((".", "_")) or _PASSED_OVER.fullmatch(glob):
+        return names
+    return [name for name in names if not name.startswith(".") and not _PASSED_OVER.fullmatch(name)]
+
+
+def _root(pattern: str) -> str:
+    parent = storage.split(pattern)[0]
+    is_glob = _WILDCARD.search(parent) and parent != pattern and not tf.io.gfile.exists(parent)
+    return _root(parent) if is_glob else parent
 
 
 def _glob(pattern: str) -> list[str]:
@@ -159,53 +193,25 @@ def _glob(pattern: str) -> list[str]:
     if not pattern or tf.io.gfile.exists(pattern):
         return [pattern]
     parent, name = storage.split(pattern)
-    if not re.search(r"[*?\[]", pattern) or parent == pattern:
+    if not _WILDCARD.search(pattern) or parent == pattern:
         return []
+    above, last = storage.split(parent)
+    if last == "**":
+        folders = [each for folder in _folders_among(_glob(above)) for each in _tree(folder, ())]
+    else:
+        folders = _folders_among(_glob(parent))
+    return [storage.join(folder, each) for folder in folders for each in _matches(folder, name)]
+
+
+def _folders_among(paths: list[str]) -> list[str]:
     return [
-        storage.join(folder, each)
-        for folder, is_folder in _look_up(lambda path: tf.io.gfile.isdir(path or "."), _glob(parent))
-        if is_folder
-        for each in storage.names_in(folder)
-        if fnmatch.fnmatchcase(each, name) and (name.startswith(".") or not each.startswith("."))
+        path for path, is_folder in _look_up(lambda path: tf.io.gfile.isdir(path or "."), paths) if is_folder
     ]
 
 
-def missing_shards(found: Iterable[Found]) -> list[str]:
-    """The paths that names like `x-00002-of-00016` promise and that do not exist, up to `MOST_MISSING`.
-
-    Only files from a folder or a glob make a promise. Pass the results of `expand` as they are.
-    """
-    sets: dict[tuple[str, ...], dict[str, re.Match[str]]] = defaultdict(dict)
-    for each in found:
-        folder, name = storage.split(each.path)
-        if isinstance(each, Listed) and (shard := _SHARD.fullmatch(name)) and not each.maybe_sidecar:
-            sets[_set_of(shard)].setdefault(folder, shard)
-    # A glob may leave shards out on purpose, so what counts is all that their folder holds.
-    held: dict[tuple[tuple[str, ...], str], set[int]] = defaultdict(set)
-    for folder in {folder for folders in sets.values() for folder in folders}:
-        for shard in filter(None, map(_SHARD.fullmatch, storage.names_in(folder))):
-            held[_set_of(shard), folder].add(int(shard["index"]))
-    missing: list[str] = []
-    for key, folders in sets.items():
-        together = [index for folder in folders for index in held[key, folder]]
-        # One set may be spread over folders, as when each worker writes to its own.
-        if len(folders) > 1 and len(set(together)) == len(together) == int(key[1]):
-            continue
-        for folder, shard in folders.items():
-            names = islice(_absent(shard, held[key, folder]), MOST_MISSING - len(missing))
-            missing += [storage.join(folder, name) for name in names]
-    return missing
-
-
-def _set_of(shard: re.Match[str]) -> tuple[str, ...]:
-    """What the names of one set have in common. A source may mix compressions."""
-    return shard["stem"], shard["count"], re.sub(r"\.(gz|zz)$", "", shard["suffix"])
-
-
-def _absent(shard: re.Match[str], held: set[int]) -> Iterator[str]:
-    count = int(shard["count"])
-    # Some writers count from 1.
-    first = int(count in held and 0 not in held)
-    for index in range(first, first + count):
-        if index not in held:
-            yield f"{shard['stem']}{index:0{len(shard['index'])}}-of-{shard['count']}{shard['suffix']}"
+def _tree(folder: str, around: tuple[str, ...]) -> list[str]:
+    """The folder, and those under it at any depth."""
+    if _leads_back(folder, around):
+        return []
+    inner = _folders_among([storage.join(folder, name) for name in _matches(folder, "*")])
+    return [folder, *(each for path in inner for each in _tree(path, (*around, folder)))]

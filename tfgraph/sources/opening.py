@@ -3,32 +3,23 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-import tensorflow as tf
-
 from tfgraph import storage
-from tfgraph.errors import DataError, one_of, quote, quote_all, whole_number
+from tfgraph.errors import DataError, one_of, quote_all, whole_number
 from tfgraph.limits import Limits
 from tfgraph.notices import warn
 from tfgraph.schema import Feature, as_schema
-from tfgraph.sources import saved_splits, tfds
+from tfgraph.sources import hugging_face, named_splits, shard_sets, sidecars, tfds
 from tfgraph.sources.ahead import READS, at_once, map_ahead
 from tfgraph.sources.faults import Faults
 from tfgraph.sources.file_source import FileSource
-from tfgraph.sources.files import (
-    MOST_MISSING,
-    Files,
-    Found,
-    Listed,
-    expand,
-    is_ordinary_sidecar,
-    missing_shards,
-)
+from tfgraph.sources.files import Files, expand
 from tfgraph.sources.infer import glance, infer
-from tfgraph.sources.reader import Reader
-from tfgraph.sources.shards import ARRAY_RECORD, Shard, sniff
+from tfgraph.sources.logged_tables import refuse_logged_tables
+from tfgraph.sources.reader import Reader, change_id
+from tfgraph.sources.repeats import once_each, refuse_copies
+from tfgraph.sources.shards import Shard, sniff
 from tfgraph.sources.source import Source
 from tfgraph.sources.splits import NumberedSource
-from tfgraph.sources.table_files import choose_tables, format_of
 from tfgraph.sources.table_options import Inference, TableOptions, is_in_memory
 
 
@@ -38,6 +29,8 @@ class Opened(NamedTuple):
     formats: list[str]
     # The shards that the others' names promise, and that do not exist.
     missing: list[str]
+    # For each file whose records are lost although it exists, the message.
+    damage: list[str]
     # Whether they are a named split, whose folder may state shapes.
     is_split: bool
 
@@ -68,7 +61,7 @@ def read(
         sample: How many records to infer it from; `None` for all.
         on_error: `"raise"`, or `"skip"` to pass over bad records and count them in `source.skipped`.
         limits: Bounds on the sizes of records, tar members, lines and the schema.
-        split: Which to read of a folder that TensorFlow Datasets or Hugging Face wrote, such as `"train"`.
+        split: Which to read of a folder or glob that holds several, such as `"train"`, or `"all"`.
         format: `"csv"`, `"tsv"`, `"jsonl"` or `"text"`, for files whose suffix does not say it.
         delimiter: What separates the cells of CSV. By default, whichever of `,`, `;`, tab and `|` fits the header.
         decimal: The decimal mark in CSV, `"."` or `","`.
@@ -89,69 +82,43 @@ def read(
 
         return of_memory(files, split, options, how)
     opened = open_files(files, how.faults.skipping, format, split)  # type: ignore[arg-type]
-    if opened.missing:
-        warn(
-            f"{describe_missing(opened.missing)} Restore what is missing, or list the files that you mean to read."
+    if opened.missing and not how.faults.skipping:
+        raise DataError(
+            f"{describe_missing(opened.missing, most=2)} Restore them, list the files to read by name, or pass "
+            'on_error="skip" (--skip-errors).'
         )
+    report_losses([*opened.damage, *(describe_missing([path]) for path in opened.missing)], how.faults)
     return source_of(opened, options, how)
 
 
-def describe_missing(missing: list[str]) -> str:
-    more = ", or more" if len(missing) == MOST_MISSING else ""
-    return f"Shards are missing, going by the names of the others: {quote_all(missing)}{more}."
+def describe_missing(missing: list[str], most: int = 12) -> str:
+    more = ", or more" if len(missing) == shard_sets.MOST_MISSING else ""
+    return f"Shards are missing, going by the names of the others: {quote_all(missing, most)}{more}."
+
+
+def report_losses(messages: list[str], faults: Faults) -> None:
+    """Files that no pass will stumble over. They count under the last ids of the first file, which no record has."""
+    for number, message in enumerate(messages, 1):
+        faults.report(change_id(0) - number, message)
 
 
 def open_files(files: Files, skipping: bool, table_format: str | None, split: str | None) -> Opened:
-    found = saved_splits.choose(expand(files), split)
+    # A split is chosen by names alone, so that the files of the others are never opened.
+    choice = named_splits.choose(hugging_face.without_leftovers(expand(files)), split)
+    found = choice.files
     width = at_once((each.path for each in found), READS)
     sniffed = list(map_ahead(lambda each: sniff(storage.absolute(each.path), each.path), found, width))
-    formats, passed_over = choose_tables(
-        sniffed, [not isinstance(each, Listed) for each in found], table_format
-    )
-    if formats:
-        _mention({"not of the same kind as the other tables": [each.name for each in passed_over]})
-        chosen = [found[number]._replace(maybe_sidecar=False) for number in formats]
-        return Opened(
-            [sniffed[n] for n in formats], list(formats.values()), _missing(chosen), split is not None
-        )
-    kept: list[tuple[Found, Shard]] = []
-    others: list[Shard] = []
-    for each, shard in zip(found, sniffed, strict=True):
-        if _is_passed_over(each, shard):
-            others.append(shard)
-        elif not shard.container and not skipping and format_of(shard, table_format):
-            raise DataError(
-                f"{quote(shard.name)} is a table, and the other files hold records. Read each kind as a source of "
-                "its own, and join the two with tg.mix."
-            )
-        elif not shard.container and not skipping:
-            raise DataError(shard.unrecognised().message)
-        else:
-            kept.append((each, shard))
-    array_records = [shard for shard in others if shard.looks_like == ARRAY_RECORD]
-    if array_records and not any(shard.container for _, shard in kept):
-        raise DataError(array_records[0].unrecognised().message)
-    if not kept:
-        raise DataError(
-            f"Found only {quote_all(each.path for each in found)}: no records, table or text. "
-            "Check the path, or pass format= (--format)."
-        )
-    strangers = [
-        each.name for each in others if each not in array_records and not is_ordinary_sidecar(each.name)
-    ]
-    _mention(
-        {
-            f"{ARRAY_RECORD}, which tfgraph does not read": [each.name for each in array_records],
-            "not TFRecord or tar": strangers,
-        }
-    )
-    return Opened([shard for _, shard in kept], [], _missing([each for each, _ in kept]), split is not None)
-
-
-def _is_passed_over(found: Found, shard: Shard) -> bool:
-    if shard.container and shard.size:
-        return False
-    return found.maybe_sidecar or (isinstance(found, Listed) and shard.looks_like == ARRAY_RECORD)
+    data, others = sidecars.separate(found, sniffed, skipping, table_format)
+    refuse_logged_tables(data)
+    named_splits.check([each.found for each in data], sidecars.lesser_tables(data, others), choice)
+    data = once_each(data)
+    refuse_copies([each.found for each in data])
+    missing = shard_sets.missing_shards([each.found for each in data], [each.found for each in others])
+    damage = shard_sets.emptied(data) | sidecars.packed(data, others)
+    unread = [each for each in others if each.shard.name not in damage and each.shard.name not in missing]
+    _mention(sidecars.worth_a_word(data, unread) | {"in no split": choice.unassigned})
+    formats = [each.format for each in data if each.format is not None]
+    return Opened([each.shard for each in data], formats, missing, list(damage.values()), split is not None)
 
 
 def _mention(passed_over: Mapping[str, list[str]]) -> None:
@@ -160,14 +127,6 @@ def _mention(passed_over: Mapping[str, list[str]]) -> None:
         f"{quote_all(names, most=3)}: {why}" for why, names in passed_over.items() if names
     ):
         warn(f"Passing over {listed}. To silence this, give a glob that matches only the files to read.")
-
-
-def _missing(found: list[Found]) -> list[str]:
-    try:
-        return missing_shards(found)
-    except tf.errors.OpError as error:
-        warn(f"Cannot check that no shard is missing: {storage.reason(error)}. Check the folder.")
-        return []
 
 
 def source_of(opened: Opened, options: TableOptions, how: Inference) -> NumberedSource:

@@ -40,10 +40,14 @@ def format_of(shard: Shard, given: str | None) -> str | None:
     return given or _BY_SUFFIX.get(suffix_of(shard.path))
 
 
+def is_note_name(path: str) -> bool:
+    return bool(_NOTES.fullmatch(storage.split(path)[1]))
+
+
 def _is_note(shard: Shard) -> bool:
     name = storage.split(shard.path)[1]
     is_marker = is_ordinary_sidecar(name) and suffix_of(name) not in _BY_SUFFIX and not shard.looks_like
-    return is_marker or bool(_NOTES.fullmatch(name))
+    return is_marker or is_note_name(name)
 
 
 def _rank(shard: Shard, given: str | None) -> int:

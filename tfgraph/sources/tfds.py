@@ -90,8 +90,9 @@ def _overlaid(inferred: Feature, shape: Shape, optional: bool) -> Feature:
 
 def with_shapes(inferred: Schema, shard: str) -> Schema:
     """The types stay those that are stored."""
-    path = storage.join(storage.split(shard)[0], FEATURES)
-    if not tf.io.gfile.exists(path):
+    folder = storage.split(shard)[0]
+    path = storage.join(folder, FEATURES)
+    if not tf.io.gfile.exists(path) or not file_patterns(folder):
         return inferred
     data = storage.read_bytes(path)
     try:

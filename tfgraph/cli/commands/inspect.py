@@ -10,7 +10,7 @@ from tfgraph.profiling.scan import profile
 from tfgraph.profiling.stats import Profile
 from tfgraph.sources.faults import Faults
 from tfgraph.sources.inspection import overview, verified
-from tfgraph.sources.opening import describe_missing, open_files
+from tfgraph.sources.opening import describe_missing, open_files, report_losses
 from tfgraph.sources.source import Source
 from tfgraph.sources.table_options import Inference
 
@@ -28,6 +28,7 @@ def run(args: argparse.Namespace) -> int:
         return 0
     opened = open_files(args.files, True, args.format, args.split)
     how = Inference(loading.schema_of(args), args.sample, Faults(skipping=True), loading.limits_of(args))
+    report_losses(opened.damage, how.faults)
     with display.progress("Verifying") as advance:
         source, missing = verified(opened, loading.table_options(args), how, advance), opened.missing
     describe(source, None, args.out)

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tfgraph import storage
 from tfgraph.errors import SchemaError, quote, quote_all
 from tfgraph.limits import Limits
+from tfgraph.sources.named_splits import ALL
 from tfgraph.sources.tables.leaves import LEAVE_OUT
 from tfgraph.sources.tables.typed import MemoryPart
 
@@ -57,10 +58,13 @@ def _of_arrays(rows: list[np.ndarray | None]) -> pa.Array:
 def split_of(data: object, split: str | None) -> object:
     """Hugging Face's DatasetDict holds several datasets."""
     if isinstance(data, Mapping) and any(hasattr(each, "with_format") for each in data.values()):
+        if split == ALL and all(hasattr(each, "__len__") for each in data.values()):
+            tables = [each.with_format("arrow")[:] for each in data.values()]
+            return pa.concat_tables(tables, promote_options="default")
         if split not in data:
             raise SchemaError(f"This holds the splits {quote_all(data)}. Choose one with split=.")
         return data[split]
-    if split is not None:
+    if split not in (None, ALL):
         raise SchemaError("read: this table has no named splits. Leave split= out, and call source.split.")
     return data
 
