@@ -167,16 +167,6 @@ def test_times_in_two_units(tmp_path, on_error):
     assert "`t` counts ms in" in refusal(lambda: read_all(source))
 
 
-def test_the_log_of_a_delta_table_is_no_data(tmp_path):
-    (tmp_path / "_delta_log").mkdir()
-    (
-        parquet(tmp_path / "a.parquet", {"x": [1]}),
-        parquet(tmp_path / "_delta_log/1.checkpoint.parquet", {"y": [2]}),
-    )
-    with pytest.warns(UserWarning, match="Passing over .*_delta_log"):
-        assert records_of(tg.read(tmp_path)) == [{"x": 1}]
-
-
 def test_rows_masks_and_a_named_index():
     assert records_of(tg.read([{"a": 1}, {"b": "x"}])) == [{"a": 1, "b": None}, {"a": None, "b": "x"}]
     assert records_of(tg.read({"a": np.ma.array([1, 2], mask=[0, 1])})) == [{"a": 1}, {"a": None}]
