@@ -111,12 +111,12 @@ def _advise(
     count: int,
     answers: int,
 ) -> bool:
-    asked = np.ctypeslib.as_array(places, (count, 4)).copy()
-    records = [
-        None if start is None else ctypes.string_at(start, length)
-        for start, length in zip(starts[:count], asked[:, 2].tolist(), strict=True)
-    ]
     try:
+        asked = np.ctypeslib.as_array(places, (count, 4)).copy()
+        records = [
+            None if start is None else ctypes.string_at(start, length)
+            for start, length in zip(starts[:count], asked[:, 2].tolist(), strict=True)
+        ]
         found, mended = _advisors[number](asked, records), True
     except Exception as error:
         # ctypes would print it and go on.

@@ -1,5 +1,6 @@
 #include "buffer.h"
 
+#include <cstdint>
 #include <cstdlib>
 #include <deque>
 #include <mutex>
@@ -70,6 +71,11 @@ Pool& pool() {
   return pool;
 }
 
+size_t saturated_product(size_t a, size_t b) {
+  size_t product = 0;
+  return __builtin_mul_overflow(a, b, &product) ? SIZE_MAX : product;
+}
+
 }  // namespace
 
 Buffer::Buffer(size_t bytes) {
@@ -86,6 +92,8 @@ Buffer::Buffer(size_t bytes) {
   ASAN_UNPOISON_MEMORY_REGION(block + 1, bytes);
   memory_.reset(block + 1);
 }
+
+Buffer::Buffer(size_t items, size_t item_bytes) : Buffer(saturated_product(items, item_bytes)) {}
 
 void Buffer::recycle(void* memory) {
   Block* block = static_cast<Block*>(memory) - 1;

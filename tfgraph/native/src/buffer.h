@@ -11,6 +11,7 @@ class Buffer {
  public:
   Buffer() = default;
   explicit Buffer(size_t bytes);
+  Buffer(size_t items, size_t item_bytes);
 
   template <typename Item = char>
   Item* data() const {

@@ -27,7 +27,7 @@ class Collector {
       values_.splits = Buffer((rows + 1) * sizeof(int64_t));
       values_.splits.data<int64_t>()[0] = 0;
     }
-    if (feature.kind != Kind::kBytes) values_.numbers = Buffer(room * item_bytes_);
+    if (feature.kind != Kind::kBytes) values_.numbers = Buffer(room, item_bytes_);
   }
 
   bool add(size_t row, Bytes list, const char* readable_end) {

@@ -11,12 +11,12 @@ class FetchOp : public Kernel {
  public:
   explicit FetchOp(const Attributes& attributes)
       : paths_(attributes.strings("paths")),
-        most_bytes_(attributes.integer("most_bytes")),
+        most_bytes_(attributes.count("most_bytes")),
         advisor_(attributes.integer("advisor")) {}
 
   void run(const Call& call) const override {
     const Tensor places = call.input(0);
-    const size_t count = places.bytes().size() / sizeof(Place);
+    const size_t count = count_places(places);
     Buffer moved(places.bytes().size());
     append(moved.data(), places.bytes());
     Fetched fetched = fetch(paths_, most_bytes_, moved.data<Place>(), count);

@@ -13,7 +13,7 @@ class GatherOp : public Kernel {
     const Tensor starts = call.input(2 * parts_);
     const Tensor stops = call.input(2 * parts_ + 1);
     const Tensor picks = call.input(2 * parts_ + 2);
-    const size_t item_size = call.input(2 * parts_ + 3).scalar();
+    const size_t item_size = call.input(2 * parts_ + 3).count();
     const size_t value_bytes = tf::DataTypeSize(call.input(0).type());
     size_t item_bytes = 0;
     require(!__builtin_mul_overflow(item_size, value_bytes, &item_bytes) && item_bytes > 0,

@@ -17,9 +17,11 @@ constexpr size_t kTotals = 5;
 class HistogramOp : public Kernel {
  public:
   explicit HistogramOp(const Attributes& attributes) {
-    const std::string bytes = attributes.strings("edges").at(0);
+    const std::string bytes = attributes.string("edges");
+    require(bytes.size() % sizeof(double) == 0, "The edges must be doubles.");
     edges_.resize(bytes.size() / sizeof(double));
-    append(reinterpret_cast<char*>(edges_.data()), {bytes.data(), edges_.size() * sizeof(double)});
+    append(reinterpret_cast<char*>(edges_.data()), bytes);
+    require(std::is_sorted(edges_.begin(), edges_.end()), "The edges must be in order.");
     uint32_t bucket = 0;
     for (size_t number = 0; number < kTableSize; ++number) {
       while (bucket < edges_.size() && edges_[bucket] <= static_cast<double>(number)) ++bucket;

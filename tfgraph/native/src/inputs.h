@@ -8,9 +8,14 @@
 
 namespace tfgraph {
 
+inline size_t count_places(const Tensor& places) {
+  require(places.bytes().size() % sizeof(Place) == 0, "Each place is four numbers.");
+  return places.bytes().size() / sizeof(Place);
+}
+
 inline std::vector<Place> places_in(const Tensor& places) {
   const auto* first = places.data<Place>();
-  return {first, first + places.bytes().size() / sizeof(Place)};
+  return {first, first + count_places(places)};
 }
 
 // Those of a string tensor, or those that lie at `places` in a uint8 one.

@@ -8,7 +8,7 @@ namespace {
 class JoinOp : public Kernel {
  public:
   explicit JoinOp(const Attributes& attributes)
-      : number_bytes_(tf::DataTypeSize(attributes.types("type").at(0))), limit_(attributes.integer("limit")) {
+      : number_bytes_(tf::DataTypeSize(attributes.type("type"))), limit_(attributes.count("limit")) {
     const int64_t item_size = attributes.integer("item_size");
     require(
         number_bytes_ > 0 && item_size > 0 && !__builtin_mul_overflow(number_bytes_, item_size, &item_bytes_),

@@ -6,6 +6,8 @@
 namespace tfgraph {
 namespace {
 
+constexpr size_t kMostAxes = 254;
+
 // No exception may pass into TensorFlow.
 template <typename Work, typename Where>
 void guarded(const Work& work, void (*fail)(Where*, tf::Status*), Where* where) {
@@ -27,6 +29,12 @@ void run(void* kernel, tf::Context* context) {
   guarded([&] { static_cast<Kernel*>(kernel)->run(Call(context)); }, tf::OpKernelContext_Failure, context);
 }
 
+template <typename Entry>
+Entry only_entry(std::vector<Entry> entries, const char* name) {
+  if (entries.size() != 1) throw std::invalid_argument(std::string(name) + " must have one entry.");
+  return std::move(entries.front());
+}
+
 void destroy(void* kernel) { delete static_cast<Kernel*>(kernel); }
 
 }  // namespace
@@ -40,6 +48,12 @@ int64_t Attributes::integer(const char* name) const {
   int64_t value = 0;
   tf::OpKernelConstruction_GetAttrInt64(construction_, name, &value, status_.get());
   status_.check();
+  return value;
+}
+
+size_t Attributes::count(const char* name) const {
+  const int64_t value = integer(name);
+  if (value < 0) throw std::invalid_argument(std::string(name) + " must not be negative.");
   return value;
 }
 
@@ -80,6 +94,10 @@ std::vector<std::string> Attributes::strings(const char* name) const {
   return values;
 }
 
+tf::Type Attributes::type(const char* name) const { return only_entry(types(name), name); }
+
+std::string Attributes::string(const char* name) const { return only_entry(strings(name), name); }
+
 std::vector<Bytes> Tensor::strings() const {
   std::vector<Bytes> found(size());
   const auto* string = data<tf::String>();
@@ -90,8 +108,8 @@ std::vector<Bytes> Tensor::strings() const {
   return found;
 }
 
-int64_t Tensor::scalar() const {
-  require(size() == 1, "An input must be a scalar.");
+size_t Tensor::count() const {
+  require(size() == 1 && *data<int64_t>() >= 0, "A count must be one number that is not negative.");
   return *data<int64_t>();
 }
 
@@ -106,7 +124,12 @@ void Call::give(size_t position, Buffer values, const std::vector<size_t>& shape
   const tf::Type type = tf::ExpectedOutputDataType(context_, static_cast<int>(position));
   const std::vector<int64_t> sizes(shape.begin(), shape.end());
   size_t bytes = tf::DataTypeSize(type);
-  for (const size_t size : shape) bytes *= size;
+  require(bytes > 0, "An output must hold numbers.");
+  // TensorFlow ends the process on a shape that it cannot hold.
+  require(shape.size() <= kMostAxes, "An output has too many axes.");
+  for (const size_t size : shape) {
+    require(size <= INT64_MAX && !__builtin_mul_overflow(bytes, size, &bytes), "An output is too large.");
+  }
   const auto recycle = [](void* memory, size_t /*bytes*/, void* /*argument*/) { Buffer::recycle(memory); };
   const Tensor tensor(tf::NewTensor(type, sizes.data(), static_cast<int>(sizes.size()), values.release(),
                                     bytes, recycle, nullptr));

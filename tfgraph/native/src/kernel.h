@@ -30,9 +30,14 @@ class Attributes {
   explicit Attributes(tf::Construction* construction) : construction_(construction) {}
 
   int64_t integer(const char* name) const;
+  // An integer that is not negative.
+  size_t count(const char* name) const;
   std::vector<int64_t> integers(const char* name) const;
   std::vector<tf::Type> types(const char* name) const;
   std::vector<std::string> strings(const char* name) const;
+  // Of a list that must have one entry.
+  tf::Type type(const char* name) const;
+  std::string string(const char* name) const;
 
  private:
   // Its entries, and for strings their bytes.
@@ -59,8 +64,8 @@ class Tensor {
   Bytes bytes() const { return {data<char>(), size() * tf::DataTypeSize(type())}; }
   // Of a string tensor.
   std::vector<Bytes> strings() const;
-  // Of an int64 tensor of one element.
-  int64_t scalar() const;
+  // Of an int64 tensor of one element, which is not negative.
+  size_t count() const;
 
  private:
   std::unique_ptr<tf::Tensor, void (*)(tf::Tensor*)> tensor_;

@@ -36,6 +36,7 @@ class NarrowOp : public Kernel {
             "Each feature needs a limit and an item size.");
     for (const int64_t size : item_sizes_)
       require(size > 0 && size <= INT32_MAX, "An item size is out of range.");
+    for (const int64_t limit : limits_) require(limit >= 0, "A limit must not be negative.");
   }
 
   void run(const Call& call) const override {
@@ -54,9 +55,8 @@ class NarrowOp : public Kernel {
       const size_t width = shares_width_ ? widest : width_for(ranges[at]);
       size_t needed = 0;
       for (const Bytes run : runs[at]) needed += run.size() / 8;
-      const size_t rows = std::max<size_t>(
-          needed, std::clamp<int64_t>(call.input(2 * count + at).scalar(), 0, INT64_MAX / 8));
-      Buffer bytes(rows * width);
+      const size_t rows = std::max(needed, call.input(2 * count + at).count());
+      Buffer bytes(rows, width);
       std::memset(narrow(runs[at], ranges[at].least, width, bytes.data()), 0, (rows - needed) * width);
       call.give(at, std::move(bytes), {rows, width});
       Buffer least(sizeof(int64_t));

@@ -5,19 +5,16 @@
 namespace tfgraph {
 namespace {
 
-constexpr size_t kMostAxes = 254;
-
 class PadOp : public Kernel {
  public:
   explicit PadOp(const Attributes& attributes)
-      : fill_(attributes.strings("fill").at(0)),
+      : type_(attributes.type("type")),
+        fill_(attributes.string("fill")),
         fills_with_zeros_(fill_.find_first_not_of('\0') == std::string::npos),
         item_shape_(attributes.integers("item_shape")),
-        limit_(attributes.integer("limit")),
+        limit_(attributes.count("limit")),
         left_(attributes.integer("left") != 0) {
-    size_t item_bytes = tf::DataTypeSize(attributes.types("type").at(0));
-    // TensorFlow ends the process on a shape that it cannot hold.
-    require(item_shape_.size() <= kMostAxes - 2, "An item has too many axes.");
+    size_t item_bytes = tf::DataTypeSize(type_);
     for (const int64_t size : item_shape_) {
       require(size > 0 && !__builtin_mul_overflow(item_bytes, size, &item_bytes),
               "An item's shape is out of range.");
@@ -27,7 +24,9 @@ class PadOp : public Kernel {
 
   void run(const Call& call) const override {
     const Tensor values = call.input(0);
-    const size_t width = call.input(2).scalar();
+    require(values.type() == type_ || values.type() == tf::kString,
+            "The values must have the output's type, or be strings of it.");
+    const size_t width = call.input(2).count();
     const std::vector<Bytes> lists = lists_in(values, call.input(1), fill_.size(), std::min(limit_, width));
     size_t row_bytes = 0;
     size_t bytes = 0;
@@ -67,6 +66,7 @@ class PadOp : public Kernel {
       append(out + done, {out, std::min(done, bytes - done)});
   }
 
+  tf::Type type_;
   std::string fill_;
   bool fills_with_zeros_;
   std::vector<int64_t> item_shape_;

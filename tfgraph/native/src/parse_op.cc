@@ -1,4 +1,6 @@
 // From Examples to each feature's flat values, then the splits of the lists, then the flags of the optional.
+#include <set>
+
 #include "advice.h"
 #include "example.h"
 #include "inputs.h"
@@ -14,6 +16,7 @@ ExampleParser parser_for(const Attributes& attributes) {
   const std::vector<int64_t> counts = attributes.integers("counts");
   require(types.size() == keys.size() && rules.size() == keys.size() && counts.size() == keys.size(),
           "Each key needs a type, a rule and a count.");
+  require(std::set(keys.begin(), keys.end()).size() == keys.size(), "A key is repeated.");
   std::vector<Feature> features;
   for (size_t at = 0; at < keys.size(); ++at) {
     require(counts[at] > 0 && counts[at] <= INT32_MAX, "A count is out of range.");

@@ -15,6 +15,8 @@ namespace {
 using Pixel = float __attribute__((vector_size(16)));
 constexpr size_t kLanes = 4;
 using Line = std::vector<float>;
+// The tables for a side take many times the memory of a line of its pixels.
+constexpr size_t kLongestSide = size_t{1} << 27;
 
 Pixel load(const float* at) {
   Pixel pixel;
@@ -154,6 +156,8 @@ class ResizeOp : public Kernel {
     require(std::all_of(sizes, sizes + 5, [](size_t each) { return each > 0 && each <= INT32_MAX; }) &&
                 sizes[2] <= kLanes && sizes[0] * sizes[1] * sizes[2] == image.size(),
             "The sizes do not fit the image.");
+    require(sizes[3] <= kLongestSide && sizes[4] <= kLongestSide && sizes[3] * sizes[4] <= INT32_MAX,
+            "The new size is too large.");
     Buffer result(sizes[3] * sizes[4] * sizes[2]);
     const Image from{image.data<uint8_t>(), sizes[0], sizes[1], sizes[2]};
     const Image to{result.data<uint8_t>(), sizes[3], sizes[4], sizes[2]};
