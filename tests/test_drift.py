@@ -12,7 +12,7 @@ import tfgraph as tg
 from tests.support import ROOT, SHARED, needs_shared, records_of
 from tfgraph.cli.main import main
 from tfgraph.columns.column import Column
-from tfgraph.profiling.scan import Scan
+from tfgraph.profiling.scan import Counts, Scan, _numbers
 
 
 def profile(values):
@@ -162,8 +162,8 @@ REAL_FILES = [
 @pytest.mark.filterwarnings("ignore:Leaving out")
 @pytest.mark.parametrize("path", REAL_FILES, ids=lambda path: str(getattr(path, "name", "")))
 def test_two_halves_of_any_real_file(path):
-    sides = list(map(tg.profile, tg.read(path).split([0.5, 0.5])))
-    assert not all(each.records for each in sides) or not tg.compare(*sides).drifted
+    sides = tg.read(path).split([0.5, 0.5])
+    assert not all(each.count() for each in sides) or not tg.compare(*sides).drifted
 
 
 @pytest.mark.slow
@@ -190,3 +190,63 @@ def test_a_new_sentinel_is_named_and_numbers_of_two_types_are_compared():
     assert "came: `-999`" in tg.compare(profile(incomes), profile(marked)).changes[0].detail
     assert list(alarms([1, 2] * 500, [1.0, 2.0] * 500)) == ["type"]
     assert set(alarms([1, 2] * 500, [5.0, 6.0] * 500)) >= {"type", "values"}
+
+
+def quick_profile(values):
+    """As `profile` gives it, without tracing a reader."""
+    counts = Counts({"x": tg.Feature(values.dtype, (None,))}, None)
+    counts.add(
+        len(values),
+        {"x": _numbers(Column(tf.constant(values), (tf.range(len(values) + 1, dtype=tf.int64),)))},
+    )
+    return counts.result()
+
+
+def quick_alarms(a, b):
+    return [each.kind for each in tg.compare(quick_profile(a), quick_profile(b)).changes if each.alarm]
+
+
+@pytest.mark.parametrize("size", [891, 300_000])
+@pytest.mark.parametrize(
+    ("planted", "kinds"),
+    [
+        ([-999] * 20, ["range"]),
+        (np.arange(20) * 7 + 900, ["range"]),
+        ([1e9], ["range"]),
+        ([-1e9], ["range"]),
+        ([np.inf, np.nan] * 10, ["non-finite"]),
+        ([90] * 20, []),
+        ([-999, np.nan], []),
+    ],
+    ids=range(7),
+)
+def test_a_few_values_far_outside_the_range(size, planted, kinds):
+    ages, later = np.random.default_rng(0).uniform(0.4, 80, (2, size))
+    later[: len(planted)] = planted
+    assert quick_alarms(ages, later) == kinds
+
+
+def test_far_values_are_named_also_from_a_saved_profile_and_far_from_zero(tmp_path):
+    times = 1_700_000_000 + np.arange(891)
+    profile(times).save(tmp_path / "saved")
+    later = np.where(np.arange(891) % 40, times, times + 86_400)
+    change = tg.compare(tmp_path / "saved", profile(later)).changes[0]
+    assert (change.kind, change.alarm) == ("range", True) and change.detail.startswith(
+        "23 far outside 1.7e+09"
+    )
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: rng.lognormal(0, 3, 891),
+        lambda rng: rng.standard_cauchy(891),
+        lambda rng: rng.zipf(2, 891),
+        lambda rng: rng.exponential(1000, 891) * (rng.random(891) < 0.004),
+        lambda rng: np.where(np.arange(891) < 4, 0, rng.normal(41.8, 0.05, 891)),
+    ],
+    ids=["lognormal", "cauchy", "zipf", "nearly all zero", "a few sentinels"],
+)
+def test_heavy_tails_raise_no_alarm_in_random_halves(draw):
+    for rng in map(np.random.default_rng, range(50)):
+        assert quick_alarms(*np.array_split(rng.permutation(draw(rng)), 2)) == []

@@ -18,7 +18,7 @@ class Change:
     Args:
         key: The feature.
         kind: "added", "removed", "type", "presence", "lengths", "step lengths", "values", "bytes",
-            "non-finite", "new values" or "non-zero values".
+            "non-finite", "range", "new values" or "non-zero values".
         distance: How large the change is, from 0 to 1.
         alarm: Whether it counts as drift.
         detail: What changed, in words.
@@ -58,4 +58,4 @@ def both_sides(kind: str, a: FeatureProfile, b: FeatureProfile, bins: int) -> Ba
         return bars.of_numbers(bins, *(each.distribution.others for each in (a, b) if each.distribution))
     if kind in ("values", "new values") and a.hashes:
         return bars.of_strings(bins, a, b)
-    return bars.of_values(bins, a, b) if kind in ("values", "new values", "bytes") else bars.NO_BARS
+    return bars.of_values(bins, a, b) if kind in ("values", "range", "new values", "bytes") else bars.NO_BARS

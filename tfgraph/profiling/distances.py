@@ -74,10 +74,57 @@ def differences(first: Side, second: Side) -> Iterator[Difference]:
     )
     if a.step_lengths and b.step_lengths:
         yield _between_counts("step lengths", a.step_lengths, b.step_lengths, noise=noise)
-    lost = [each.values.non_finite / max(each.values.non_finite + each.values.count, 1) for each in (a, b)]
-    yield Difference("non-finite", abs(lost[0] - lost[1]), noise, "{:.1%} -> {:.1%}".format(*lost))
+    yield _non_finite(first, second, noise)
     if a.values.count and b.values.count:
         yield from _of_values(first, second)
+        if not a.hashes:
+            yield from _out_of_range(first, second)
+
+
+def _only_in_second(first: Side, second: Side, values: float) -> float:
+    """The noise for so many values of a kind that the first side lacks."""
+    return _by_chance(second.feature.present, first.feature.present, values / second.most_values)
+
+
+def _non_finite(first: Side, second: Side, noise: float) -> Difference:
+    a, b = first.feature.values, second.feature.values
+    shares = [each.non_finite / max(each.non_finite + each.count, 1) for each in (a, b)]
+    distance, detail = abs(shares[0] - shares[1]), "{:.1%} -> {:.1%}".format(*shares)
+    if not a.non_finite and not _only_in_second(first, second, b.non_finite):
+        return Difference("non-finite", distance, 0.0, f"{detail}; it was always finite", True)
+    return Difference("non-finite", distance, noise, detail)
+
+
+def _out_of_range(first: Side, second: Side) -> Iterator[Difference]:
+    """Of the values that lie further outside the first side's range than that is wide."""
+    a, b = first.feature.values, second.feature.values
+    size = max(abs(a.min), abs(a.max))
+    width = a.max - a.min or size
+    count = _count_outside(second.feature, a.min - width, a.max + width)
+    if not count:
+        return
+    # A few values are an alarm by their size. In a tail as heavy as Cauchy's, the largest value of one sample is
+    # n times that of another as large about once in n times.
+    times = max(abs(b.min), abs(b.max)) / size if size else 1.0
+    own, other = second.feature.present, first.feature.present
+    is_extreme = own / (own + other * times) < _FALSE_ALARM
+    detail = f"{count} far outside {a.min:.6g} to {a.max:.6g}; the range is now {b.min:.6g} to {b.max:.6g}"
+    noise = 0.0 if is_extreme else _only_in_second(first, second, count)
+    yield Difference("range", count / b.count, noise, detail, True)
+
+
+def _count_outside(feature: FeatureProfile, low: float, high: float) -> int:
+    """Ranks blur a few values among very many, and buckets those that lie close together. So both are asked."""
+    values = feature.values
+    lefts = np.append(-np.inf, values.limits[:-1])
+    counts = [
+        int(values.min < low) + int(values.max > high),
+        values.counts[(values.limits <= low) | (lefts > high)].sum(),
+    ]
+    if feature.distribution:
+        ranks = feature.distribution.ranks
+        counts.append(ranks.weights[(ranks.values < low) | (ranks.values > high)].sum())
+    return int(min(max(counts), values.count))
 
 
 def _presence(first: Side, second: Side) -> Difference:
