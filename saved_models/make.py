@@ -218,6 +218,21 @@ def add_preprocessor():
         ).save(path)
 
 
+def times():
+    return tg.read({"t": np.array([0, 4_000_000], "M8[us]"), "day": np.array([1, 2], "M8[D]")})
+
+
+def add_preprocessor_with_times():
+    if not (path := HERE / "preprocessor-v2.tfgraph").exists():
+        tg.Pipeline(tg.Copy({"t": "scaled"}), tg.Rescale("scaled")).fit(times()).save(path)
+
+
+def add_written_times():
+    for format in "tfrecord", "parquet":
+        if not (path := HERE / "times-v1" / format).exists():
+            tg.Pipeline().compile(times().schema).write(times(), path, format=format)
+
+
 def add_tokenizers():
     if not (path := HERE / "tokenizers-v1.tfgraph").exists():
         with tempfile.TemporaryDirectory() as folder:
@@ -258,11 +273,12 @@ def add_orders(name, names, order):
 
 
 def add_schema():
-    if not (path := HERE / "schema-v1.json").exists():
+    if not (path := HERE / "schema-v2.json").exists():
         features = {
             "ids": IDS,
             "é": tg.Feature("float64", optional=True),
             "steps": tg.Feature("string", (None, 2)),
+            "t": tg.Feature("int64", unit="us"),
         }
         tg.Schema(features, ["steps"]).save(path)
 
@@ -279,6 +295,8 @@ if __name__ == "__main__":
         add_export(make)
     add_function()
     add_preprocessor()
+    add_preprocessor_with_times()
+    add_written_times()
     add_tokenizers()
     add_photo_preprocessor()
     add_profile()

@@ -243,9 +243,14 @@ def test_each_source_raises_or_skips_as_it_was_told(tmp_path):
     assert "row 1 (source 1 of the mixture): `x` holds" in message
 
 
-def test_an_empty_source_with_a_weight_gets_a_warning(sized):
+def test_an_empty_source_cannot_have_a_weight(sized):
+    assert "source 0, <Source" in refusal(lambda: values(tg.mix(sized(0, 2), [1, 1])))
+    assert values(tg.mix(sized(0, 2), [0, 1])) == values(tg.mix(sized(0, 2))) == [1000, 1001]
+
+
+def test_a_source_with_nothing_for_a_shard_gets_a_warning(sized):
     with pytest.warns(UserWarning, match="Source 0 of the mixture.* gave no record"):
-        assert values(tg.mix(sized(0, 2), [1, 1])) == [1000, 1001]
+        assert values(tg.mix(sized(1, 2), [1, 1]), num_shards=2, shard_index=1) == [1001]
 
 
 def test_mistakes():

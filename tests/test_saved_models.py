@@ -90,6 +90,13 @@ def test_a_preprocessor():
     }
 
 
+def test_a_preprocessor_with_times():
+    prep = tg.load(FIXTURES / "preprocessor-v2.tfgraph")
+    assert prep.schema == {"t": tg.Feature("int64", unit="us"), "day": tg.Feature("int64", unit="D")}
+    batch = {"t": np.array([1], "M8[s]"), "day": np.array([86_400], "M8[s]")}
+    assert plain(prep(batch)) == {"t": [1_000_000], "scaled": [0.25], "day": [1]}
+
+
 @needs_text
 def test_a_preprocessor_with_tokenizers():
     prep = tg.load(FIXTURES / "tokenizers-v1.tfgraph")
@@ -146,6 +153,16 @@ def test_a_schema():
         "steps": tg.Feature("string", (None, 2)),
     }
     assert tg.Schema.load(FIXTURES / "schema-v1.json") == tg.Schema(features, ["steps"])
+    features["t"] = tg.Feature("int64", unit="us")
+    assert tg.Schema.load(FIXTURES / "schema-v2.json") == tg.Schema(features, ["steps"])
+
+
+@pytest.mark.parametrize("format", ["tfrecord", "parquet"])
+def test_written_times(format):
+    source = tg.read(
+        FIXTURES / "times-v1" / format, schema=dict.fromkeys(["t", "day"], tg.Feature("int64", unit="s"))
+    )
+    assert source.head() == [{"t": 0, "day": 86_400}, {"t": 4, "day": 172_800}]
 
 
 @pytest.mark.parametrize(("version", "rebuilt"), [(1, True), (2, False)])

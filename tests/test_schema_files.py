@@ -5,7 +5,7 @@ import pytest
 import tfgraph as tg
 
 SCHEMA = tg.Schema(
-    {'a"\n': tg.Feature("bool", (2, None), True), "steps": tg.Feature("uint8", (None,))}, ["steps"]
+    {'a"\n': tg.Feature("bool", (2, None), True), "steps": tg.Feature("uint8", (None,), unit="D")}, ["steps"]
 )
 
 
@@ -21,19 +21,20 @@ def test_it_comes_back_the_same(tmp_path, schema):
     [
         ("}}\n", "", "is not a whole tfgraph schema"),
         (
-            '"version": 1',
             '"version": 2',
-            "version `2`, but this release reads tfgraph-schema up to version 1. Upgrade",
+            '"version": 3',
+            "version `3`, but this release reads tfgraph-schema up to version 2. Upgrade",
         ),
         ("tfgraph-schema", "tfgraph-profile", "Give a file from Schema.save"),
         ("uint8", "byte8", "in `steps`, 'byte8' is not a dtype"),
+        ('"D"', '"days"', "in `steps`, Feature: unit must be one of"),
         ("[null]", "[-1]", "in `steps`, A size in a shape"),
         ("true", '"no"', "true or false"),
         ('"optional": false', '"optinal": true', "a feature has no `optinal`"),
         ('"features"', '"feature"', "it lacks 'features'"),
         ("[null]", "[" * 10**5, "is not a whole tfgraph schema"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_cut_changed_or_newer_file_is_a_short_error(tmp_path, old, new, message):
     SCHEMA.save(path := tmp_path / "a")

@@ -50,7 +50,7 @@ def test_the_side_of_a_value_does_not_depend_on_its_type():
 
 
 def test_records_that_lack_the_value_stay_together():
-    sides = tg.read({"id": [None] * 20 + [1], "x": range(21)}).split([0.5, 0.5], by="id")
+    sides = tg.read({"id": [None] * 20 + [*range(20)], "x": range(40)}).split([0.5, 0.5], by="id")
     assert sorted(sum(each < 20 for each in values(side)) for side in sides) == [0, 20]
 
 
@@ -133,3 +133,59 @@ def test_damage_is_met_on_every_side(tmp_path):
 def test_mistakes(fractions, by, message):
     with pytest.raises(tg.SchemaError, match=message):
         tg.read({"user": [1], "ids": [[1, 2]]}).split(fractions, by=by)
+
+
+def flags(form, tmp_path):
+    data = {"flag": [0, 1] * 20, "x": range(40)}
+    if form == "records":
+        return tg.read(write(tmp_path / "a", [example(flag=x % 2, x=x) for x in range(40)]))
+    return (
+        tg.mix([tg.read(data)] * 2, [1, 2] if form == "weighted" else None)
+        if form != "table"
+        else tg.read(data)
+    )
+
+
+@pytest.mark.costly
+@pytest.mark.parametrize("form", ["table", "records", "mixture", "weighted"])
+@pytest.mark.parametrize(
+    "options", [{}, {"shuffle": True}, {"shuffle": 10}, {"cache": True}, {"epochs": None}]
+)
+def test_an_empty_side_is_an_error_however_it_is_read(tmp_path, form, options):
+    valid = flags(form, tmp_path).split([0.8, 0.2], by="flag")[1]
+    assert "got no record, since every value of `flag` fell on another side" in refusal(
+        lambda: values(valid, **options)
+    )
+
+
+def test_only_the_empty_side_is_refused_and_the_fixes_work(tmp_path):
+    source = flags("table", tmp_path)
+    train, valid = source.split([0.8, 0.2], by="flag")
+    assert (train.count(), valid.count()) == (40, 0)
+    for use in (
+        lambda: tg.convert(valid, tmp_path / "out"),
+        valid.head,
+        lambda: tg.Pipeline(tg.Standardize("x")).fit(valid),
+        lambda: values(tg.mix([train, valid])),
+    ):
+        assert "About 20% of" in refusal(use)
+    assert source.split([0.8, 0.2], by="x")[1].count() and source.split([1, 0], by="flag")[1].head() == []
+
+
+def test_too_few_records_for_a_side(tmp_path):
+    side = tg.read(write(tmp_path / "a", rows(1, 2))).split([0.999, 0.001])[1]
+    assert "there are too few" in on_both_routes(lambda: refusal(lambda: values(side)))
+
+
+def test_a_side_may_begin_late_or_be_empty_in_one_shard_or_source():
+    groups = [0] * 5000 + [*range(1, 10)]
+    source = tg.read({"g": groups, "x": range(5009)})
+    side = source.split([0.8, 0.2], by="g")[1]
+    own = values(side)
+    assert own and min(own) >= 5000
+    assert values(side, num_shards=100, shard_index=50) == []
+    lopsided = [tg.read({"g": [0], "x": [-1]}), source]
+    assert values(tg.mix(lopsided).split([0.8, 0.2], by="g")[1]) == own
+    assert "cannot have its share" in refusal(
+        lambda: values(tg.mix(lopsided, [1, 1]).split([0.8, 0.2], by="g")[1])
+    )

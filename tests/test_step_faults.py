@@ -373,9 +373,11 @@ def test_what_a_call_may_not_lack(feature, given, words):
         compiled(x=feature)(given)
 
 
-def test_a_misspelt_optional_key_warns():
+def test_a_misspelt_optional_key_is_refused():
     prep = compiled(n=tg.Feature("int64"), score=tg.Feature("float32", optional=True))
-    with pytest.warns(UserWarning, match="lacks `score`, which counts as absent, and has `scroe`"):
-        assert plain(prep({"n": [1], "scroe": [0.5]}))["score_mask"] == [False]
+    with pytest.raises(tg.SchemaError, match="lacks `score`, and has `scroe`"):
+        prep({"n": [1], "scroe": [0.5]})
+    for others in {"scroe": [0.5], "score": None}, {"score2": [0.5], "source": ["a"]}:
+        assert plain(prep({"n": [1], **others}))["score_mask"] == [False]
     with pytest.raises(tg.SchemaError, match="`n` is a single value. Give a list"):
         prep({"n": 1})

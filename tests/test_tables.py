@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import json
 
 import numpy as np
 import pandas as pd
@@ -157,14 +158,61 @@ def test_files_whose_columns_differ(tmp_path):
         tg.read([first, parquet(tmp_path / "c", {"x": ["1"]})])
 
 
-@pytest.mark.parametrize("on_error", ["raise", "skip"])
-def test_times_in_two_units(tmp_path, on_error):
-    paths = [
-        parquet(tmp_path / unit, {"t": pa.array([1], pa.timestamp(unit)), "x": [1]}) for unit in ("ms", "us")
+@pytest.mark.parametrize("form", [*FORMS, "jsonl"])
+def test_a_picture_that_is_only_a_path_is_refused(tmp_path, form):
+    (tmp_path / "red.png").write_bytes(tf.io.encode_png(np.uint8([[[255, 0, 0]]])).numpy())
+    pictures = [None, {"bytes": None, "path": str(tmp_path / "red.png")}]
+    if form == "jsonl":
+        (given := tmp_path / "a.jsonl").write_text(
+            "\n".join(json.dumps({"image": each}) for each in pictures)
+        )
+    else:
+        given = FORMS[form](tmp_path / "a", {"image": pictures})
+    source = tg.read(given, schema={"image.bytes": tg.Feature("string", optional=True)})
+    assert "`image.bytes` is empty, since only the file's path is stored" in refusal(lambda: read_all(source))
+    steps = (
+        tg.Select("image.path"),
+        tg.Filter("image.path"),
+        tg.Map(lambda record: {"image": tf.io.read_file(record["image.path"])}, per_record=True),
+        tg.Decode("image", "image"),
+    )
+    assert read_all(tg.read(given), *steps)["image"] == [[[[255, 0, 0]]]]
+
+
+@pytest.mark.parametrize("shuffle", [0, True])
+def test_embedded_and_absent_pictures_pass_and_a_late_path_does_not(shuffle):
+    pictures = [
+        {"bytes": b"a", "path": "a.png"},
+        {"bytes": b"b", "path": None},
+        None,
+        {"bytes": None, "path": "c.png"},
     ]
-    source = tg.read(paths, on_error=on_error)
-    assert read_all(source, tg.Select("x")) == {"x": [1, 1]}
-    assert "`t` counts ms in" in refusal(lambda: read_all(source))
+    source = tg.read({"image": pictures}, sample=3)
+    assert "row 3: `image.bytes` is empty" in refusal(
+        lambda: read_all(source, tg.Select("image.bytes"), shuffle=shuffle)
+    )
+    assert sorted(read_all(tg.read({"image": pictures[:3]}), shuffle=shuffle)["image.bytes"]) == [
+        b"",
+        b"a",
+        b"b",
+    ]
+
+
+@pytest.mark.parametrize("on_error", ["raise", "skip"])
+def test_a_misspelt_optional_column_is_refused_where_it_is_used(on_error):
+    data, optional = {"age": [1], "f1": [2]}, tg.Feature("int64", optional=True)
+    source = tg.read(data, schema={"Age": optional, "f2": optional}, on_error=on_error)
+    assert "The schema has `Age`, which the table lacks, and the table has `age`" in refusal(
+        lambda: read_all(source)
+    )
+    assert read_all(source, tg.Select("f2"))["f2_mask"] == [False]
+    assert records_of(tg.read(data, schema={"Age": optional, "age": optional})) == [{"Age": None, "age": 1}]
+
+
+def test_a_declared_key_after_the_sample_is_no_misspelling(tmp_path):
+    (path := tmp_path / "a.jsonl").write_text('{"labels": 1}\n{"label": 2}')
+    source = tg.read(path, schema={"label": tg.Feature("int64", optional=True)}, sample=1)
+    assert records_of(source) == [{"label": None}, {"label": 2}]
 
 
 def test_rows_masks_and_a_named_index():

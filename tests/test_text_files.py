@@ -341,8 +341,6 @@ def test_what_would_otherwise_be_lost_in_silence(read):
     )
     with pytest.warns(UserWarning, match="is one record.* pandas.read_json"):
         read('{"x": {"0": 1, "1": 2}}', "a.json")
-    with pytest.warns(UserWarning, match="The schema has `Age`.* the table has `age`"):
-        read(CLEAN, schema={"Age": tg.Feature("int64", optional=True)})
 
 
 def test_splits_in_folders_of_their_own(read, tmp_path):

@@ -10,10 +10,10 @@ import numpy.typing as npt
 import tensorflow as tf
 
 from tfgraph import storage
-from tfgraph.errors import DataError, SchemaError, quote, suggest, whole_number
+from tfgraph.errors import DataError, SchemaError, one_of, quote, suggest, whole_number
 from tfgraph.tensors import AnySpec
 
-_FORMAT, _VERSION = "tfgraph-schema", 1
+_FORMAT, _VERSION = "tfgraph-schema", 2
 
 Shape = tuple[int | None, ...]
 
@@ -25,6 +25,9 @@ STEPS_SUFFIX = "_steps"
 
 # By the field of tf.train.Feature that holds them.
 STORED_DTYPES = {"int64_list": tf.int64, "float_list": tf.float32, "bytes_list": tf.string}
+
+# The units of a time, and the length of each.
+NANOSECONDS = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 SCHEMA_FIX = (
     "Declare the feature with the shape (None,) or as optional, or infer from all records with sample=None "
@@ -78,25 +81,43 @@ class Feature:
             "float32" and "string".
         shape: The sizes of its axes, without a batch axis. `None` is a variable axis.
         optional: Whether a record may lack it.
+        unit: For a time, what its numbers count: "D", "s", "ms", "us" or "ns". Times that are stored in another
+            unit are converted to it, and one that it cannot hold exactly is an error.
     """
 
     dtype: tf.DType
     shape: Shape
     optional: bool
+    unit: str | None
 
-    def __init__(self, dtype: DTypeLike, shape: Iterable[int | None] = (), optional: bool = False) -> None:
+    def __init__(
+        self,
+        dtype: DTypeLike,
+        shape: Iterable[int | None] = (),
+        optional: bool = False,
+        unit: str | None = None,
+    ) -> None:
         object.__setattr__(self, "dtype", as_dtype(dtype))
         object.__setattr__(self, "shape", as_shape(shape))
         object.__setattr__(self, "optional", bool(optional))
+        object.__setattr__(self, "unit", unit)
+        if unit is not None:
+            one_of("Feature: unit", unit, tuple(NANOSECONDS))
+            if self.dtype in (tf.string, tf.bool):
+                raise SchemaError(
+                    f'A time is a number, not a {self.dtype.name}. Use "int64", or leave unit out.'
+                )
 
     def __repr__(self) -> str:
         shape = f", {self.shape}" if self.shape else ""
         optional = ", optional=True" if self.optional else ""
-        return f"Feature({self.dtype.name!r}{shape}{optional})"
+        unit = f", unit={self.unit!r}" if self.unit else ""
+        return f"Feature({self.dtype.name!r}{shape}{optional}{unit})"
 
     def __str__(self) -> str:
         sizes = ", ".join("?" if size is None else str(size) for size in self.shape)
-        return self.dtype.name + (f"[{sizes}]" if self.shape else "") + (" optional" if self.optional else "")
+        shape, unit = f"[{sizes}]" if self.shape else "", f" ({self.unit})" if self.unit else ""
+        return self.dtype.name + shape + unit + (" optional" if self.optional else "")
 
 
 class Schema(Mapping[str, Feature]):
@@ -163,11 +184,7 @@ class Schema(Mapping[str, Feature]):
         Args:
             path: The file to write. One that is there is replaced.
         """
-        features = (
-            f"  {json.dumps(key)}: "
-            + json.dumps({"dtype": each.dtype.name, "shape": each.shape, "optional": each.optional})
-            for key, each in self.items()
-        )
+        features = (f"  {json.dumps(key)}: {json.dumps(_fields_of(each))}" for key, each in self.items())
         head = json.dumps({"format": _FORMAT, "version": _VERSION, "sequence_keys": self.sequence_keys})
         # A line for each feature suits a diff and an editor.
         text = head[:-1] + ', "features": {\n' + ",\n".join(features) + "\n}}\n"
@@ -184,7 +201,7 @@ class Schema(Mapping[str, Feature]):
         try:
             stored = json.loads(data)
             kind, version = stored["format"], stored["version"]
-            if (kind, version) == (_FORMAT, _VERSION):
+            if kind == _FORMAT and version in range(1, _VERSION + 1):
                 features = {key: _stored_feature(key, each) for key, each in stored["features"].items()}
                 return Schema(features, stored.get("sequence_keys", ()))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -220,11 +237,16 @@ class Schema(Mapping[str, Feature]):
         return f"Schema({self._features!r}{lists})"
 
 
+def _fields_of(feature: Feature) -> dict[str, object]:
+    unit = {"unit": feature.unit} if feature.unit else {}
+    return {"dtype": feature.dtype.name, "shape": feature.shape, "optional": feature.optional, **unit}
+
+
 def _stored_feature(key: str, stored: Any) -> Feature:
     try:
         if not isinstance(stored["dtype"], str) or not isinstance(stored.get("optional", False), bool):
             raise SchemaError('"dtype" takes a name, and "optional" true or false')
-        if unknown := stored.keys() - {"dtype", "shape", "optional"}:
+        if unknown := stored.keys() - {"dtype", "shape", "optional", "unit"}:
             raise SchemaError(f"a feature has no {quote(min(unknown))}")
         return Feature(**stored)
     except SchemaError as error:

@@ -51,9 +51,9 @@ def _as_parsed(schema: Schema, lists: Set[str], optional: Set[str]) -> dict[str,
     features = dict(schema)
     for key, each in schema.items():
         if key in lists and None not in each.shape:
-            features[key] = Feature(each.dtype, list_shape(each.shape))
+            features[key] = Feature(each.dtype, list_shape(each.shape), unit=each.unit)
         elif key in optional and None not in each.shape:
-            features[key] = Feature(each.dtype, each.shape, optional=True)
+            features[key] = Feature(each.dtype, each.shape, optional=True, unit=each.unit)
     return features
 
 

@@ -15,7 +15,7 @@ from tfgraph.errors import SchemaError
 from tfgraph.monitor.counting import Counter
 from tfgraph.monitor.meters import Tallies
 from tfgraph.seeds import Seeds
-from tfgraph.sources.dicts import from_dict
+from tfgraph.sources.dicts import from_dict, from_table, is_table
 from tfgraph.sources.parse import parse
 from tfgraph.tensors import AnyTensor
 
@@ -29,8 +29,8 @@ class Sealed(NamedTuple):
 
 
 def _as_input(given: Any) -> _Input:
-    """A batch dict as it is; anything else as a string tensor."""
-    if isinstance(given, Mapping):
+    """A batch dict or a table as it is; anything else as a string tensor."""
+    if isinstance(given, Mapping) or is_table(given):
         return given
     if isinstance(given, bytes | list | tuple | np.ndarray) or tf.is_tensor(given):
         try:
@@ -42,11 +42,13 @@ def _as_input(given: Any) -> _Input:
     found = (
         f"{given.dtype!r} of shape {given.shape}" if hasattr(given, "dtype") else f"a {type(given).__name__}"
     )
-    raise SchemaError(f"Expected a vector of serialized records or a batch dict, but got {found}.")
+    raise SchemaError(
+        f"Expected a vector of serialized records, a batch dict or a DataFrame, but got {found}."
+    )
 
 
 def _is_single(given: _Input) -> bool:
-    return not isinstance(given, Mapping) and given.shape.rank == 0
+    return isinstance(given, tf.Tensor) and given.shape.rank == 0
 
 
 def host_half(program: Program, x: object, drawn: Seeds | None = None) -> Sealed:
@@ -60,6 +62,8 @@ def host_half(program: Program, x: object, drawn: Seeds | None = None) -> Sealed
             drawn = Seeds(seeds.fresh(), seeds.fresh())
         if isinstance(given, Mapping):
             columns, rows = from_dict(given, program.features, program.plan.schema)
+        elif is_table(given):
+            columns, rows = from_table(given, program.features, program.plan.schema)
         else:
             records = tf.reshape(given, [-1])
             columns, rows = parse(records, program.features, program.plan.schema), size_of(records)

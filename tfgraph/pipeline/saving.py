@@ -198,7 +198,9 @@ def save(saved: Saved, plans: Sequence[Plan], path: storage.PathLike) -> None:
         (number, each) for number, each in enumerate(saved.steps) if saved.training or each.for_evaluation()
     ]
     manifest = {
-        "schema": {key: [each.dtype.name, each.shape, each.optional] for key, each in saved.schema.items()},
+        "schema": {
+            key: [each.dtype.name, each.shape, each.optional, each.unit] for key, each in saved.schema.items()
+        },
         "sequence_keys": saved.schema.sequence_keys,
         "limits": asdict(saved.limits),
         "training": saved.training,

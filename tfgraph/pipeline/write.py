@@ -23,8 +23,10 @@ from tfgraph.schema import Feature
 from tfgraph.serving.models import Model
 from tfgraph.sources import output
 from tfgraph.sources.output import Written
+from tfgraph.sources.record_units import note_units
 from tfgraph.sources.serialize import Serializer
 from tfgraph.sources.source import Source
+from tfgraph.sources.times import units_of
 from tfgraph.tensors import AnyTensor
 
 # No key starts like these, which name the stored features among a program's outputs.
@@ -122,7 +124,11 @@ class Job:
             raise SchemaError(
                 f"The output {quote_all(odd)} has no axis for the records, or no known rank. Give it one."
             )
-        self.features = {name: Feature(each.dtype, each.shape[1:]) for name, each in tensors.items()}
+        ports = {} if self._model else self.program.outputs
+        units = {name: port.value.feature.unit for name, port in ports.items() if not port.presence}
+        self.features = {
+            name: Feature(each.dtype, each.shape[1:], unit=units.get(name)) for name, each in tensors.items()
+        }
         columns = {name: Column.of(each) for name, each in tensors.items()}
         for key in self._keep:
             value = self._plan.parsed[key]
@@ -191,6 +197,8 @@ def write(
             shards.add(job.nothing(), 0)
         shards.end()
         shards.finish()
+        if format == "tfrecord":
+            note_units(draft, units_of(job.features))
         names = output.shard_names(len(paths), shards.suffix)
         for path, name in zip(paths, names, strict=True):
             tf.io.gfile.rename(path, storage.join(draft, name))

@@ -2,7 +2,7 @@
 
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -58,6 +58,13 @@ class Distribution:
             min(int(np.searchsorted(weights.cumsum(), self.count * p / 100)), len(values) - 1)
         ].item()
         return found
+
+    def scaled(self, factor: int) -> "Distribution":
+        """Of numbers. Whole ones stay exact as long as int64 holds them."""
+        values = self.others.values
+        fits = np.abs(values.astype(np.float64)).max(initial=0) * factor < 2**63
+        others = self.others._replace(values=(values if fits else values.astype(np.float64)) * factor)
+        return replace(self, others=others, top=[(value * factor, count) for value, count in self.top])
 
     def to_dict(self) -> dict[str, Any]:
         top = [

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import InitVar, dataclass
+from dataclasses import InitVar, dataclass, replace
 
 from tfgraph import storage
 from tfgraph.errors import DataError, SchemaError, quote, suggest
@@ -19,6 +19,7 @@ from tfgraph.sources.shards import sniff
 from tfgraph.sources.source import Source
 from tfgraph.sources.streams import READ_ERRORS, opened
 from tfgraph.sources.table_files import format_of, suffix_of
+from tfgraph.sources.times import finest
 
 THRESHOLD = 0.1
 
@@ -78,6 +79,13 @@ def _as_profile(given: Profile | Source | Files) -> Profile:
     return Profile.load(given) if is_saved_profile(given) else profile(given)  # type: ignore[arg-type]
 
 
+def _in_units_of(own: Profile, other: Profile) -> Profile:
+    """With each time in the finer of the two sides' units."""
+    units = {key: each.unit for key, each in other.features.items()}
+    features = {key: each._in_unit(finest([each.unit, units.get(key)])) for key, each in own.features.items()}
+    return replace(own, features=features)
+
+
 def compare(
     a: Profile | Source | Files,
     b: Profile | Source | Files,
@@ -88,7 +96,8 @@ def compare(
     """Finds how two sets of records differ.
 
     A change raises an alarm if its distance is above both `threshold` and the sampling noise. A few kinds need
-    only be above the noise, such as a new value in a small set, or a gap in a feature that was always present.
+    only be above the noise, such as a new value in a small set, a gap in a feature that was always present,
+    or values far outside the earlier range.
 
     Args:
         a: The earlier side: a profile, a saved profile's path, a Source, or files as `read` takes them.
@@ -112,6 +121,7 @@ def compare(
     keys, ignored = {*first.features, *second.features}, {ignore} if isinstance(ignore, str) else set(ignore)
     for key in sorted((ignored | by_key.keys()) - keys):
         warn(f"compare: neither side has {quote(key)}. {suggest(key, keys)}")
+    first, second = _in_units_of(first, second), _in_units_of(second, first)
     changes = []
     for key in sorted(keys - ignored):
         sides = (Side(each.features.get(key, FeatureProfile("")), each.records) for each in (first, second))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from tfgraph.monitor.histogram import HistogramBuilder, HistogramProto
 from tfgraph.profiling.advice import length_at
 from tfgraph.profiling.distribution import Distribution, Item
+from tfgraph.schema import NANOSECONDS, Feature
 
 HASH_BUCKETS = 64
 PERCENTILES = (1, 50, 95, 99)
@@ -26,6 +27,7 @@ class FeatureProfile:
         values: The numbers; for strings, their sizes in bytes.
         hashes: For strings, how many fell into each hash bucket.
         distribution: What `percentile`, `top` and `distinct` come from. A profile of format 1 has none.
+        unit: For a time, what its numbers count.
     """
 
     dtype: str
@@ -34,6 +36,7 @@ class FeatureProfile:
     values: HistogramBuilder = field(default_factory=HistogramBuilder)
     hashes: list[int] | None = None
     distribution: Distribution | None = None
+    unit: str | None = None
 
     @property
     def present(self) -> int:
@@ -59,11 +62,23 @@ class FeatureProfile:
         estimate = self.values.percentile(p)
         return self.distribution.percentile(p) if self.distribution else estimate
 
+    def _in_unit(self, unit: str | None) -> "FeatureProfile":
+        """Of the same times in a finer unit. The histogram is made anew from the ranks."""
+        if not (self.unit and unit and self.distribution) or self.unit == unit:
+            return self
+        distribution = self.distribution.scaled(NANOSECONDS[self.unit] // NANOSECONDS[unit])
+        values = HistogramBuilder()
+        values.non_finite = self.values.non_finite
+        if distribution.count:
+            values._add_sorted(*(each.astype(np.float64) for each in distribution.ranks))
+        return replace(self, values=values, distribution=distribution, unit=unit)
+
     def to_dict(self) -> dict[str, Any]:
         """The feature as JSON values, with percentiles and moments worked out."""
         proto, values = self.values.build(), self.values
         return {
             "dtype": self.dtype,
+            **({"unit": self.unit} if self.unit else {}),
             "present": self.present,
             "lengths": sorted(self.lengths.items()),
             "length_percentiles": {str(p): length_at(self.lengths, p) for p in (*PERCENTILES, 100)},
@@ -107,6 +122,7 @@ class FeatureProfile:
             values,
             hashes,
             Distribution.from_dict(stored) if "ranks" in stored else None,
+            Feature("int64", unit=stored.get("unit")).unit,
         )
 
 

@@ -75,6 +75,7 @@ class Counts:
                 each.dtype.name,
                 step_lengths=Counter() if each.shape[1:] else None,
                 hashes=[0] * HASH_BUCKETS if each.dtype == tf.string else None,
+                unit=each.unit,
             )
             for key, each in features.items()
         }
@@ -107,7 +108,7 @@ class Scan(Counts):
         lists = source.schema.sequence_keys
         # Every feature is read as a list, so that a record unlike the sample is counted and not refused.
         self.relaxed = {
-            key: Feature(each.dtype, (None, None) if key in lists else (None,))
+            key: Feature(each.dtype, (None, None) if key in lists else (None,), unit=each.unit)
             for key, each in source.readable_features().items()
         }
         super().__init__(self.relaxed, together)

@@ -18,8 +18,10 @@ from tfgraph.sources.files import Files
 from tfgraph.sources.once import as_arrays
 from tfgraph.sources.opening import as_source
 from tfgraph.sources.output import SHARD_BYTES, Written, check_target, shard_names
+from tfgraph.sources.record_units import note_units
 from tfgraph.sources.serialize import Serializer
 from tfgraph.sources.source import Source
+from tfgraph.sources.times import units_of
 from tfgraph.steps.selections import Keys, KeySelection, Selection, as_selection
 
 _MOST_SHARDS = 512  # All are open at once.
@@ -88,12 +90,14 @@ def convert(
             else:
                 writers[written % count].write(record)
                 written += 1
+        note_units(draft, source.units.stored if isinstance(source, FileSource) else units_of(source.schema))
     return Converted([storage.join(folder, name) for name in names], written, dropped)
 
 
 def _as_stored(source: FileSource, selection: Selection | None) -> Iterator[bytes | None]:
     """With all that the records hold, whether or not the schema has it."""
-    reader = source.reader
+    reader, keys = source.reader, dict.fromkeys(source.units.stored)
+    source.units.check(selection.select_sample(keys) if selection and _goes_by_keys(selection) else keys)
     for file in range(len(reader.shards)):
         for record_id, record in reader.good(file, reader.records(file)):
             try:

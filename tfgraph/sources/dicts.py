@@ -1,8 +1,8 @@
-"""A batch dict of already parsed features to columns."""
+"""A batch dict of already parsed features, or a table, to columns."""
 
-import difflib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import tensorflow as tf
@@ -12,9 +12,14 @@ from tfgraph.columns.column import Column
 from tfgraph.columns.shapes import conform, regrid
 from tfgraph.compiler.values import MASK
 from tfgraph.errors import SchemaError, quote, quote_all
-from tfgraph.notices import warn
 from tfgraph.schema import SCHEMA_FIX, Feature, Schema
+from tfgraph.sources.misspelling import misspelt_as
+from tfgraph.sources.table_options import is_in_memory
+from tfgraph.sources.times import holds_times
 from tfgraph.tensors import AnyTensor
+
+if TYPE_CHECKING:
+    from tfgraph.sources.tables.batches import TableBatch
 
 
 def from_dict(
@@ -28,16 +33,17 @@ def from_dict(
             **{key: replace(schema[key], optional=True) for key, each in features.items() if each.optional},
         }
     )
-    if missing := [key for key in features if key not in given and not schema[key].optional]:
-        raise SchemaError(
-            f"The batch lacks {quote_all(missing)}; it has {quote_all(given)}. Add what is missing."
-        )
-    _warn_of_misspelling(given, features, schema)
+    _check_keys(given, features, schema)
     columns = {}
     for key, feature in features.items():
         declared = schema[key]
         present = given.get(key + MASK) if declared.optional and key + MASK not in schema else None
         value = given.get(key)
+        if feature.dtype != tf.string and holds_times(value):
+            columns[key] = _masked(
+                _table_batch({key: value}).columns({key: feature})[0][key], present, feature
+            )
+            continue
         entries = value.tolist() if isinstance(value, np.ndarray) and value.dtype == object else value
         has_gaps = isinstance(entries, list | tuple) and any(each is None for each in entries)
         # A list that a record lacks is an empty one, whether or not it is declared optional.
@@ -56,17 +62,52 @@ def from_dict(
     return columns, rows
 
 
-def _warn_of_misspelling(
-    given: Mapping[str, object], features: Mapping[str, Feature], schema: Schema
-) -> None:
-    """An optional key may be left out, so nothing else would show that it is only misspelt."""
+def _check_keys(given: Collection[str], features: Mapping[str, Feature], schema: Schema) -> None:
+    lacking = [key for key in features if key not in given]
+    if missing := [key for key in lacking if not (schema[key].optional or features[key].optional)]:
+        raise SchemaError(
+            f"The batch lacks {quote_all(missing)}; it has {quote_all(given)}. Add what is missing."
+        )
     strangers = [str(key) for key in given if key not in schema and str(key).removesuffix(MASK) not in schema]
-    for key in features.keys() - given.keys():
-        for near in difflib.get_close_matches(key, strangers, n=1):
-            warn(
-                f"The batch lacks {quote(key)}, which counts as absent, and has {quote(near)}, which is not in "
-                f"the schema. Correct the name, or give {quote(key)} as None."
+    for key in lacking:
+        if near := misspelt_as(key, strangers):
+            raise SchemaError(
+                f"The batch lacks {quote(key)}, and has {quote(near)}, which is not in the schema. Correct the "
+                f"name, or if it is absent, give {quote(key)} as None."
             )
+
+
+def is_table(given: object) -> bool:
+    """A DataFrame or an Arrow table."""
+    return hasattr(type(given), "columns") and is_in_memory(given)
+
+
+def from_table(
+    given: object, features: Mapping[str, Feature], schema: Schema
+) -> tuple[dict[str, Column], tf.Tensor]:
+    """As `from_dict`, with the types that `read` would give it."""
+    table = _table_batch(given)
+    _check_keys(table.features, features, schema)
+    names = {
+        key + MASK for key, each in features.items() if each.optional
+    } & table.features.keys() - schema.keys()
+    columns, rows = table.columns({**features, **dict.fromkeys(names, Feature(tf.bool))})
+    masks = {name: columns[name].values for name in names}
+    return {key: _masked(columns[key], masks.get(key + MASK), each) for key, each in features.items()}, rows
+
+
+def _table_batch(data: object) -> "TableBatch":
+    # pyarrow takes long to import, and only tables and times need it.
+    from tfgraph.sources.tables.batches import TableBatch
+
+    return TableBatch(data)
+
+
+def _masked(column: Column, present: object, feature: Feature) -> Column:
+    if present is None or column.present is None:
+        return column
+    column = replace(column, present=column.present & tf.convert_to_tensor(present, tf.bool))
+    return column.where_present(lambda each: each, feature.shape)
 
 
 def _any_rows(given: Mapping[str, object]) -> tf.Tensor:

@@ -1,18 +1,22 @@
 """TFRecord files and tar shards as a Source."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import tensorflow as tf
 
 from tfgraph import storage
+from tfgraph.columns.column import Column
 from tfgraph.errors import DataError, SchemaError, quote, quote_all
 from tfgraph.native.library import has_native_ops
-from tfgraph.schema import InferredSchema, Schema
+from tfgraph.schema import Feature, InferredSchema, Schema
 from tfgraph.sources.ahead import READS, at_once, map_ahead
 from tfgraph.sources.bad_records import BadRecords, Reading
+from tfgraph.sources.blocks import BlockSize
 from tfgraph.sources.failures import recover, try_blocks
 from tfgraph.sources.file_blocks import FileBlocks
 from tfgraph.sources.formats import Examples, Format, Members
@@ -20,24 +24,29 @@ from tfgraph.sources.indexed_blocks import Indexed, IndexedBlocks
 from tfgraph.sources.infer import infer
 from tfgraph.sources.native_formats import NativeExamples, PlacedExamples, suits_native_parser
 from tfgraph.sources.origins import with_origin
+from tfgraph.sources.parse import parse
 from tfgraph.sources.place_faults import PlaceFaults
 from tfgraph.sources.places import ID
 from tfgraph.sources.reader import Reader
+from tfgraph.sources.record_units import RecordUnits
 from tfgraph.sources.scanned_blocks import ScannedBlocks
 from tfgraph.sources.shards import Shard
 from tfgraph.sources.share import Numbering
 from tfgraph.sources.source import Placed, Request
 from tfgraph.sources.splits import NumberedSource
 from tfgraph.sources.stored import Parser, placed_blocks, stored_blocks
+from tfgraph.sources.times import converted, units_of
 from tfgraph.stream import Stream
 
 _KINDS = {"tfrecord": "TFRecord", "tar": "tar", "": "unreadable"}
 
 
 class FileSource(NumberedSource):
-    def __init__(self, reader: Reader, schema: Schema) -> None:
-        super().__init__(schema, reader.faults, reader.limits)
+    def __init__(self, reader: Reader, schema: Schema, units: RecordUnits | None = None) -> None:
+        self.units = units or RecordUnits.of(reader.shards, schema)
+        super().__init__(self.units.schema, reader.faults, reader.limits)
         self.reader = reader
+        self.unfit = {key: each for key, each in self.units.problems.items() if key in schema}
 
     @property
     def shards(self) -> list[Shard]:
@@ -61,6 +70,7 @@ class FileSource(NumberedSource):
             raise SchemaError(
                 "Service workers cannot read tar shards. Write them as TFRecords with `tfgraph convert`."
             )
+        request = self.units.applied(request)
         reading = self._reading(request)
         parser = Parser(reading.form, request)
         stored = stored_blocks(request, reading.read)
@@ -70,7 +80,11 @@ class FileSource(NumberedSource):
         return recover(tried, parser, BadRecords(self, reading.form, reading.resolved, parser.traced))
 
     def places(self, request: Request) -> Placed | None:
-        if self.faults.skipping or not self._has_places(request):
+        if (
+            self.faults.skipping
+            or not self._has_places(request)
+            or self.units.applied(request) is not request
+        ):
             return None
         reading = self._reading(request)
         form = reading.form
@@ -83,6 +97,19 @@ class FileSource(NumberedSource):
 
     def numbering(self, num_shards: int, shard_index: int) -> Numbering:
         return Indexed(self.reader, self.share(num_shards, shard_index)).numbering
+
+    def first_records(
+        self, features: Mapping[str, Feature], rows: int
+    ) -> tuple[dict[str, Column], tf.Tensor]:
+        reader = self.reader.with_own_faults()
+        rows = BlockSize(self.typical_record_bytes).rows_within(rows)
+        found = dict(islice(reader.good(0, reader.records(0)), rows))
+        columns = (
+            parse(tf.constant(list(found.values()), tf.string), features, self.schema) if features else {}
+        )
+        for key, unit in units_of(features).items():
+            columns[key] = converted(columns[key], self.units.stored.get(key, unit), features[key], key)
+        return columns, tf.constant(list(found), tf.int64)
 
     def _has_places(self, request: Request) -> bool:
         """Whether a native op can read the files."""
@@ -135,10 +162,10 @@ class FileSource(NumberedSource):
             path = now.path if storage.is_remote(now.path) else os.path.normpath(now.path)
             # A cache outlasts chmod, and a restore from a backup that keeps the times.
             states.append((path, now.stamp._replace(status_changed=0, inode=0)))
-        return repr(states)
+        return repr([*states, *self.units.stored.items(), *units_of(self.schema).items()])
 
     def with_own_faults(self) -> "FileSource":
-        return FileSource(self.reader.with_own_faults(), self.schema)
+        return FileSource(self.reader.with_own_faults(), self.schema, self.units)
 
     def __repr__(self) -> str:
         return f"<Source of {len(self.reader.shards)} files with {quote_all(self.schema)}>"

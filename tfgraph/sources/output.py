@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from tfgraph import storage
 from tfgraph.errors import DataError, quote, quote_all
+from tfgraph.sources.record_units import UNITS_FILE
 from tfgraph.sources.source import Source
 
 SHARD_BYTES = 2**28
@@ -36,7 +37,7 @@ def check_target(folder: str, overwrite: bool, source: Source) -> None:
         raise DataError(
             f"{quote(folder)} is not empty. Choose a new folder, or pass overwrite=True (--overwrite)."
         )
-    if foreign := [name for name in present if not _SHARD_NAME.fullmatch(name)]:
+    if foreign := [name for name in present if not _SHARD_NAME.fullmatch(name) and name != UNITS_FILE]:
         raise DataError(
             f"{quote(folder)} holds {quote_all(foreign)}, which tfgraph did not write. Choose a new folder."
         )

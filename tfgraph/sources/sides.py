@@ -10,9 +10,10 @@ import tensorflow as tf
 
 from tfgraph import seeds
 from tfgraph.columns.column import Column, size_of
-from tfgraph.errors import SchemaError, quote, suggest, whole_number
-from tfgraph.schema import Schema
+from tfgraph.errors import DataError, SchemaError, quote, suggest, whole_number
+from tfgraph.schema import NANOSECONDS, Feature, Schema
 from tfgraph.seeds import Use
+from tfgraph.sources.times import ratio
 
 _DRAWS = 2**63
 
@@ -26,24 +27,45 @@ class Side:
     by: str | None
     seed: int
     depth: int
+    # If `by` is a time: the unit in which it is hashed, whichever it is read in.
+    unit: str | None
+    may_be_empty: bool
 
-    def holds(self, columns: Mapping[str, Column], ids: tf.Tensor) -> tf.Tensor:
+    def holds(
+        self, columns: Mapping[str, Column], ids: tf.Tensor, features: Mapping[str, Feature]
+    ) -> tf.Tensor:
         seed = seeds.derive(seeds.of_number(self.seed), Use.SPLIT, self.depth)
         if self.by is not None:
-            ids = tf.bitcast(tf.fingerprint(_as_text(columns[self.by])), tf.int64)
+            unit = features[self.by].unit
+            texts = _as_text(columns[self.by], *(ratio(unit, self.unit) if unit and self.unit else (1, 1)))
+            ids = tf.bitcast(tf.fingerprint(texts), tf.int64)
         # Shifted by one, so that both bounds fit an int64.
         draws = seeds.hashes(seed, ids) - 1
         return (draws >= int(self.low * _DRAWS) - 1) & (draws < int(self.high * _DRAWS) - 1)
 
+    def found_empty(self, source: object) -> DataError:
+        cause = (
+            "there are too few. Give it a larger fraction"
+            if self.by is None
+            else f"every value of {quote(self.by)} fell on another side. Split by a feature with many values, such "
+            "as an id, or leave by= out"
+        )
+        return DataError(f"split: {source!r} got no record, since {cause}, or try another seed=.")
 
-def _as_text(column: Column) -> tf.Tensor:
-    """7, 7.0 and "7" are one value, since a column's inferred type may change as the data grows."""
+
+def _as_text(column: Column, times: int, over: int) -> tf.Tensor:
+    """7, 7.0 and "7" are one value, since a column's inferred type may change as the data grows.
+
+    A time is first multiplied by `times`, and divided by `over`.
+    """
     values, present = column.values, column.present
     if column.splits:
         # The steps take this scalar as a list.
         present = column.lengths() > 0
         values = tf.concat([values, tf.zeros([1], values.dtype)], 0)
         values = tf.gather(values, tf.where(present, column.splits[0][:-1], size_of(values) - 1))
+    if times != over:
+        values = _in_other_unit(values, times, over)
     if values.dtype.is_floating:
         wide = tf.cast(values, tf.float64)
         is_whole = tf.equal(wide, tf.floor(wide)) & (tf.abs(wide) < _DRAWS / 2)
@@ -52,6 +74,16 @@ def _as_text(column: Column) -> tf.Tensor:
     elif values.dtype != tf.string:
         values = tf.strings.as_string(tf.cast(values, tf.int64))
     return values if present is None else tf.where(present, values, "")
+
+
+def _in_other_unit(counts: tf.Tensor, times: int, over: int) -> tf.Tensor:
+    """A part of a unit is written as a fraction, which is the same from every finer unit."""
+    if counts.dtype.is_floating:
+        return tf.cast(counts, tf.float64) * times / over
+    counts = tf.cast(counts, tf.int64)
+    whole, rest = tf.strings.as_string(counts // over * times), counts % over
+    part = tf.strings.as_string(rest * (NANOSECONDS["D"] // over))
+    return tf.where(tf.equal(rest, 0), whole, whole + "+" + part)
 
 
 def checked_shares(name: str, given: object, example: str) -> list[float]:
@@ -64,7 +96,14 @@ def checked_shares(name: str, given: object, example: str) -> list[float]:
     return list(map(float, listed))
 
 
-def sides_of(fractions: Iterable[float], by: str | None, seed: int, depth: int, schema: Schema) -> list[Side]:
+def sides_of(
+    fractions: Iterable[float],
+    by: str | None,
+    seed: int,
+    depth: int,
+    schema: Schema,
+    units: Mapping[str, str],
+) -> list[Side]:
     shares = checked_shares("split: fractions", fractions, "[0.8, 0.2]")
     if not math.isclose(sum(shares), 1, abs_tol=1e-6):
         raise SchemaError(
@@ -81,4 +120,7 @@ def sides_of(fractions: Iterable[float], by: str | None, seed: int, depth: int, 
     ends = list(accumulate(shares))
     bounds = [0.0, *(each / ends[-1] for each in ends)]
     seed = whole_number("split: seed", seed, None)
-    return [Side(low, high, by, seed, depth) for low, high in pairwise(bounds)]
+    unit = None if by is None else units.get(by)
+    return [
+        Side(low, high, by, seed, depth, unit, may_be_empty=low == high) for low, high in pairwise(bounds)
+    ]

@@ -23,6 +23,7 @@ from tfgraph.sources.orders import InOrder, Order
 from tfgraph.sources.shards import Shard
 from tfgraph.sources.showing import source_html
 from tfgraph.sources.sides import Side, sides_of
+from tfgraph.sources.times import units_of
 from tfgraph.stream import Stream
 from tfgraph.tensors import ConcreteFunction, Seed
 
@@ -87,6 +88,8 @@ class Source(ABC):
         self._schema, self.faults, self.limits = schema, faults, limits
         # By key: why a column is known to be unreadable. That is an error only where the column is used.
         self.unfit: Mapping[str, str] = {}
+        # By key: the unit in which a split hashes a time. It stays when files or sources in a finer one are added.
+        self.first_units: Mapping[str, str] = units_of(schema)
         # How many splits its records have been through. Each must draw anew.
         self.split_depth = 0
 
@@ -129,13 +132,17 @@ class Source(ABC):
     ) -> tuple["Source", ...]:
         """Divides the records among disjoint sources, by a hash. So the sizes are only near the fractions.
 
+        A side whose fraction is above 0 and that gets no record is an error when it is read. Its `count` is 0.
+
         Args:
             fractions: One for each source to give. They add up to 1.
             by: A feature with one value. Records that share it stay together, and keep their side when the data
                 grows. By default, a record's position in its file decides.
             seed: Another one gives another division.
         """
-        return tuple(map(self.on_side, sides_of(fractions, by, seed, self.split_depth, self.schema)))
+        return tuple(
+            map(self.on_side, sides_of(fractions, by, seed, self.split_depth, self.schema, self.first_units))
+        )
 
     @abstractmethod
     def on_side(self, side: Side) -> "Source":
@@ -150,6 +157,10 @@ class Source(ABC):
         if self.unfit:
             warn(f"Leaving out {quote_all(self.unfit)}. {next(iter(self.unfit.values()))}")
         return {key: feature for key, feature in self.schema.items() if key not in self.unfit}
+
+    def is_empty(self) -> bool:
+        """Whether it is known to have no record. It may read up to the first, and raises for no bad one."""
+        return False
 
     def keys_beyond_sample(self) -> set[str]:
         """Those that the records hold, and that an inferred schema has missed. It may read all the files."""

@@ -1,7 +1,8 @@
 """One side of a split, and the sources that it can be taken from."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 
@@ -11,6 +12,7 @@ import tensorflow as tf
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column, positions_of, size_of
 from tfgraph.columns.gather import gathered
+from tfgraph.errors import DataError
 from tfgraph.graph_errors import python_errors
 from tfgraph.monitor.meters import Tallies
 from tfgraph.native.library import has_native_ops
@@ -22,9 +24,12 @@ from tfgraph.sources.shards import Shard
 from tfgraph.sources.share import Numbering, Share
 from tfgraph.sources.sides import Side
 from tfgraph.sources.source import Placed, Request, Source
+from tfgraph.sources.times import units_of, with_units
 from tfgraph.stream import Stream, tuned
 
 _NUMBERED_AT_ONCE = 2**18
+# A side of a hundredth is all but sure to have one of so many records.
+_GLANCED = 1024
 
 
 class NumberedSource(Source):
@@ -39,14 +44,47 @@ class NumberedSource(Source):
     def numbering(self, num_shards: int, shard_index: int) -> Numbering:
         """Makes the index, or refuses."""
 
+    @abstractmethod
+    def first_records(
+        self, features: Mapping[str, Feature], rows: int
+    ) -> tuple[dict[str, Column], tf.Tensor]:
+        """The columns and ids of up to `rows` records, without the time that it takes to trace a dataset."""
+
     def share(self, num_shards: int, shard_index: int) -> Share:
         return Share.of([each.size for each in self.shards] or [1], num_shards, shard_index)
 
     def indexed_count(self, num_shards: int, shard_index: int) -> int:
         return self.numbering(num_shards, shard_index).total
 
+    def is_empty(self) -> bool:
+        return not _has_any(self, {}, lambda _, ids: ids >= 0, 1)
+
     def on_side(self, side: Side) -> Source:
         return SplitSource(self, (side,))
+
+
+def _has_any(
+    source: NumberedSource,
+    features: Mapping[str, Feature],
+    holds: Callable[[Mapping[str, Column], tf.Tensor], tf.Tensor],
+    glanced: int,
+) -> bool:
+    """Whether `holds` is true of a record. A bad record counts, so that the real pass gets to report it."""
+
+    def stage(columns: Mapping[str, Column], ids: tf.Tensor, *_: tf.Tensor) -> tuple[Batch, Tallies]:
+        return Batch(size_of(ids), {0: Column(holds(columns, ids))}), {}
+
+    # A mixture asks while its dataset is traced.
+    with tf.init_scope(), tf.device("CPU:0"):
+        with suppress(DataError, tf.errors.OpError):
+            if tf.reduce_any(holds(*source.first_records(features, glanced))):
+                return True
+        request = Request(features, source.schema, stage, InOrder(), BlockSize(source.typical_record_bytes))
+        with suppress(DataError, tf.errors.OpError):
+            blocks = source.with_own_faults().blocks(request)
+            found = tuned(blocks.finish(lambda block: block.batch.columns[0].values))
+            return any(each.any() for each in found.as_numpy_iterator())
+    return True
 
 
 class _Among(Derived):
@@ -66,7 +104,8 @@ class SplitSource(Source):
     def __init__(self, whole: NumberedSource, sides: tuple[Side, ...]) -> None:
         super().__init__(whole.schema, whole.faults, whole.limits)
         self._whole, self._sides = whole, sides
-        self.unfit, self.split_depth = whole.unfit, sides[-1].depth + 1
+        self.unfit, self.first_units, self.split_depth = whole.unfit, whole.first_units, sides[-1].depth + 1
+        self._has_records = False
         # By shard: a version of the whole's numbering, and the numbers of this side's records.
         self._members: dict[tuple[int, int], tuple[int, np.ndarray]] = {}
 
@@ -86,8 +125,24 @@ class SplitSource(Source):
     def _deciding(self) -> dict[str, Feature]:
         return {side.by: self.schema[side.by] for side in self._sides if side.by is not None}
 
-    def _holds(self, columns: Mapping[str, Column], ids: tf.Tensor) -> tf.Tensor:
-        return reduce(tf.logical_and, (side.holds(columns, ids) for side in self._sides))
+    def _holds(
+        self, columns: Mapping[str, Column], ids: tf.Tensor, features: Mapping[str, Feature]
+    ) -> tf.Tensor:
+        return reduce(tf.logical_and, (side.holds(columns, ids, features) for side in self._sides))
+
+    def is_empty(self) -> bool:
+        deciding = self._deciding
+        self._has_records = self._has_records or _has_any(
+            self._whole, deciding, lambda columns, ids: self._holds(columns, ids, deciding), _GLANCED
+        )
+        return not self._has_records
+
+    def count(self) -> int:
+        return 0 if self.is_empty() else super().count()
+
+    def _check_side(self) -> None:
+        if not any(side.may_be_empty for side in self._sides) and self.is_empty():
+            raise self._sides[-1].found_empty(self)
 
     def _permuting(self, request: Request) -> Request:
         order = request.order
@@ -96,28 +151,29 @@ class SplitSource(Source):
     def blocks(self, request: Request) -> Stream:
         if request.order.permutes:
             return self._whole.blocks(self._permuting(request))
+        self._check_side()
         natively = not request.service and has_native_ops()
+        features = with_units({**self._deciding, **request.features}, units_of(self.schema))
 
         def stage(columns: Mapping[str, Column], ids: tf.Tensor, *others: tf.Tensor) -> tuple[Batch, Tallies]:
-            kept = positions_of(self._holds(columns, ids))
+            kept = positions_of(self._holds(columns, ids, features))
             bounds = tf.zeros([1], tf.int64), size_of(ids)[None]
             own = {key: gathered([columns[key]], *bounds, kept, natively) for key in request.features}
             return request.stage(own, tf.gather(ids, kept), *others)
 
-        return self._whole.blocks(
-            replace(request, features={**self._deciding, **request.features}, stage=stage)
-        )
+        return self._whole.blocks(replace(request, features=features, stage=stage))
 
     def places(self, request: Request) -> Placed | None:
         if request.order.permutes:
             return self._whole.places(self._permuting(request))
         if self._deciding or (placed := self._whole.places(request)) is None:
             return None
+        self._check_side()
 
         def own(block: Block) -> Block:
             places = block.batch.columns[PLACES].solid().values
             # A marker stands for an error, which every side must meet.
-            kept = self._holds({}, places[:, ID]) | (places[:, ID] < 0)
+            kept = self._holds({}, places[:, ID], {}) | (places[:, ID] < 0)
             return block._replace(batch=block.batch.take(positions_of(kept)))
 
         return placed._replace(blocks=placed.blocks.map(own))
@@ -127,6 +183,7 @@ class SplitSource(Source):
 
     def _numbers(self, num_shards: int, shard_index: int) -> np.ndarray:
         shard, numbering = (num_shards, shard_index), self._whole.numbering(num_shards, shard_index)
+        self._check_side()
         if shard not in self._members or self._members[shard][0] != numbering.version:
             kind = np.min_scalar_type(numbering.total)
             found = [numbering.numbers(ids).astype(kind) for ids in self._own_ids(numbering, InOrder(*shard))]
@@ -138,7 +195,7 @@ class SplitSource(Source):
             for start in range(0, numbering.total, _NUMBERED_AT_ONCE):
                 ids = numbering.located(np.arange(start, min(start + _NUMBERED_AT_ONCE, numbering.total)))[0]
                 with tf.device("CPU:0"):
-                    kept = self._holds({}, tf.constant(ids)).numpy()
+                    kept = self._holds({}, tf.constant(ids), {}).numpy()
                 yield ids[kept]
             return
 
@@ -164,7 +221,9 @@ class SplitSource(Source):
     def with_own_faults(self) -> "SplitSource":
         whole = self._whole.with_own_faults()
         assert isinstance(whole, NumberedSource)
-        return SplitSource(whole, self._sides)
+        other = SplitSource(whole, self._sides)
+        other._has_records = self._has_records
+        return other
 
     def __repr__(self) -> str:
         share = np.prod([side.high - side.low for side in self._sides])

@@ -50,7 +50,9 @@ class Cast(KeyedStep):
             is_safe = floating and (
                 feature.dtype == tf.bool or float(feature.dtype.max) <= float(self.dtype.max)
             )
-            scope.update(name, CastOp(is_safe), feature=replace(feature, dtype=self.dtype), changed=True)
+            scope.update(
+                name, CastOp(is_safe), feature=replace(feature, dtype=self.dtype, unit=None), changed=True
+            )
 
 
 @dataclass(frozen=True)

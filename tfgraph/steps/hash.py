@@ -54,7 +54,10 @@ class Hash(KeyedStep):
         found = category_names(scope, self.keys, "Hash")
         for name in found if self.into is None else ():
             scope.update(
-                name, HashOp(self.buckets), feature=replace(scope[name].feature, dtype=tf.int64), changed=True
+                name,
+                HashOp(self.buckets),
+                feature=replace(scope[name].feature, dtype=tf.int64, unit=None),
+                changed=True,
             )
             scope.filled.discard(scope[name])
         if self.into is not None:

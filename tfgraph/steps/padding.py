@@ -50,7 +50,12 @@ def replace_by_padded(scope: Scope, name: str, shape: Shape, stem: str | None = 
     depth = ragged_depth(list_shape(before.feature.shape))
     mask = scope.new((stem or name) + MASK, Feature(tf.bool, shape[:depth]), late=True, padded=True)
     scope[name] = scope.new(
-        name, Feature(before.feature.dtype, shape), late=True, padded=True, mask=mask, unpadded=before
+        name,
+        Feature(before.feature.dtype, shape, unit=before.feature.unit),
+        late=True,
+        padded=True,
+        mask=mask,
+        unpadded=before,
     )
     return mask
 

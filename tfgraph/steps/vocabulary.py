@@ -133,7 +133,7 @@ class Vocabulary(FittedKeys):
     def _apply(self, scope: Scope, name: str, known: Arrays | None) -> None:
         before, values = scope[name], known["values"] if known else np.zeros(0, object)
         scope[name] = scope.derive(
-            before, key=name, feature=replace(before.feature, dtype=tf.int64), changed=True
+            before, key=name, feature=replace(before.feature, dtype=tf.int64, unit=None), changed=True
         )
         scope.filled.discard(scope[name])
         unknown = scope.new(name, Feature(tf.bool, (None,)), late=before.late, hidden=True)

@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfgraph import seeds
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column, even_splits, size_of
-from tfgraph.errors import SchemaError, quote, quote_all
+from tfgraph.errors import DataError, SchemaError, quote, quote_all
 from tfgraph.monitor.meters import Tallies
 from tfgraph.notices import warn
 from tfgraph.schema import Feature
@@ -32,6 +32,7 @@ from tfgraph.sources.shards import Shard
 from tfgraph.sources.sides import Side, checked_shares
 from tfgraph.sources.source import Placed, Request, Source
 from tfgraph.sources.stored import Parser, Stored
+from tfgraph.sources.times import units_of, with_units
 from tfgraph.stream import Stream, loosened
 
 # The key of the ids among the columns of a block that is on its way to the mixture's stage.
@@ -63,14 +64,25 @@ def mix(
 
 
 class Mixture(Source):
-    def __init__(self, sources: Sequence[Source], weights: Sequence[float] | None, tag: str | None) -> None:
-        self._sources, self._weights, self._tag = sources, weights, tag
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        weights: Sequence[float] | None,
+        tag: str | None,
+        side: Side | None = None,
+    ) -> None:
+        """With `side`, the sources are that side of others."""
+        self._sources, self._weights, self._tag, self._side = sources, weights, tag, side
         self._ids = Ids.of([each.file_numbers for each in sources])
         # The positions of the sources that are read.
         self._used = [n for n in range(len(sources)) if weights is None or weights[n]]
         schema = schemas.merged([each.schema for each in sources], tag)
         super().__init__(schema, JointFaults([each.faults for each in sources], self._ids), sources[0].limits)
-        self.unfit = {key: problem for n in self._used for key, problem in sources[n].unfit.items()}
+        self._unitless = schemas.plain_beside_times({n: sources[n].schema for n in self._used})
+        self.unfit = {
+            key: problem for n in self._used for key, problem in sources[n].unfit.items()
+        } | self._unitless
+        self.first_units = {key: unit for each in reversed(sources) for key, unit in each.first_units.items()}
         self.split_depth = max(each.split_depth for each in sources)
 
     @property
@@ -93,7 +105,27 @@ class Mixture(Source):
     def _counts(self) -> list[int]:
         return [each.count() for each in self._sources]
 
+    def is_empty(self) -> bool:
+        return all(self._sources[n].is_empty() for n in self._used)
+
+    def count(self) -> int:
+        return 0 if self._side and self.is_empty() else super().count()
+
+    @cached_property
+    def _refusal(self) -> DataError | None:
+        if self._side and not self._side.may_be_empty and self.is_empty():
+            return self._side.found_empty(self)
+        empty = [n for n in self._used if self._sources[n].is_empty()] if self._weights else []
+        if 0 < len(empty) < len(self._used):
+            return DataError(
+                f"mix: source {empty[0]}, {self._sources[empty[0]]!r}, has no record, so it cannot have its share. "
+                "Give it the weight 0, or if the mixture is split, split each source and mix the sides."
+            )
+        return None
+
     def _sizes(self, num_shards: int, shard_index: int) -> list[int]:
+        if self._refusal:
+            raise self._refusal
         return [self._sources[n].indexed_count(num_shards, shard_index) for n in self._used]
 
     def _schedule(self, sizes: Sequence[int], has_buffer: bool = False) -> Schedule:
@@ -108,18 +140,24 @@ class Mixture(Source):
         return self._schedule(sizes).length(sizes)
 
     def _interleave(self, order: Order, unit: int, most: int) -> Interleave:
+        if self._refusal:
+            raise self._refusal
         sizes = self._sizes(order.num_shards, order.shard_index) if order.permutes else []
         return Interleave(self._schedule(sizes, bool(order.turn)), sizes, unit, most, self._warn_of_empty)
 
     def _warn_of_empty(self, number: int) -> None:
+        """A small source may have nothing for one shard, whose other records must still be read."""
         position = self._used[number]
         warn(
             f"Source {position} of the mixture, {self._sources[position]!r}, gave no record here, so the others take "
-            "its share. Check its files and the shard, or give it the weight 0."
+            "its share. Use fewer shards, or look at what it has skipped."
         )
 
     def _stored_features(self, request: Request) -> dict[str, Feature]:
-        return {key: feature for key, feature in request.features.items() if key != self._tag}
+        if key := next((each for each in request.features if each in self._unitless), None):
+            raise SchemaError(self._unitless[key])
+        features = {key: feature for key, feature in request.features.items() if key != self._tag}
+        return with_units(features, units_of(self.schema))
 
     def _asked(self, source: Source, request: Request) -> Request:
         """A source gives its own types, and is not asked for what only the others have."""
@@ -128,8 +166,10 @@ class Mixture(Source):
             if key == _REPEAT and not isinstance(source, Mixture):
                 continue
             if key in source.schema:
-                is_merged = feature.dtype == self.schema[key].dtype
-                features[key] = replace(feature, dtype=source.schema[key].dtype) if is_merged else feature
+                own = source.schema[key]
+                may_outgrow = own.dtype.is_integer and own.unit not in (None, feature.unit)
+                is_merged = feature.dtype == self.schema[key].dtype and not may_outgrow
+                features[key] = replace(feature, dtype=own.dtype) if is_merged else feature
             elif key not in self.schema:
                 features[key] = feature
             elif not feature.optional and feature.shape[:1] != (None,):
@@ -252,7 +292,11 @@ class Mixture(Source):
             raise SchemaError(
                 f"split: {lacking[0]!r} lacks {quote(side.by)}. Split by a feature that every source has."
             )
-        return Mixture([each.on_side(side) for each in self._sources], self._weights, self._tag)
+        if side.by in self._unitless:
+            raise SchemaError(self._unitless[side.by])
+        # A source may lie on one side as a whole.
+        sources = [each.on_side(replace(side, may_be_empty=True)) for each in self._sources]
+        return Mixture(sources, self._weights, self._tag, side)
 
     def keys_beyond_sample(self) -> set[str]:
         return {key for n in self._used for key in self._sources[n].keys_beyond_sample()}
@@ -269,7 +313,9 @@ class Mixture(Source):
         return repr((states, self._weights, self._tag))
 
     def with_own_faults(self) -> "Mixture":
-        return Mixture([each.with_own_faults() for each in self._sources], self._weights, self._tag)
+        return Mixture(
+            [each.with_own_faults() for each in self._sources], self._weights, self._tag, self._side
+        )
 
     def __repr__(self) -> str:
         return f"<Mixture of {len(self._sources)} sources with {quote_all(self.schema)}>"

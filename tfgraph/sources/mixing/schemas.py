@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tfgraph.errors import SchemaError, quote
 from tfgraph.schema import Feature, Schema, Shape
+from tfgraph.sources.times import finest, units_of
 
 
 def _dtype(dtypes: set[tf.DType]) -> tf.DType | None:
@@ -34,7 +35,24 @@ def _feature(key: str, found: Mapping[int, Feature], is_lacking: bool) -> Featur
         raise SchemaError(
             f"mix: {quote(key)} is {listed}. Give tg.read a schema= in which they agree, or that leaves it out."
         )
-    return Feature(dtype, shape, is_lacking or any(each.optional for each in found.values()))
+    units = {each.unit for each in found.values()}
+    # A finer unit makes larger numbers.
+    dtype = tf.int64 if len(units) > 1 and dtype.is_integer else dtype
+    return Feature(dtype, shape, is_lacking or any(each.optional for each in found.values()), finest(units))
+
+
+def plain_beside_times(schemas: Mapping[int, Schema]) -> dict[str, str]:
+    """By key: why a feature that is a time in only some of the sources cannot be read."""
+    times = {
+        key: (position, unit) for position, each in schemas.items() for key, unit in units_of(each).items()
+    }
+    return {
+        key: f"mix: {quote(key)} is a time in source {other}, but has no unit in source {position}. Declare what it "
+        f'counts there in schema=, as with tg.Feature("int64", unit="{unit}"), or leave it out with Select.'
+        for key, (other, unit) in times.items()
+        for position, each in schemas.items()
+        if key in each and not each[key].unit
+    }
 
 
 def merged(schemas: Sequence[Schema], tag: str | None) -> Schema:

@@ -15,6 +15,7 @@ from tfgraph.errors import quote
 from tfgraph.schema import SCHEMA_FIX, Feature, fixed_elements, ragged_depth
 from tfgraph.sources.tables.leaves import Leaf, Problems, flags, is_text
 from tfgraph.sources.tables.part import Piece
+from tfgraph.sources.times import inexact, ratio
 
 
 def _carrier(dtype: tf.DType) -> pa.DataType:
@@ -28,9 +29,25 @@ def carried_dtype(dtype: tf.DType) -> tf.DType:
     return tf.float32 if dtype == tf.bfloat16 else dtype
 
 
-def _typed(leaf: Leaf, dtype: tf.DType) -> pa.Array:
+def _numbers(values: pa.Array) -> np.ndarray:
+    return flags(values.fill_null(pa.scalar(0).cast(values.type)) if values.null_count else values)
+
+
+def _in_unit(leaf: Leaf, counts: np.ndarray, feature: Feature) -> pa.Array:
+    assert leaf.unit and feature.unit
+    times, over = ratio(leaf.unit, feature.unit)
+    if feature.dtype.is_floating or counts.dtype.kind == "f":
+        return pa.array(counts.astype(np.float64) * times / over)
+    whole, most = counts.astype(np.int64), tf.int64.max // times
+    inexact_at = np.flatnonzero((whole % over != 0) | (counts > most) | (counts < -most - (times == 1)))
+    cause = inexact(leaf.unit, feature)
+    leaf.blame(len(leaf.lengths), inexact_at, [f"holds {each}{cause}" for each in counts[inexact_at]])
+    return pa.array(whole // over * times)
+
+
+def _typed(leaf: Leaf, feature: Feature) -> pa.Array:
     """A cast to a float rounds. Any other that would change a value blames its row."""
-    values, kind, level = leaf.values, leaf.values.type, len(leaf.lengths)
+    values, kind, level, dtype = leaf.values, leaf.values.type, len(leaf.lengths), feature.dtype
     if pa.types.is_null(kind):
         return pa.nulls(len(values), _carrier(dtype))
     if pa.types.is_decimal(kind):
@@ -41,9 +58,11 @@ def _typed(leaf: Leaf, dtype: tf.DType) -> pa.Array:
         fix = "Declare the stored type, and add a Decode or a Map."
         leaf.blame(level, np.arange(len(values)), f"holds {kind}, but the schema has {dtype.name}. {fix}")
         return pa.nulls(len(values), _carrier(dtype))
+    if leaf.unit and feature.unit and leaf.unit != feature.unit:
+        values = _in_unit(leaf, _numbers(values), feature)
     if dtype == tf.string or values.type == _carrier(dtype):
         return values.cast(_carrier(dtype))
-    given = flags(values.fill_null(pa.scalar(0).cast(values.type)) if values.null_count else values)
+    given = _numbers(values)
     with np.errstate(all="ignore"):
         cast = given.astype(carried_dtype(dtype).as_numpy_dtype)
         if dtype.is_floating:
@@ -132,7 +151,7 @@ def conformed(piece: Piece, wanted: Mapping[str, Feature], first_id: int) -> tup
     problems, checked = dict(piece.problems), []
     for key, feature in wanted.items():
         leaf = piece.leaves.get(key) or Leaf.absent(len(piece.indexes))
-        checked.append((leaf, _typed(leaf, feature.dtype), _shaped(leaf, feature)))
+        checked.append((leaf, _typed(leaf, feature), _shaped(leaf, feature)))
         # A list that a row lacks is an empty one.
         if not feature.optional and feature.shape[:1] != (None,):
             for row in np.flatnonzero(~leaf.present).tolist():

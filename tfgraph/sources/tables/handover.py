@@ -50,6 +50,11 @@ class Rows(Positions):
             arrays += map(np.concatenate, members) if keys[1:] else parts[keys[0]]
         return arrays
 
+    def columns_of(self, table: pa.Table) -> tuple[dict[str, Column], tf.Tensor]:
+        """The columns and the ids at once, without a dataset."""
+        _, ids, rows, *payload = map(tf.constant, self.arrays_of(table))
+        return self.whole(iter(payload), rows), ids
+
     def whole(self, payload: Iterator[tf.Tensor], rows: tf.Tensor) -> dict[str, Column]:
         columns: dict[str, Column] = {}
         for keys in self._groups:

@@ -1,6 +1,5 @@
 """Works out the schema of a table's files."""
 
-import difflib
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -17,9 +16,12 @@ from tfgraph.limits import Limits
 from tfgraph.notices import warn
 from tfgraph.schema import Feature, Schema
 from tfgraph.sources.faults import DAMAGE_FIX, Faults
+from tfgraph.sources.misspelling import misspelt_as
 from tfgraph.sources.streams import READ_ERRORS
+from tfgraph.sources.tables.json_lines import JsonPart
 from tfgraph.sources.tables.leaves import Untyped, flags
 from tfgraph.sources.tables.part import Part, Piece
+from tfgraph.sources.times import finest, units_of, with_units
 
 # Each file gives at least this many rows to the sample, so that it shows its own types.
 _LEAST_ROWS = 100
@@ -32,6 +34,8 @@ class Survey(NamedTuple):
     # Those of them that skipping rows would not mend.
     unskippable: dict[str, str]
     row_bytes: float
+    # By key: the unit of a time in the first file that has it, or the declared one.
+    first_units: dict[str, str]
 
 
 @contextmanager
@@ -100,12 +104,22 @@ def survey(
             raise DataError(f"{part.name} brings the number of columns {limits.exceeded('features')}")
     if not readable and declared is None:
         raise DataError(f"No record can be read, so there is no schema to infer. {failures[0]}")
-    features = {key: _merged(key, found) for key, found in by_key.items()} if declared is None else declared
+    given = {key: _merged(key, found) for key, found in by_key.items()} if declared is None else declared
+    # A declared unit settles what the files leave open.
+    stored = {
+        key: _units(by_key[key]) for key in given if key in by_key and not (declared and given[key].unit)
+    }
+    features = with_units(given, {key: unit for key, each in stored.items() if (unit := finest(each))})
+    first_units = units_of(features) | {
+        key: unit for key, each in stored.items() for unit in [*filter(None, each)][:1]
+    }
+    unskippable = {
+        key: _plain_beside_times(key, each) for key, each in stored.items() if None in each and len(each) > 1
+    }
     seen = _Sample(features, faults.skipping)
     for part in readable:
         with suppress(*[DataError] * faults.skipping), worded(part):
             seen.read(part, share)
-    mixed = _mixed_units(readable)
     if not by_key and declared is None:
         raise DataError(
             f"{parts[0].name} has no columns, so there is no schema to infer. Check it, or pass schema=."
@@ -120,32 +134,43 @@ def survey(
             }
         )
     else:
-        _warn_of_misspelling([key for key in declared if key not in by_key], by_key.keys() - declared.keys())
-    return Survey(declared, seen.unfit | mixed, mixed, max(seen.size / max(seen.rows, 1), 1))
+        unskippable |= _misspelt(declared, by_key, readable)
+        declared = Schema(features, declared.sequence_keys)
+    return Survey(
+        declared, seen.unfit | unskippable, unskippable, max(seen.size / max(seen.rows, 1), 1), first_units
+    )
 
 
-def _warn_of_misspelling(absent: Sequence[str], others: Collection[str]) -> None:
-    by_case = {each.lower(): each for each in others}
-    for key in absent:
-        for near in difflib.get_close_matches(key.lower(), by_case, n=1, cutoff=0.8):
-            warn(
-                f"The schema has {quote(key)}, which the table lacks, and the table has "
-                f"{quote(by_case[near])}. Correct the name."
-            )
-
-
-def _mixed_units(parts: Sequence[Part]) -> dict[str, str]:
-    first: dict[str, tuple[Part, str]] = {}
-    problems = {}
+def _misspelt(declared: Schema, found: Collection[str], parts: Sequence[Part]) -> dict[str, str]:
+    others = [key for key in found if key not in declared]
+    near = {key: other for key in declared if key not in found and (other := misspelt_as(key, others))}
+    # A key of JSON may come after the sample.
     for part in parts:
-        for key, unit in part.units().items():
-            other, its_unit = first.setdefault(key, (part, unit))
-            if its_unit != unit:
-                problems[key] = (
-                    f"{quote(key)} counts {its_unit} in {other.name}, but {unit} in {part.name}. Write the files with "
-                    "one unit, or leave that column out with Select."
-                )
-    return problems
+        if near and isinstance(part, JsonPart):
+            with suppress(DataError), worded(part):
+                near = {key: near[key] for key in near.keys() - part.features(math.inf).keys()}
+    return {
+        key: f"The schema has {quote(key)}, which the table lacks, and the table has {quote(other)}. Correct the "
+        f"name, or if they are two features, declare {quote(other)} too."
+        for key, other in near.items()
+    }
+
+
+def _units(found: Mapping[Part, Feature | Untyped]) -> dict[str | None, Part]:
+    """The units that a column has, each with its first file. None is for values that are no times."""
+    units: dict[str | None, Part] = {}
+    for part, each in found.items():
+        if isinstance(each, Feature):
+            units.setdefault(each.unit, part)
+    return units
+
+
+def _plain_beside_times(key: str, units: Mapping[str | None, Part]) -> str:
+    unit = finest(units)
+    return (
+        f"{quote(key)} is a time in {units[unit].name}, but has no unit in {units[None].name}. Declare what it counts "
+        f'there in schema=, as with tg.Feature("int64", unit="{unit}"), or leave that column out with Select.'
+    )
 
 
 class _Sample:

@@ -21,6 +21,7 @@ from tfgraph.schema import Feature
 from tfgraph.sources.shards import Shard
 from tfgraph.sources.table_files import suffix_of
 from tfgraph.sources.table_options import TableOptions
+from tfgraph.sources.tables import media
 from tfgraph.sources.tables.leaves import LEAVE_OUT, Leaf, Problems, Untyped, leaf_of, paths_of, refused
 from tfgraph.sources.tables.text import LinesPart, up_to_damage
 
@@ -220,7 +221,7 @@ class JsonPart(LinesPart):
 
     def _leaves(self, rows: list[str], wanted: Mapping[str, Feature], problems: Problems) -> dict[str, Leaf]:
         twice = "is the name of two keys, of which one is nested. Rename one, or leave them out with Select."
-        found = self._parsed(rows, wanted, problems)
+        found = media.checked(self._parsed(rows, media.with_paths(wanted), problems), wanted)
         return found | {key: refused(len(rows), twice) for key in self._ambiguous & wanted.keys()}
 
     def _parsed(self, rows: list[str], wanted: Mapping[str, Feature], problems: Problems) -> dict[str, Leaf]:

@@ -12,6 +12,7 @@ import tensorflow as tf
 from tfgraph.errors import DataError, quote
 from tfgraph.limits import Limits
 from tfgraph.schema import Feature, Shape
+from tfgraph.sources.tables.times import unit_of
 
 # By position in a piece: why a row is bad, with the fix.
 Problems: TypeAlias = dict[int, str]
@@ -27,6 +28,7 @@ class Leaf:
     lengths: list[np.ndarray]
     present: np.ndarray
     problems: Problems = field(default_factory=dict)
+    unit: str | None = None  # Of a time, as it is stored.
 
     @classmethod
     def absent(cls, rows: int) -> "Leaf":
@@ -57,7 +59,6 @@ class Path(NamedTuple):
     fields: tuple[int, ...]  # One for each struct on the way.
     feature: Feature | Untyped
     problem: str = ""
-    unit: str = ""  # Of a time.
 
 
 def flags(array: pa.Array) -> np.ndarray:
@@ -99,10 +100,6 @@ def _dtype_of(kind: pa.DataType) -> tf.DType | None:
     return tf.as_dtype(kind.to_pandas_dtype()) if pa.types.is_primitive(kind) else None
 
 
-def _unit_of(kind: pa.DataType) -> str:
-    return str(getattr(kind, "unit", {pa.date32(): "days", pa.date64(): "ms"}.get(kind, "")))
-
-
 def paths_of(schema: pa.Schema, limits: Limits) -> dict[str, Path]:
     def descend(
         kind: pa.DataType, key: str, column: int, fields: tuple[int, ...], shape: Shape
@@ -125,8 +122,8 @@ def paths_of(schema: pa.Schema, limits: Limits) -> dict[str, Path]:
                 ),
             )
         else:
-            feature = Untyped(shape) if pa.types.is_null(kind) else Feature(dtype, shape)
-            yield key, Path(column, fields, feature, unit=_unit_of(kind))
+            feature = Feature(dtype, shape, unit=unit_of(kind, schema.field(column)))
+            yield key, Path(column, fields, Untyped(shape) if pa.types.is_null(kind) else feature)
 
     paths: dict[str, Path] = {}
     for number, each in enumerate(schema):

@@ -1,7 +1,7 @@
 """Data in memory as an Arrow table."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,10 @@ from tfgraph import storage
 from tfgraph.errors import SchemaError, quote, quote_all
 from tfgraph.limits import Limits
 from tfgraph.sources.named_splits import ALL
+from tfgraph.sources.tables import times
 from tfgraph.sources.tables.leaves import LEAVE_OUT
 from tfgraph.sources.tables.typed import MemoryPart
+from tfgraph.sources.times import TIME_TYPES, holds_times
 
 _UNFIT = pa.ArrowException, OverflowError, TypeError, ValueError
 
@@ -33,11 +35,18 @@ def _array(values: Any) -> pa.Array | pa.ChunkedArray:
             return pa.Array.from_buffers(
                 pa.list_(items.type, values.shape[1]), len(values), [None], children=[items]
             )
+        if values.dtype.kind in "mM":
+            return times.of_array(values)
     first = next((each for each in values if each is not None), None)
     if isinstance(first, os.PathLike):
         return pa.array([os.fspath(each) if isinstance(each, os.PathLike) else each for each in values])
     if getattr(first, "ndim", 0) > 1:
         return _of_arrays([None if each is None else np.asarray(each) for each in values])
+    # A pandas column of a time's type has a unit of its own.
+    if getattr(values, "dtype", object) == object and holds_times(values):  # noqa: E721
+        if isinstance(first, TIME_TYPES):
+            return times.of_objects(values)
+        return _in_lists(values, [item for each in values if each is not None for item in each])
     return pa.array(values)
 
 
@@ -49,6 +58,10 @@ def _of_arrays(rows: list[np.ndarray | None]) -> pa.Array:
         if len({each.shape[1:] for each in held}) > 1
         else np.concatenate(held)
     )
+    return _in_lists(rows, items)
+
+
+def _in_lists(rows: Sequence[Sized | None], items: Any) -> pa.Array:
     splits = np.cumsum([0, *(0 if each is None else len(each) for each in rows)])
     return pa.LargeListArray.from_arrays(
         splits, _array(items), mask=pa.array([each is None for each in rows])

@@ -14,6 +14,7 @@ from tfgraph import storage
 from tfgraph.columns.column import Column
 from tfgraph.schema import Feature
 from tfgraph.sources.tables.conform import carried_dtype
+from tfgraph.sources.tables.times import field_for
 from tfgraph.sources.tables.typed import opened
 
 _GROUP_BYTES = 2**25
@@ -66,7 +67,8 @@ class ParquetShards:
             except pa.ArrowInvalid:
                 self._texts.remove(key)
                 arrays[key] = _array(column, self._features[key], False)
-        table = pa.table(arrays)
+        fields = [field_for(key, each.type, self._features[key].unit) for key, each in arrays.items()]
+        table = pa.table(arrays, pa.schema(fields))
         self._waiting.append(table)
         self._schema = table.schema
         if sum(each.nbytes for each in self._waiting) >= _GROUP_BYTES:

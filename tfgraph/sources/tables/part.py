@@ -52,10 +52,6 @@ class Part(ABC):
     def where(self, index: int) -> str:
         return f"{self.name}, row {index}"
 
-    def units(self) -> dict[str, str]:
-        """By key, those of its times."""
-        return {}
-
     def absent_keys(self) -> set[str]:
         """Those that some row lacks, where the file says so without being read."""
         return set()

@@ -9,6 +9,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from tfgraph.errors import DataError
+from tfgraph.schema import Schema
 from tfgraph.sources.bad_records import Account
 from tfgraph.sources.blocks import BlockSize, Epoch
 from tfgraph.sources.faults import OTHER_RECORDS
@@ -24,6 +25,7 @@ from tfgraph.sources.tables.handover import Rows
 from tfgraph.sources.tables.infer import worded
 from tfgraph.sources.tables.leaves import flags
 from tfgraph.sources.tables.part import Part, Piece
+from tfgraph.sources.times import units_of
 from tfgraph.stream import stepped
 
 # One `take` costs as much as slicing this many rows.
@@ -36,12 +38,16 @@ class Table(Account, Protocol):
     @property
     def parts(self) -> Sequence[Part]: ...
 
+    @property
+    def schema(self) -> Schema: ...
+
 
 class Streamed:
     """From start to end, or through a shuffle buffer."""
 
     def __init__(self, source: Table, form: Rows, share: Share, request: Request) -> None:
         self.source, self.form, self.share, self.request = source, form, share, request
+        self._times = units_of(source.schema)
         # A marker's id is ~n for the n-th of these.
         self._errors: list[str] = []
 
@@ -76,6 +82,9 @@ class Streamed:
     def _good(self, file: int, piece: Piece) -> pa.Table:
         """This shard's rows. The bad ones are raised or skipped."""
         first, faults = record_id_of(file, 0), self.source.faults
+        # Plain numbers count the unit that the source was opened with.
+        for key in self._times.keys() & piece.leaves.keys():
+            piece.leaves[key].unit = piece.leaves[key].unit or self._times[key]
         table, problems = conformed(piece, self.form.features, first)
         for row in sorted(problems):
             record_id = first + int(piece.indexes[row])

@@ -3,12 +3,16 @@
 import copy
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+import numpy as np
 import pyarrow as pa
+import tensorflow as tf
 
+from tfgraph.columns.column import Column
 from tfgraph.errors import DataError, SchemaError, quote_all
+from tfgraph.schema import Feature
 from tfgraph.sources.bad_records import BadRecords
 from tfgraph.sources.failures import recover, try_blocks
 from tfgraph.sources.faults import Faults
@@ -19,12 +23,14 @@ from tfgraph.sources.source import Request
 from tfgraph.sources.splits import NumberedSource
 from tfgraph.sources.stored import Parser, in_epochs
 from tfgraph.sources.table_options import Inference, TableOptions
+from tfgraph.sources.tables.conform import conformed
 from tfgraph.sources.tables.handover import Rows
 from tfgraph.sources.tables.infer import survey, worded
 from tfgraph.sources.tables.json_lines import JsonPart
-from tfgraph.sources.tables.part import Part
+from tfgraph.sources.tables.part import Part, Piece
 from tfgraph.sources.tables.reading import Index, Permuted, Streamed
 from tfgraph.sources.tables.typed import MemoryPart
+from tfgraph.sources.times import units_of, with_units
 from tfgraph.stream import Stream
 
 
@@ -35,7 +41,7 @@ class TableSource(NumberedSource):
         found = survey(parts, *how)
         super().__init__(found.schema, how.faults, how.limits)
         self.parts, self._options, self._row_bytes, self.unfit = parts, options, found.row_bytes, found.unfit
-        self._unskippable = found.unskippable
+        self._unskippable, self.first_units = found.unskippable, found.first_units
         self._is_sampled = how.schema is None and how.sample is not None
         self._indexes: dict[Share, Index] = {}
 
@@ -74,7 +80,8 @@ class TableSource(NumberedSource):
         problems = self._unskippable if self.faults.skipping else self.unfit
         if key := next((each for each in request.features if each in problems), None):
             raise DataError(problems[key])
-        form, share = Rows(request.features), self.share(request.order.num_shards, request.order.shard_index)
+        form = Rows(with_units(request.features, units_of(self.schema)))
+        share = self.share(request.order.num_shards, request.order.shard_index)
         if request.order.permutes:
             reading: Streamed = Permuted(self, form, share, request, self._index(share))
         else:
@@ -82,6 +89,13 @@ class TableSource(NumberedSource):
         parser = Parser(form, request)
         tried = try_blocks(in_epochs(request.order, reading.read), parser)
         return recover(tried, parser, BadRecords(self, form, reading.resolved, parser.traced))
+
+    def first_records(
+        self, features: Mapping[str, Feature], rows: int
+    ) -> tuple[dict[str, Column], tf.Tensor]:
+        with worded(self.parts[0]):
+            piece = next(iter(self.parts[0].pieces(features)), Piece(np.arange(0), {}, {}))
+        return Rows(features).columns_of(conformed(piece, features, 0)[0].slice(0, rows))
 
     def keys_beyond_sample(self) -> set[str]:
         found: set[str] = set()
@@ -96,7 +110,7 @@ class TableSource(NumberedSource):
         return self.parts[file].where(index)
 
     def fingerprint(self) -> str:
-        states: list[object] = [self._options]
+        states: list[object] = [self._options, *units_of(self.schema).items()]
         for part in self.parts:
             part.check_unchanged()
             if isinstance(part, MemoryPart):

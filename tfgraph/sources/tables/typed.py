@@ -17,6 +17,7 @@ from tfgraph.limits import Limits
 from tfgraph.schema import Feature
 from tfgraph.sources import blocks
 from tfgraph.sources.shards import Shard
+from tfgraph.sources.tables import media
 from tfgraph.sources.tables.leaves import Path, Untyped, leaf_of, paths_of, refused
 from tfgraph.sources.tables.part import Part, Piece
 
@@ -75,13 +76,9 @@ class TypedPart(Part):
     def features(self, sample: float) -> dict[str, Feature | Untyped]:
         return {key: path.feature for key, path in self._names_and_paths[1].items()}
 
-    def units(self) -> dict[str, str]:
-        return {key: path.unit for key, path in self._names_and_paths[1].items() if path.unit}
-
     def pieces(self, wanted: Mapping[str, Feature]) -> Iterator[Piece]:
-        (names, paths), first = self._names_and_paths, 0
-        needed = [names[paths[key].column] for key in wanted if key in paths and not paths[key].problem]
-        for batch in self._read(list(dict.fromkeys(needed))):
+        names, first = self._names_and_paths[0], 0
+        for batch in self._read([names[column] for column in self._columns(wanted)]):
             for start in range(0, len(batch), blocks.BLOCK_ROWS):
                 rows = batch.slice(start, blocks.BLOCK_ROWS)
                 count = min(blocks.BLOCK_ROWS, len(batch) - start)
@@ -90,19 +87,22 @@ class TypedPart(Part):
 
     def piece(self, batch: pa.RecordBatch, indexes: np.ndarray, wanted: Mapping[str, Feature]) -> Piece:
         (names, paths), leaves = self._names_and_paths, {}
-        for key in wanted.keys() & paths.keys():
+        for key in media.with_paths(wanted).keys() & paths.keys():
             path = paths[key]
             if path.problem:
                 leaves[key] = refused(len(indexes), path.problem)
             else:
                 leaves[key] = leaf_of(batch.column(names[path.column]), path.fields)
-        return Piece(indexes, leaves, {})
+                leaves[key].unit = path.feature.unit if isinstance(path.feature, Feature) else None
+        return Piece(indexes, media.checked(leaves, wanted), {})
 
     def needed(self, batch: pa.RecordBatch, wanted: Mapping[str, Feature]) -> pa.RecordBatch:
+        return batch.select(self._columns(wanted))
+
+    def _columns(self, wanted: Mapping[str, Feature]) -> list[int]:
         paths = self._names_and_paths[1]
-        return batch.select(
-            sorted({paths[key].column for key in wanted if key in paths and not paths[key].problem})
-        )
+        keys = media.with_paths(wanted).keys() & paths.keys()
+        return sorted({paths[key].column for key in keys if not paths[key].problem})
 
 
 class ParquetPart(TypedPart):
