@@ -183,9 +183,16 @@ def test_tables_that_are_named_after_splits(read, tmp_path):
     assert records_of(tg.read(tmp_path, split="test")) == [{"x": 3}]
 
 
-def test_a_file_without_a_header_gets_a_warning(read):
-    with pytest.warns(UserWarning, match="If those are data, pass names="):
-        read("1,2.5,a\n3,4,b\n")
+def test_a_first_row_that_may_be_data(read):
+    for content in "1,2.5,a\n3,4,b\n", "1,2\n3,4\n", "1,2,3\n4,5,6\n":
+        assert "header=False" in refusal(lambda content=content: read(content))
+    content = "1,2\n3,4\n"
+    assert records_of(read(content, header=True)) == [{"1": 3, "2": 4}]
+    assert records_of(read(content, header=True, names=["a", "b"])) == [{"a": 3, "b": 4}]
+    assert read_all(read(content, header=False)) == {"column_1": [1, 3], "column_2": [2, 4]}
+    for names in "1990,1991,1992", "0,1,2":
+        assert list(read(f"{names}\n4,5,6\n").schema) == names.split(",")
+    assert "True or False" in refusal(lambda: read(content, header=0))
     assert read_all(read("1, a\n3, b\n", names=["n", "w"])) == {"n": [1, 3], "w": [b"a", b"b"]}
 
 
@@ -315,8 +322,9 @@ def test_commas_that_may_be_decimal_marks(read):
 
 def test_quotes_that_are_text(read):
     content = 't\tn\n"Hi" he said\t1\n"so\t2\nbye"\t3\n'
-    with pytest.warns(UserWarning, match="line 2: a cell starts with quotes.* quoted=False"):
+    with pytest.raises(tg.DataError, match="line 2: a cell starts with quotes.* quoted=False"):
         read(content, "a.tsv")
+    assert records_of(read('t,n\n"""Hi"" he said",1\n')) == [{"t": '"Hi" he said', "n": 1}]
     for bad in "", "one cell\n":
         found = read_all(read(content + bad, "a.tsv", quoted=False, on_error="skip"))
         assert found == {"t": [b'"Hi" he said', b'"so', b'bye"'], "n": [1, 2, 3]}

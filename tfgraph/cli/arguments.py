@@ -240,6 +240,7 @@ def _add_formats(group: argparse._ArgumentGroup) -> None:
         metavar="A,B",
         help="the columns of CSV without a header",
     )
+    add("--header", action=argparse.BooleanOptionalAction, help="whether CSV's first row names the columns")
     add(
         "--unquoted",
         dest="quoted",

@@ -51,6 +51,7 @@ def read(
     encoding: str = "utf-8",
     names: Iterable[str] | None = None,
     quoted: bool = True,
+    header: bool | None = None,
 ) -> Source:
     """Opens TFRecord, tar, Parquet, Arrow, CSV, TSV, JSONL or text files, or data in memory.
 
@@ -70,10 +71,11 @@ def read(
         encoding: That of text files.
         names: Those of the columns, for CSV without a header.
         quoted: `False` makes a quote in CSV a character like any other.
+        header: Whether the first row of CSV names the columns. By default it does, unless `names` is given.
     """
     one_of("read: on_error", on_error, ("raise", "skip"))
     sample = None if sample is None else whole_number("read: sample", sample, 1)
-    options = TableOptions(format, delimiter, decimal, skip_rows, missing, encoding, names, quoted)
+    options = TableOptions(format, delimiter, decimal, skip_rows, missing, encoding, names, quoted, header)
     how = Inference(
         None if schema is None else as_schema(schema), sample, Faults(on_error == "skip"), limits or Limits()
     )

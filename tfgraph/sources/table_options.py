@@ -24,10 +24,15 @@ class TableOptions:
     encoding: str = "utf-8"
     names: Iterable[str] | None = None
     quoted: bool = True
+    header: bool | None = None
 
     def __post_init__(self) -> None:
         if self.format is not None:
             one_of("read: format", self.format, FORMATS)
+        if self.header is not None and not isinstance(self.header, bool):
+            raise SchemaError(
+                f"read: header must be True or False, not {self.header!r}. To pass over lines above it, use skip_rows=."
+            )
         one_of("read: decimal", self.decimal, ".,")
         whole_number("read: skip_rows", self.skip_rows)
         delimiter = self.delimiter

@@ -3,11 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from tfgraph.errors import DataError, quote_all
-from tfgraph.notices import warn
 from tfgraph.sources.table_options import TableOptions
 from tfgraph.sources.tables.text import Chunk, count_lines
 
@@ -18,6 +17,7 @@ _LONE_EMPTY_CELL = '""\n'
 # Excel reads and writes such a line.
 _STATED_DELIMITER = re.compile(r'"?sep=([ -~\t])"?[ ,;\t]*(\r\n|\n|\r)', re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?")
+_FIRST_YEAR, _LAST_YEAR = 1000, 2999
 
 
 class Row(NamedTuple):
@@ -72,18 +72,25 @@ def layout_of(start: Chunk, name: str, options: TableOptions, usual: str) -> Lay
         given, start = given or stated[1], Chunk(start.text[stated.end() :], start.line + 1)
     dialect, rows = _dialect(start, name, options, given or usual + _DELIMITERS.replace(usual, ""))
     if stray := next(filter(dialect.has_stray_quotes, rows), None):
-        warn(
-            f"{name}, line {stray.line}: a cell starts with quotes, which are taken off. To keep them, "
-            f"pass quoted=False (--unquoted)."
+        raise DataError(
+            f"{name}, line {stray.line}: a cell starts with quotes, and text follows them. If all quotes are text, "
+            "pass quoted=False (--unquoted). Otherwise put the cell in quotes, and double those inside it."
         )
-    if options.names is not None:
-        return Layout(dialect, list(options.names), start.line - 1, all(map(_is_spaced, rows)))
+    if options.header is False or (options.names is not None and not options.header):
+        names = list(options.names or (f"column_{n}" for n in range(1, _usual_width(rows) + 1)))
+        return Layout(dialect, names, start.line - 1, all(map(_is_spaced, rows)))
     if not rows:
         if start.text.strip(" \r\n" + _DELIMITERS + (given or "")):
             raise DataError(f"{name}, line {start.line}: a quote in the header is never closed. Close it.")
         return Layout(dialect, [], start.line - 1)
     _check_header(rows, name, dialect.delimiter)
-    names = [each.strip() or f"column_{number}" for number, each in enumerate(rows[0].cells, 1)]
+    if options.header is None and _looks_like_data(rows[0]):
+        raise DataError(
+            f"{name}, line {rows[0].line}: {quote_all(rows[0].cells, 4)} may be data or the columns' names. Pass "
+            "header=False (--no-header) or names= (--names) for data, or header=True (--header) for names."
+        )
+    own = [each.strip() or f"column_{number}" for number, each in enumerate(rows[0].cells, 1)]
+    names = list(options.names or own)
     return Layout(dialect, names, rows[0].line + count_lines(rows[0].text) - 1, _is_spaced(rows[0]))
 
 
@@ -137,9 +144,15 @@ def _check_header(rows: list[Row], name: str, delimiter: str) -> None:
             f"separates. If it is a title, pass skip_rows={fuller.line - 1} (--skip-rows). Otherwise pass delimiter= "
             '(--delimiter), or for decimal commas decimal="," (--decimal).'
         )
-    numbers = [found for each in header.cells if (found := _NUMBER.fullmatch(each.strip()))]
+
+
+def _looks_like_data(row: Row) -> bool:
+    numbers = [found for each in row.cells if (found := _NUMBER.fullmatch(each.strip()))]
     # Years and positions are usual names beside others, but fractions are not.
-    if len(numbers) == len(header.cells) or any(each[1] for each in numbers):
-        warn(
-            f"{name} has the column names {quote_all(header.cells, 4)}. If those are data, pass names= (--names)."
-        )
+    if any(each[1] for each in numbers):
+        return True
+    if len(numbers) < len(row.cells):
+        return False
+    values = [float(each[0]) for each in numbers]
+    is_run = len(values) >= 3 and all(after == before + 1 for before, after in pairwise(values))
+    return not (is_run and (values[0] == 0 or _FIRST_YEAR <= values[0] <= _LAST_YEAR))
