@@ -93,7 +93,14 @@ def test_other_habits(read):
         source = read(f'x\n1\n""\n\n \n{bad}3\n', on_error="skip")
         assert records_of(source) == [{"x": 1}, {"x": None}, {"x": 3}]
     with pytest.warns(UserWarning, match="line 4 starts with `Total`"):
-        read("name,n\na,1\nb,2\nTotal,3\n")
+        assert read("name,n\na,1\nb,2\nTotal,7\n").count() == 3
+
+
+def test_a_last_row_of_sums_is_no_record(read):
+    text = "name,note,n\na,x,1.5\nb,y,\nc,z,2\nTotal,,3.5\n"
+    assert "line 5: it holds the sums of the rows above" in refusal(lambda: read(text))
+    source = read(text, on_error="skip")
+    assert [each["name"] for each in records_of(source)] == ["a", "b", "c"] and source.skipped == 1
 
 
 def test_words_codes_and_missing_numbers(read):

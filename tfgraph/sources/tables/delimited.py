@@ -1,6 +1,7 @@
 """CSV and TSV. pyarrow splits the cells, and Python finds out which rows it stumbles over."""
 
 import io
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -10,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import tensorflow as tf
 
 from tfgraph.errors import DataError, quote
 from tfgraph.limits import Limits
@@ -24,9 +26,13 @@ from tfgraph.sources.tables.part import Piece
 from tfgraph.sources.tables.text import Chunk, TextPart, up_to_damage
 
 _TOTAL = re.compile(r"\s*(grand )?totals?:?\s*", re.IGNORECASE)
+_SUM_ROW = 'it holds the sums of the rows above, so it is no record. Remove it, or pass on_error="skip".'
 
 
 class DelimitedPart(TextPart):
+    # The index of a last row that only adds up the others.
+    _sum_row: int | None = None
+
     def __init__(self, shard: Shard, options: TableOptions, limits: Limits, is_tsv: bool) -> None:
         super().__init__(shard, options, limits)
         self.kind, self._usual = ("TSV", "\t") if is_tsv else ("CSV", ",")
@@ -103,7 +109,7 @@ class DelimitedPart(TextPart):
             if (rows := rows + len(columns[0])) >= sample:
                 break
         else:
-            self._check_last_row([own[-1] for own in seen if own], rows)
+            self._check_last_row([pa.concat_arrays(own) for own in seen if own], rows)
         features = {
             name: cells.feature_of(pa.concat_arrays(own), self._options) if own else Untyped()
             for name, own in zip(names, seen, strict=True)
@@ -118,17 +124,31 @@ class DelimitedPart(TextPart):
     def _check_last_row(self, columns: list[pa.Array], rows: int) -> None:
         """A spreadsheet may end with its sums. A label that other rows have too is just data."""
         if columns and len(columns[0]) > 1:
-            labels = columns[0].to_pylist()
-            if _TOTAL.fullmatch(labels[-1]) and labels.count(labels[-1]) == 1:
+            label = columns[0][-1].as_py()
+            if not _TOTAL.fullmatch(label) or columns[0].to_pylist().count(label) > 1:
+                return
+            if any(map(self._ends_in_its_sum, columns[1:])):
+                self._sum_row = rows - 1
+            else:
                 warn(
-                    f"{self.where(rows - 1)} starts with {quote(labels[-1])}. If it is a sum and no record, remove it."
+                    f"{self.where(rows - 1)} starts with {quote(label)}. If it is a sum and no record, remove it."
                 )
+
+    def _ends_in_its_sum(self, column: pa.Array) -> bool:
+        """To within the rounding of the figures that a spreadsheet shows."""
+        leaf = cells.leaf_for(column, tf.float64, self._options)
+        numbers = np.nan_to_num(flags(leaf.values))
+        if not leaf.present[-1] or np.count_nonzero(numbers[:-1]) < 2:
+            return False
+        return math.isclose(numbers[:-1].sum(), numbers[-1], rel_tol=1e-3)
 
     def pieces(self, wanted: Mapping[str, Feature]) -> Iterator[Piece]:
         names, first = self._layout.names, 0
         uses, positions = Counter(names), {name: number for number, name in enumerate(names)}
         for columns, problems in self._columns():
             rows, leaves = len(columns[0]), {}
+            if self._sum_row is not None and first <= self._sum_row < first + rows:
+                problems[self._sum_row - first] = _SUM_ROW
             for key in wanted.keys() & positions.keys():
                 if uses[key] > 1:
                     leaves[key] = refused(
