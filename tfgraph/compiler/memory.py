@@ -8,7 +8,9 @@ import tensorflow as tf
 class Memory:
     """It lasts as long as one dataset, or one pass of `fit`. A single call or a request has none."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_divided: bool = False) -> None:
+        # The workers of a service each get a copy, and know only their own records.
+        self.is_divided = is_divided
         self._tables: dict[int, tf.Tensor] = {}
 
     def with_earlier(self, owner: int, numbers: tf.Tensor) -> tf.Tensor:

@@ -167,6 +167,16 @@ class Op(ABC):
         return False
 
     @property
+    def moves_pixels(self) -> bool:
+        """Whether it crops, flips or resizes images."""
+        return False
+
+    @property
+    def moves_at_random(self) -> bool:
+        """For such an op: whether it does so by a draw, which a mask must then share."""
+        return False
+
+    @property
     def takes_slack(self) -> bool:
         """For an op on a list and its widths: the list may end in values and empty lists of no row."""
         return False

@@ -52,7 +52,7 @@ class Feed:
     ) -> None:
         self._program, self._source, self._options, self._tuning = program, source, options, tuning
         self._stage, records = tuning.on_blocks, None
-        self.memory = Memory()
+        self.memory = Memory(is_divided=options.service is not None)
         self.cache: CacheReader | None = None
         if options.cache is not None:
             stored, self._stage = program.split_at_cache(self._stage)

@@ -92,7 +92,7 @@ def _real_values(value: Value, batch: Batch) -> tf.Tensor:
 class _Pass:
     def __init__(self, plan: Plan, lessons: Sequence[Lesson], reading: Reading) -> None:
         self._plan, self._lessons, self._reading = plan, lessons, reading
-        self._memory = Memory()
+        self._memory = Memory(is_divided=reading.service is not None)
         # Lessons that see the same records share a program.
         groups: dict[object, list[Lesson]] = defaultdict(list)
         filters = [node.step for node in plan.nodes if node.op.traits.rows != "same"]
