@@ -48,9 +48,13 @@ def test_lists_audio_and_inner_axes():
         assert (crops - crops[:, :1, :1] == image[:3, :3]).all()
 
 
-def test_one_number_for_an_image_warns():
-    with pytest.warns(UserWarning, match=r"crops only its height. Write \(5, 5\)"):
-        compiled(tg.RandomCrop("x", 5), x=IMAGE)
+def test_one_number_for_an_image_is_refused():
+    for image in IMAGE, tg.Feature("float32", (8, 9, 1)):
+        with pytest.raises(tg.SchemaError, match=r"crops only its height. Write \(5, 5\).*\(5,\)"):
+            compiled(tg.RandomCrop("x", 5), x=image)
+    assert compiled(tg.RandomCrop("x", (5,)), x=image).output_spec["x"].shape[1:] == (5, 9, 1)
+    poses = compiled(tg.RandomCrop("x", 5), x=tg.Feature("float32", (None, 17, 3)))
+    assert np.shape(poses({"x": np.zeros((1, 9, 17, 3), "f4")})["x"].to_list()) == (1, 5, 17, 3)
 
 
 def windows(height, width, count, **options):

@@ -76,7 +76,8 @@ def test_image_kinds_and_channels(kind, channels):
     # Only a colour shows the order of the channels, and only a grey has one right answer in one channel.
     colour = (90, 90, 90) if channels == 1 else (30, 90, 200)
     Image.new("RGBA" if with_alpha else "RGB", (3, 2), (*colour, 128)).save(file, kind, lossless=True)
-    image = compiled(tg.Decode("x", "image", shape=(2, 3, channels)), x=BYTES)(rows(file.getvalue()))["x"]
+    step = tg.Decode("x", "image", shape=(2, 3, channels), background=None)
+    image = compiled(step, x=BYTES)(rows(file.getvalue()))["x"]
     assert plain(image[0, 0, 0]) == [*colour, 128 if with_alpha else 255][:channels]
 
 
@@ -137,6 +138,8 @@ def saved(image, kind, **options):
 
 def by_pillow(data, channels=3):
     image = Image.open(io.BytesIO(data)).convert("RGBA")
+    if channels != 4:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
     return np.atleast_3d(image.convert({1: "L", 3: "RGB", 4: "RGBA"}[channels]))
 
 
@@ -155,8 +158,8 @@ PICTURE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (3, 5, 3), n
 )
 def test_images_are_converted_as_pillow_does(kind, mode, options, channels):
     data = saved(PICTURE.quantize(9) if mode == "P" else PICTURE.convert(mode), kind, **options)
-    # A grey is rounded in another way, and JPEG is decoded with a faster transform.
-    slack = 5 if kind == "JPEG" else int(channels == 1)
+    # JPEG is decoded with a faster transform.
+    slack = 5 if kind == "JPEG" else 0
     np.testing.assert_allclose(decoded(data, channels), by_pillow(data, channels), atol=slack)
 
 

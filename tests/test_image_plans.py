@@ -47,7 +47,7 @@ def batches(steps, source, **options):
     "steps",
     [
         (DECODE, CROP),
-        (tg.Decode("x", "image", orient=True), tg.RandomCrop("x", (5, 1))),
+        (tg.Decode("x", "image", orient=False), tg.RandomCrop("x", (5, 1))),
         (tg.Decode("x", "image", shape=(None, None, 1)), tg.RandomCrop("x", (8, 16))),
     ],
 )

@@ -95,9 +95,9 @@ def with_exif(block, before=b"", jpeg=None):
 def test_a_palette_mask_and_a_turned_jpeg():
     assert decoded([palette_mask()], "mask")[0].tolist() == [[[0], [1], [2], [3]]]
     assert reader("mask").output_spec["x"].dtype == tf.uint8
-    assert decoded([with_exif(tiff(6))], "image", orient=True)[0].shape == (4, 2, 3)
-    assert decoded([with_exif(tiff(6))], "image")[0].shape == (2, 4, 3)
-    assert decoded([with_exif(tiff(6))], "image", orient=True, shape=(4, 2, 1))[0].shape == (4, 2, 1)
+    assert decoded([with_exif(tiff(6))], "image")[0].shape == (4, 2, 3)
+    assert decoded([with_exif(tiff(6))], "image", orient=False)[0].shape == (2, 4, 3)
+    assert decoded([with_exif(tiff(6))], "image", shape=(4, 2, 1))[0].shape == (4, 2, 1)
 
 
 @pytest.mark.parametrize("bits", [1, 2, 4, 8])
@@ -167,7 +167,7 @@ def test_other_images_are_named(name, data):
 
 def check_against_pillow(files):
     """Pillow turns the pixels that Decode gives, since its JPEG decoder rounds in another way."""
-    pairs = decoded(files, "image"), decoded(files, "image", orient=True)
+    pairs = decoded(files, "image", orient=False), decoded(files, "image")
     for data, stored, found in zip(files, *pairs, strict=True):
         image = Image.open(io.BytesIO(data))
         image.load()
@@ -215,7 +215,48 @@ def test_images_without_an_orientation_stay_as_they_are():
         saved(PICTURE, kind) for kind in ("JPEG", "PNG", "WEBP", "BMP", "GIF") if HAS_WEBP or kind != "WEBP"
     ]
     files.append(saved(PICTURE, "JPEG") + with_exif(tiff(6)))
-    np.testing.assert_array_equal(decoded(files, "image", orient=True), decoded(files, "image"))
+    np.testing.assert_array_equal(decoded(files, "image"), decoded(files, "image", orient=False))
+
+
+def test_upright_photos_are_told_without_a_search():
+    upright = [saved(PICTURE, "JPEG"), *(with_exif(tiff(1, order)) for order in "<>")]
+    assert not any(map(exif.may_be_turned, upright))
+
+
+MASK, BOXES = tg.Decode("y", "mask"), tg.Feature("float32", (None, 4))
+BESIDE = {
+    "a mask before": ([MASK], [], "y", BYTES, palette_mask()),
+    "a mask after": ([], [tg.Rename({"y": "z"}), tg.Decode("z", "mask")], "y", BYTES, palette_mask()),
+    "boxes": ([], [], "y", BOXES, [[0, 0, 1, 1]]),
+    "boxes made later": ([], [tg.Reshape("y", (None, 4))], "y", tg.Feature("float32", (None,)), [0, 0, 1, 1]),
+    "corners": ([], [], "image/object/bbox/xmin", tg.Feature("float32", (None,)), [0.5]),
+}
+
+
+@pytest.mark.parametrize("name", BESIDE)
+def test_beside_a_mask_or_boxes_orient_must_say_whether_to_turn(name):
+    before, after, key, feature, value = BESIDE[name]
+
+    def size(orientation, *last, **options):
+        steps = *before, tg.Decode("x", "image", **options), *after, *last
+        prep = compiled(*steps, **{"x": BYTES, key: feature})
+        return np.shape(plain(prep({"x": [with_exif(tiff(orientation))], key: [value]})["x"]))[1:3]
+
+    assert size(1) == size(6, orient=False) == (2, 4)
+    assert size(6, orient=True) == size(6, tg.Select("x")) == (4, 2)
+    for last in [], [tg.Resize("x", 2)]:
+        message = refusal(lambda last=last: size(6, *last))
+        assert message.startswith("`x` has the EXIF orientation 6, and `") and "orient=False" in message
+
+
+@pytest.mark.parametrize("is_last", [False, True])
+def test_a_mask_with_an_orientation_needs_orient(is_last):
+    data, at = palette_mask(), -12 if is_last else 33
+    data = data[:at] + chunk(b"eXIf", tiff(6)) + data[at:]
+    assert "`x` has the EXIF orientation 6" in refusal(lambda: decoded([data], "mask"))
+    assert decoded([data], "mask", orient=False)[0][..., 0].tolist() == [[0, 1, 2, 3]]
+    expected = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+    np.testing.assert_array_equal(decoded([data], "mask", orient=True)[0][..., 0], expected)
 
 
 def test_damage_never_makes_the_orientation_fail():
@@ -241,7 +282,7 @@ def test_datasets_saving_and_exports(tmp_path):
     source = tg.read(write(tmp_path / "a", rows(photo, palette_mask())), on_error="skip")
     assert column(reader("mask").dataset(source, batch_size=4), "x") == expected["y"]
     source = tg.read(write(tmp_path / "b", rows(photo)), on_error="skip")
-    assert column(reader("image", orient=True).dataset(source, batch_size=4), "x") == expected["x"]
+    assert column(reader("image").dataset(source, batch_size=4), "x") == expected["x"]
 
     prep.save(tmp_path / "saved")
     tg.load(tmp_path / "saved").export(tmp_path / "model")
@@ -259,7 +300,7 @@ def test_hints(tmp_path):
     assert hints(tg.read(write(tmp_path / "a", records))) == {
         "mask": ("PNG images with a palette, perhaps masks", "tg.Decode('mask', 'mask')"),
         "grey": ("PNG images", "tg.Decode('grey', 'image')"),
-        "turned": ("JPEG images, some turned by EXIF", "tg.Decode('turned', 'image', orient=True)"),
+        "turned": ("JPEG images, some turned by EXIF", "tg.Decode('turned', 'image')"),
         "upright": ("JPEG and PNG images", "tg.Decode('upright', 'image')"),
         "mixed": ("JPEG and TIFF images; Decode reads no TIFF", "tg.Decode('mixed', 'image')"),
     }
@@ -269,7 +310,7 @@ def test_hints(tmp_path):
 @pytest.mark.parametrize(("name", "key"), [("images", "image_raw"), ("captions", "jpg")])
 def test_real_photos(name, key):
     photos = [record[key] for record in records_of(tg.read(SHARED / "data" / name))]
-    prep = compiled(tg.Decode("x", "image", orient=True), tg.Pad(), x=BYTES)
+    prep = compiled(tg.Decode("x", "image"), tg.Pad(), x=BYTES)
     for number, photo in enumerate(photos):
         for data in (photo, with_exif(tiff(number + 2), jpeg=photo)):
             expected = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGB"))

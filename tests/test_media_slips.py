@@ -43,16 +43,6 @@ def test_a_map_that_opens_files_warns_in_a_cache_and_an_export(tmp_path):
         prep.export(tmp_path / "model")
 
 
-@pytest.mark.parametrize(
-    "step", [tg.RandomFlip, lambda keys: tg.RandomCrop(keys, (2, 2))], ids=["flip", "crop"]
-)
-def test_a_mask_that_is_left_behind(step, recwarn):
-    compiled(tg.Decode("m", "mask"), step(["x", "m"]), x=IMAGE, m=BYTES)
-    assert not recwarn
-    with pytest.warns(UserWarning, match="mask `m` is not among its keys"):
-        compiled(tg.Decode("m", "mask"), step("x"), x=IMAGE, m=BYTES)
-
-
 def test_keys_from_both_halves():
     late = tg.Map(lambda batch: {"x": batch["x"] + 1}, on_device=True)
     square = tg.Feature("int64", (2, 2))

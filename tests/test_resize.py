@@ -182,11 +182,3 @@ def test_what_cannot_be_resized(image, size, limits, words):
 def test_mistakes(make, feature, words):
     with pytest.raises(tg.SchemaError, match=words):
         compiled(make(), x=feature)
-
-
-def test_blending_a_mask_warns(recwarn):
-    for method in "nearest", {"x": "bilinear"}:
-        compiled(tg.Decode("x", "mask"), tg.Resize("x", 2, method=method), x=BYTES)
-    assert not recwarn.list
-    with pytest.warns(UserWarning, match="`x` is a mask.*nearest"):
-        compiled(tg.Decode("x", "mask"), tg.RandomFlip("x"), tg.RandomResizedCrop("x", 2), x=BYTES)

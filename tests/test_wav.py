@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import tfgraph as tg
-from tests.support import both_forms, column, compiled, example, plain, refusal, rows, write
+from tests.support import both_forms, column, compiled, example, plain, read_all, refusal, rows, write
 from tfgraph.pipeline import archive
 from tfgraph.profiling.hints import hints
 
@@ -95,6 +95,7 @@ def test_floats_and_the_extensible_header(extensible):
     assert decoded(*clips, **ANY) == [*[values.astype("f4").tolist()] * 2, SAMPLES, [[0.5]]]
 
 
+STREAMED = [0, 2**32 - 1, 2**32 - 37, 0x7FFFF000, 0x7FFFEFFC, 0x7FFFFFFF, 0x7FFFFFD3, 0x80000000, 0x7FFF0000]
 LAYOUTS = {
     "chunks before": riff(
         chunk(b"JUNK", bytes(27)), chunk(b"bext", bytes(70001)), form(), chunk(b"fact", bytes(4)), DATA
@@ -104,7 +105,7 @@ LAYOUTS = {
     "format last": riff(DATA, form()),
     "format of 18 bytes": riff(chunk(b"fmt ", form()[8:] + bytes(2)), DATA),
     "a tag after the end": riff(form(), DATA) + b"TAG" + bytes(125),
-    **{f"streamed {n:x}": riff(form(), chunk(b"data", PCM, n), size=n) for n in (0, 2**32 - 1, 0x7FFFF000)},
+    **{f"streamed {n:x}": riff(form(), chunk(b"data", PCM, n), size=n) for n in STREAMED},
     "only the data's size is 0": riff(form(), chunk(b"data", PCM, 0)),
 }
 
@@ -214,7 +215,10 @@ def test_the_limit():
         ("wav", {"dtype": "int16"}, "A WAV is float32"),
         ("wav", {"shape": (None, 0)}, "A WAV is float32"),
         ("wav", {"shape": ()}, "A WAV is float32"),
-        ("mask", {"orient": True}, "orient is for the encoding 'image', not 'mask'"),
+        ("wav", {"orient": True}, "orient is for the encoding 'image' or 'mask', not 'wav'"),
+        ("mask", {"background": 0}, "background is for the encoding 'image', not 'mask'"),
+        *(("image", {"background": each}, "from 0 to 255") for each in (256, 1.0, True, "white", (1, 2))),
+        ("image", {"background": 0, "shape": (None, None, 4)}, "keeps the alpha"),
         ("image", {"orient": 6}, "True or False"),
         ("mask", {"dtype": "int32"}, "A mask is uint8 or uint16"),
         ("mask", {"shape": (None, None, 3)}, "A mask is uint8 or uint16"),
@@ -242,11 +246,69 @@ def test_datasets_saving_and_exports(tmp_path):
     assert plain(model.signatures["serving_default"](examples=tf.constant(rows(*clips)))) == expected
 
 
+TWO_RATES = "`x` holds clips at 8000 Hz and at 44100 Hz"
+WAV = tg.Decode("x", "wav")
+
+
+def test_two_rates_in_a_call_or_a_request(tmp_path):
+    slow, fast = clip(), clip(rate=44100)
+    assert decoded(slow) == decoded(fast)
+    assert refusal(lambda: decoded(slow, fast)).startswith(TWO_RATES)
+    compiled(WAV, tg.Pad(), x=BYTES).export(tmp_path / "model")
+    model = tf.saved_model.load(tmp_path / "model")
+    serve = model.signatures["serving_default"]
+    assert plain(serve(examples=tf.constant(rows(slow)))) == plain(serve(examples=tf.constant(rows(fast))))
+    assert TWO_RATES in refusal(lambda: serve(examples=tf.constant(rows(slow, fast))))
+
+
+PASSES = {
+    "dataset": lambda source, _: read_all(source, WAV, batch_size=1),
+    "after a Map": lambda source, _: read_all(source, tg.Map(lambda batch: batch), WAV, batch_size=1),
+    "into a cache": lambda source, path: read_all(source, WAV, batch_size=1, cache=path),
+    "from a cache": lambda source, path: read_all(source, tg.Cache(), WAV, batch_size=1, cache=path),
+    "fit": lambda source, _: tg.Pipeline(WAV, tg.Standardize("x")).fit(source),
+    "write": lambda source, path: compiled(WAV, x=BYTES).write(source, path, batch_size=1),
+}
+
+
+@pytest.mark.parametrize("name", PASSES)
+def test_two_rates_in_a_pass_although_no_block_holds_both(name, tmp_path):
+    files = [write(tmp_path / str(rate), rows(*[clip(rate=rate)] * 32)) for rate in (8000, 44100)]
+    assert TWO_RATES in refusal(lambda: PASSES[name](tg.read(files), tmp_path / "out"))
+
+
+@pytest.mark.parametrize("is_table", [False, True])
+def test_only_a_stated_rate_says_which_clips_to_skip(is_table, tmp_path):
+    clips = [clip(rate=44100), *[clip()] * 40]
+    source = tg.read({"x": clips} if is_table else write(tmp_path / "a", rows(*clips)), on_error="skip")
+    message = refusal(lambda: read_all(source, WAV))
+    assert TWO_RATES in message and "sample_rate=" in message and source.skipped == 0
+    assert len(read_all(source, tg.Decode("x", "wav", sample_rate=8000))["x"]) == 40
+    assert source.skipped == 1
+
+
+def test_a_service_needs_a_stated_rate(tmp_path):
+    source, address = tg.read(write(tmp_path / "a", rows(clip()))), "grpc://localhost:1"
+    assert "needs sample_rate=" in refusal(lambda: read_all(source, WAV, service=address))
+    pipeline = tg.Pipeline(WAV, tg.Standardize("x"))
+    assert "needs sample_rate=" in refusal(lambda: pipeline.fit(source, service=address))
+
+
+def test_each_dataset_and_each_feature_has_a_rate_of_its_own():
+    prep = compiled(tg.Decode(["x", "y"], "wav"), x=BYTES, y=BYTES)
+    for rate in 16000, 44100:
+        # The clip that is cut short is skipped, so its rate does not count.
+        clips = {"x": [clip(rate=rate), clip(rate=100)[:-2]], "y": [clip()] * 2}
+        dataset = prep.dataset(tg.read(clips, on_error="skip"), batch_size=2, epochs=2)
+        assert column(dataset, "x") == [by_python(clip())] * 2
+
+
 def test_a_decode_that_was_saved_without_the_options_loads(tmp_path):
     compiled(tg.Decode("x", "number"), x=BYTES).save(tmp_path / "new")
     parts = dict(archive.read(tmp_path / "new"))
     manifest = json.loads(parts["manifest.json"])
-    del manifest["steps"][0]["arguments"]["sample_rate"], manifest["steps"][0]["arguments"]["orient"]
+    for option in "sample_rate", "orient", "background":
+        del manifest["steps"][0]["arguments"][option]
     archive.write(tmp_path / "old", parts | {"manifest.json": json.dumps(manifest).encode()})
     assert plain(tg.load(tmp_path / "old")(rows(b"7"))) == {"x": [7]}
 
@@ -259,7 +321,7 @@ def test_a_decode_that_was_saved_without_the_options_loads(tmp_path):
         (
             [clip(), clip(2, 2, rate=9000)],
             "WAV audio, 8000 or 9000 Hz, 1 or 2-channel",
-            ", shape=(None, None)",
+            ", shape=(None, None), sample_rate=8000",
         ),
         (
             [clip(), b"fLaC"],

@@ -18,6 +18,8 @@ def is_image(column):
     return (
         len(shape) in (2, 3)
         and None not in shape[2:]
+        # A list of a few numbers each is taken for boxes.
+        and not (len(shape) == 2 and shape[0] is None and shape[1] in range(2, 7))
         and column.items
         and has_room(column)
         and all(map(has_pixels, column.present))

@@ -9,12 +9,17 @@ from tfgraph.errors import quote
 _FILE_HEADER, _INFO_HEADER = 14, 40
 # The compression under which masks give the place of each colour, and the masks that TensorFlow assumes.
 _BIT_FIELDS, _USUAL_MASKS = 3, [0xFF0000, 0xFF00, 0xFF]
+# The shortest info header with a mask for alpha.
+_ALPHA_HEADER = 56
 
 
-def decode(data: tf.Tensor, key: str) -> tf.Tensor:
-    """uint8 of shape (height, width, channels). A palette of greys gives one channel."""
+def decode(data: tf.Tensor, key: str, spare_is_alpha: bool) -> tf.Tensor:
+    """uint8 of shape (height, width, channels). A palette of greys gives one channel.
+
+    The fourth byte of a pixel is spare, and mostly 0, unless the header has a mask for alpha.
+    """
     # After the two letters of the magic, the fields that matter are aligned to 4 bytes.
-    words = tf.cast(tf.io.decode_raw(tf.strings.substr(data, 2, 64), tf.int32, fixed_length=64), tf.int64)
+    words = tf.cast(tf.io.decode_raw(tf.strings.substr(data, 2, 68), tf.int32, fixed_length=68), tf.int64)
     start, header, width, height, bits, compression = (words[place] for place in range(2, 8))
     bits //= 2**16
     usual = (
@@ -60,4 +65,11 @@ def decode(data: tf.Tensor, key: str) -> tf.Tensor:
         indexes = checked(indexes, indexes < tf.shape(palette)[0], message)
         return tf.gather(tf.cast(palette, tf.uint8), indexes)
 
-    return tf.cond(bits <= 8, from_palette, lambda: tf.raw_ops.DecodeImage(contents=data, dtype=tf.uint8))
+    def from_colours() -> tf.Tensor:
+        image = tf.raw_ops.DecodeImage(contents=data, dtype=tf.uint8)
+        if spare_is_alpha:
+            return image
+        has_alpha = usual & (header >= _ALPHA_HEADER) & tf.not_equal(words[16], 0)
+        return image[..., : 3 + tf.cast(has_alpha, tf.int32)]
+
+    return tf.cond(bits <= 8, from_palette, from_colours)

@@ -53,6 +53,17 @@ class Fields(NamedTuple):
         return weights
 
 
+def part(data: tf.Tensor, start: tf.Tensor | int, size: tf.Tensor) -> tf.Tensor:
+    """As much of it as there is."""
+    return tf.strings.substr(data, tf.minimum(byte_lengths(data), start), tf.maximum(size, 0))
+
+
+def contains(data: tf.Tensor, pattern: str) -> tf.Tensor:
+    """Far cheaper than a walk through the chunks. The pattern must start with a plain character to be so."""
+    shorter = tf.strings.regex_replace(data, pattern, "", replace_global=False)
+    return tf.strings.length(shorter) < tf.strings.length(data)
+
+
 def always_traced(shape: Sequence[int | None]) -> Callable[[_Reader[_Result]], _Reader[_Result]]:
     """For a reader of strings of that shape. Run eagerly, a search would take milliseconds for each chunk."""
 

@@ -12,7 +12,8 @@ from tfgraph.columns.column import Column, even_splits, size_of, splits_of
 from tfgraph.columns.deferred import byte_lengths, from_bytes, item_bytes, joined
 from tfgraph.columns.looping import end_to_end
 from tfgraph.columns.shapes import from_boxes, regrid
-from tfgraph.decoding import exif, images, masks, wav
+from tfgraph.decoding import wav
+from tfgraph.decoding.readers import PictureReader
 from tfgraph.decoding.tensor_claims import checked_claims, checked_repeats
 from tfgraph.errors import quote
 from tfgraph.limits import Limits
@@ -133,17 +134,8 @@ def _number(strings: tf.Tensor, item: Feature, key: str, limits: Limits) -> Colu
     return regrid(replace(words, values=values), item.shape, key, _FIX) if item.shape else Column(values)
 
 
-def _image(strings: tf.Tensor, item: Feature, key: str, limits: Limits, orient: bool = False) -> Column:
-    def read(data: tf.Tensor) -> tf.Tensor:
-        image = images.decode(data, item, key)
-        return exif.upright(image, exif.orientation(data)) if orient else image
-
-    return _each(images.checked_images(strings, item, key, limits), read, item, key, RESIZE_FIX)
-
-
-def _mask(strings: tf.Tensor, item: Feature, key: str, limits: Limits) -> Column:
-    strings = masks.as_grey(strings, item, key, limits)
-    return _each(strings, lambda data: masks.decode(data, item.dtype), item, key, RESIZE_FIX)
+def _picture(strings: tf.Tensor, item: Feature, key: str, limits: Limits, reader: PictureReader) -> Column:
+    return _each(reader.checked(strings, limits), reader.whole, item, key, RESIZE_FIX)
 
 
 def _declared(item: Feature) -> tf.Tensor:
@@ -179,8 +171,8 @@ READERS: dict[str, Callable[..., Column]] = {
     "raw": _raw,
     "tensor": _tensor,
     "npy": _npy,
-    "image": _image,
-    "mask": _mask,
+    "image": _picture,
+    "mask": _picture,
     "wav": wav.read,
     "number": _number,
 }

@@ -1,12 +1,12 @@
 """The EXIF orientation of a JPEG, PNG or WebP: how a camera was held, and so how to turn its picture."""
 
-from collections.abc import Callable
+from functools import partial
 
 import tensorflow as tf
 
 from tfgraph.columns.deferred import byte_lengths
 from tfgraph.decoding import chunks
-from tfgraph.decoding.chunks import Fields
+from tfgraph.decoding.chunks import Fields, part
 
 UPRIGHT = 1
 _PREFIX = b"Exif\0\0"
@@ -15,35 +15,28 @@ _ORIENTATION_TAG, _ENTRY_BYTES = 0x0112, 12
 _SHORTS, _LONGS = [3, 8], [4, 9]
 # Whether the orientations 1 to 4 reverse the rows and the columns. 5 to 8 do the same after a transpose.
 _REVERSED = [(False, False), (False, True), (True, True), (True, False)]
+# The entry of an orientation from 2 to 8, in either byte order, from the one byte that both have in its tag.
+_TURNING_ENTRY = (
+    r"\x12(\x01[\x03\x04\x08\x09]\x00\x01\x00{3}|\x00[\x03\x04\x08\x09]\x00{3}\x01\x00{1,3})[\x02-\x08]"
+)
+
+
+def may_be_turned(data: tf.Tensor) -> tf.Tensor:
+    """In a few ops. It is false for nearly every upright image, with EXIF or without."""
+    return chunks.contains(data, _TURNING_ENTRY)
 
 
 @chunks.always_traced([])
 def orientation(data: tf.Tensor) -> tf.Tensor:
     """An int32 from 1 to 8, for one file's bytes. It is 1, or upright, where EXIF is absent or damaged."""
 
-    def searched(word: str, block: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[], tf.Tensor]:
-        # Looking for the word costs far less than walking the chunks, and most files lack it.
-        def read() -> tf.Tensor:
-            shorter = tf.strings.regex_replace(data, word, "", replace_global=False)
-            has_word = tf.strings.length(shorter) < tf.strings.length(data)
-            return tf.cond(has_word, lambda: block(data), lambda: "")
+    def read() -> tf.Tensor:
+        is_kind = tf.equal(tf.strings.substr(data, 0, 1), [b"\xff", b"\x89", b"R"])
+        kind = tf.argmax(tf.concat([is_kind, [True]], 0), output_type=tf.int32)
+        blocks = [partial(each, data) for each in (_of_jpeg, _of_png, _of_webp)]
+        return _from_block(tf.switch_case(kind, [*blocks, lambda: tf.constant("")]))
 
-        return read
-
-    kind = tf.argmax(
-        tf.concat([tf.equal(tf.strings.substr(data, 0, 1), [b"\xff", b"\x89", b"R"]), [True]], 0),
-        output_type=tf.int32,
-    )
-    block = tf.switch_case(
-        kind,
-        [
-            searched("Exif", _of_jpeg),
-            searched("eXIf", _of_png),
-            searched("EXIF", _of_webp),
-            lambda: tf.constant(""),
-        ],
-    )
-    return tf.cond(tf.equal(block, ""), lambda: tf.constant(UPRIGHT), lambda: _from_block(block))
+    return tf.cond(may_be_turned(data), read, lambda: tf.constant(UPRIGHT))
 
 
 def upright(image: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
@@ -58,11 +51,6 @@ def upright(image: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
     return result
 
 
-def _part(data: tf.Tensor, start: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
-    """As much of it as there is."""
-    return tf.strings.substr(data, tf.minimum(start, byte_lengths(data)), tf.maximum(size, 0))
-
-
 def _of_jpeg(data: tf.Tensor) -> tf.Tensor:
     def span(head: Fields) -> tf.Tensor:
         marker = head.number(0, 2, True)
@@ -73,17 +61,17 @@ def _of_jpeg(data: tf.Tensor) -> tf.Tensor:
         return tf.where(tf.equal(marker, 0xFFDA), byte_lengths(data), size)
 
     (at,) = chunks.find(data, 2, span, [lambda head: head.holds(0, b"\xff\xe1") & head.holds(4, _PREFIX)])
-    return _part(data, at + 4, Fields.at(data, at, 4).number(2, 2, True) - 2)
+    return part(data, at + 4, Fields.at(data, at, 4).number(2, 2, True) - 2)
 
 
 def _of_png(data: tf.Tensor) -> tf.Tensor:
     at = chunks.in_png(data, b"eXIf")
-    return _part(data, at + 8, Fields.at(data, at, 4).number(0, 4, True))
+    return part(data, at + 8, Fields.at(data, at, 4).number(0, 4, True))
 
 
 def _of_webp(data: tf.Tensor) -> tf.Tensor:
     (at,) = chunks.in_riff(data, b"EXIF")
-    return _part(data, at + 8, Fields.at(data, at, 8).number(4, 4))
+    return part(data, at + 8, Fields.at(data, at, 8).number(4, 4))
 
 
 def _from_block(block: tf.Tensor) -> tf.Tensor:
@@ -97,7 +85,7 @@ def _from_block(block: tf.Tensor) -> tf.Tensor:
         return tf.where(big_endian, fields.number(offset, size, True), fields.number(offset, size))
 
     directory = number(head, 4, 4)
-    table = _part(tiff, directory + 2, number(Fields.at(tiff, directory, 2), 0, 2) * _ENTRY_BYTES)
+    table = part(tiff, directory + 2, number(Fields.at(tiff, directory, 2), 0, 2) * _ENTRY_BYTES)
     values = tf.cast(tf.io.decode_raw(table, tf.uint8), tf.int64)
     whole = values[: tf.size(values) // _ENTRY_BYTES * _ENTRY_BYTES]
     entries = Fields(tf.reshape(whole, [-1, _ENTRY_BYTES]), _ENTRY_BYTES)

@@ -1,15 +1,23 @@
 """Decodes images, after reading their size from the header: a tiny file can claim a huge picture."""
 
+from dataclasses import replace
+from functools import partial
+
 import tensorflow as tf
 
 from tfgraph.columns.checks import checked, largest
 from tfgraph.columns.column import positions_of
-from tfgraph.decoding import bitmaps
-from tfgraph.decoding.chunks import Fields
+from tfgraph.decoding import bitmaps, gifs
+from tfgraph.decoding.chunks import Fields, contains
+from tfgraph.decoding.colours import Colours, is_opaque
 from tfgraph.decoding.file_kinds import checked_kind
 from tfgraph.errors import quote
 from tfgraph.limits import Limits
 from tfgraph.schema import Feature
+
+# Where a PNG has its bit depth and its colour type; and those types, to the first two of which alpha adds 4.
+_BITS, _KIND = 24, 25
+_GREY, _PALETTE, _WITH_ALPHA = 0, 3, 4
 
 
 def _area(height: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
@@ -61,7 +69,7 @@ def checked_images(strings: tf.Tensor, item: Feature, key: str, limits: Limits) 
         )
     strings = checked(
         strings,
-        tf.equal(png & tf.equal(head.byte(24), 16), item.dtype == tf.uint16),
+        tf.equal(png & tf.equal(head.byte(_BITS), 16), item.dtype == tf.uint16),
         f"{quote(key)} holds an image whose bit depth is not that of {item.dtype.name}. "
         "Decode 16-bit PNG as uint16, and others as uint8.",
     )
@@ -73,70 +81,99 @@ def checked_images(strings: tf.Tensor, item: Feature, key: str, limits: Limits) 
     return checked_pixels(strings, areas, key, limits)
 
 
-def _with_channels(image: tf.Tensor, channels: int) -> tf.Tensor:
-    """From an image of 1, 3 or 4 channels."""
-    count = tf.shape(image)[-1]
-    color = tf.gather(image, tf.minimum([0, 1, 2], count - 1), axis=-1)
-    if channels == 1:
-        return tf.image.rgb_to_grayscale(color)
-    alpha = tf.where(tf.equal(count, 4), image[..., -1:], tf.constant(image.dtype.max, image.dtype))
-    return color if channels == 3 else tf.concat([color, alpha], -1)
-
-
 def _read(data: tf.Tensor, dtype: tf.DType, channels: int = 0) -> tf.Tensor:
     return tf.raw_ops.DecodeImage(contents=data, channels=channels, dtype=dtype)
 
 
-def _jpeg(data: tf.Tensor, dtype: tf.DType, channels: int) -> tf.Tensor:
+def _jpeg(data: tf.Tensor, colours: Colours) -> tf.Tensor:
     """TensorFlow's decoder adds no alpha, and turns CMYK into RGB alone."""
-    if channels in (0, 3):
-        return _read(data, dtype, channels)
+    if colours.channels in (0, 3):
+        return _read(data, tf.uint8, colours.channels)
 
     def through_rgb() -> tf.Tensor:
-        return _with_channels(_read(data, dtype, 3), channels)
+        return replace(colours, background=None).of(_read(data, tf.uint8, 3))
 
-    if channels == 4:
+    if colours.channels == 4:
         return through_rgb()
     is_cmyk = tf.equal(tf.image.extract_jpeg_shape(data)[2], 4)
-    return tf.cond(is_cmyk, through_rgb, lambda: _read(data, dtype, 1))
+    return tf.cond(is_cmyk, through_rgb, lambda: _read(data, tf.uint8, 1))
 
 
-def _png(data: tf.Tensor, dtype: tf.DType, channels: int) -> tf.Tensor:
+def _png_with_alpha(data: tf.Tensor, dtype: tf.DType, head: Fields, colours: Colours) -> tf.Tensor:
     """With under 8 bits a pixel, the alpha that TensorFlow adds is 1, 3 or 15 instead of 255."""
-    if channels != 4:
-        return _read(data, dtype, channels)
+    if dtype == tf.uint16:
+        return _read(data, dtype, 4)
+
+    def with_palette() -> tf.Tensor:
+        return replace(colours, channels=4).of(_read(data, dtype))
 
     def without_palette() -> tf.Tensor:
         image = _read(data, dtype, 4)
         # Such a grey pixel is either clear or opaque.
         return tf.concat([image[..., :3], tf.minimum(image[..., 3:], 1) * 255], -1)
 
-    head = tf.cast(tf.io.decode_raw(data, tf.uint8, fixed_length=26), tf.int32)
-    bits, has_palette = head[24], tf.equal(head[25], 3)
     return tf.cond(
-        bits >= 8,
+        head.byte(_BITS) >= 8,
         lambda: _read(data, dtype, 4),
-        lambda: tf.cond(has_palette, lambda: _with_channels(_read(data, dtype), 4), without_palette),
+        lambda: tf.cond(tf.equal(head.byte(_KIND), _PALETTE), with_palette, without_palette),
     )
 
 
-def decode(data: tf.Tensor, item: Feature, key: str) -> tf.Tensor:
-    dtype, channels, first = item.dtype, item.shape[2] or 0, tf.strings.substr(data, 0, 1)
+def _png(data: tf.Tensor, dtype: tf.DType, colours: Colours) -> tf.Tensor:
+    """A tRNS chunk makes some colours transparent in a file without a channel for that."""
+    head = Fields(tf.io.decode_raw(data, tf.uint8, fixed_length=_KIND + 1), _KIND + 1)
+    kind, channels = head.byte(_KIND), colours.channels
+    with_alpha = partial(_png_with_alpha, data, dtype, head, colours)
+
+    def without_alpha() -> tf.Tensor:
+        if channels != 1 or colours.revision == 1:
+            return _read(data, dtype, channels)
+        # The greys that libpng makes of colours depend on the file's gAMA, cHRM and sRGB chunks.
+        return tf.cond(
+            tf.equal(kind % _WITH_ALPHA, _GREY),
+            lambda: _read(data, dtype, 1),
+            lambda: replace(colours, background=None).of(_read(data, dtype, 3)),
+        )
+
+    def with_alpha_if_used() -> tf.Tensor:
+        image = with_alpha()
+        return tf.cond(is_opaque(image), without_alpha, lambda: image)
+
+    if channels == 4:
+        return with_alpha()
+    if colours.blends:
+        may_be_clear = (kind >= _WITH_ALPHA) | contains(data, "tRNS")
+        return tf.cond(may_be_clear, lambda: colours.of(with_alpha()), without_alpha)
+    if not channels and colours.revision > 1:
+        return tf.cond((kind < _PALETTE) & contains(data, "tRNS"), with_alpha_if_used, without_alpha)
+    return without_alpha()
+
+
+def decode(data: tf.Tensor, dtype: tf.DType, colours: Colours, key: str) -> tf.Tensor:
+    """The image as it is stored, whatever its orientation."""
+    first, is_old = tf.strings.substr(data, 0, 1), colours.revision == 1
+
+    def gif_or_webp() -> tf.Tensor:
+        if is_old:
+            return _read(data, dtype)
+        return tf.cond(tf.equal(first, b"G"), lambda: gifs.decode(data, key), lambda: _read(data, dtype))
 
     def other() -> tf.Tensor:
-        image = tf.cond(tf.equal(first, b"B"), lambda: bitmaps.decode(data, key), lambda: _read(data, dtype))
-        return _with_channels(image, channels) if channels else image
+        image = tf.cond(tf.equal(first, b"B"), lambda: bitmaps.decode(data, key, is_old), gif_or_webp)
+        # GIF and WebP come with an axis of frames.
+        sizes = tf.shape(image)
+        frames = tf.reduce_prod(sizes[:-3])
+        message = f"{quote(key)} holds an animation of ", frames, " frames, but one image is expected."
+        return colours.of(
+            tf.reshape(checked(image, tf.equal(frames, 1), *message, " Use a Map."), sizes[-3:])
+        )
 
     def not_jpeg() -> tf.Tensor:
-        return tf.cond(tf.equal(first, b"\x89"), lambda: _png(data, dtype, channels), other)
+        return tf.cond(tf.equal(first, b"\x89"), lambda: _png(data, dtype, colours), other)
 
     if dtype == tf.uint16:
         # Only PNG has 16 bits.
-        image = _read(data, dtype, channels)
+        image = _png(data, dtype, colours)
     else:
-        image = tf.cond(tf.equal(first, b"\xff"), lambda: _jpeg(data, dtype, channels), not_jpeg)
-    # GIF and WebP come with an axis of frames.
-    sizes = tf.shape(image)
-    frames = tf.reduce_prod(sizes[:-3])
-    message = f"{quote(key)} holds an animation of ", frames, " frames, but one image is expected. Use a Map."
-    return tf.reshape(checked(image, tf.equal(frames, 1), *message), sizes[-3:])
+        image = tf.cond(tf.equal(first, b"\xff"), lambda: _jpeg(data, colours), not_jpeg)
+    return tf.ensure_shape(image, [None, None, colours.channels or None])

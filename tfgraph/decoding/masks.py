@@ -33,8 +33,11 @@ def _first_pixels(strings: tf.Tensor) -> tf.Tensor:
     return chunks.in_png(strings, b"IDAT")
 
 
-def as_grey(strings: tf.Tensor, item: Feature, key: str, limits: Limits) -> tf.Tensor:
-    """Checks the files, and gives grey PNGs of the same pixels, with no palette, transparency or gamma."""
+def checked_masks(strings: tf.Tensor, item: Feature, key: str, limits: Limits) -> tf.Tensor:
+    """Checks the files, and gives grey PNGs of the same pixels, with no palette, transparency or gamma.
+
+    The chunks that are left out come last instead, behind the end of the file, where only EXIF is looked for.
+    """
     strings = checked(
         strings,
         ~Fields.at(strings, 0, 3).holds(0, b"\xff\xd8\xff"),
@@ -69,11 +72,12 @@ def as_grey(strings: tf.Tensor, item: Feature, key: str, limits: Limits) -> tf.T
     change = tf.cast(has_palette, tf.int64)[:, None] * _palette_to_grey()
     letters = tf.gather([bytes([value]) for value in range(256)], tf.bitwise.bitwise_xor(head.values, change))
     pixels = tf.strings.substr(strings, pixels_at, byte_lengths(strings))
-    return tf.strings.join([tf.strings.reduce_join(letters, axis=1), pixels])
+    skipped = tf.strings.substr(strings, tf.zeros_like(pixels_at) + _HEADER, pixels_at - _HEADER)
+    return tf.strings.join([tf.strings.reduce_join(letters, axis=1), pixels, skipped])
 
 
 def decode(data: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    """From one of the strings of `as_grey`."""
+    """From one of the strings of `checked_masks`."""
     bits = Fields.at(data, 0, _HEADER).byte(_BITS)
 
     def narrow() -> tf.Tensor:

@@ -1,10 +1,12 @@
 """Decodes WAV, many clips at once. TensorFlow's own op reads only 16 bits, and takes each sample by itself."""
 
+from collections.abc import Callable
 from functools import partial
 
 import tensorflow as tf
 
 from tfgraph.columns.casts import cast
+from tfgraph.columns.checks import checked
 from tfgraph.columns.column import Column, positions_of, size_of
 from tfgraph.columns.deferred import joined
 from tfgraph.columns.shapes import from_boxes
@@ -12,6 +14,8 @@ from tfgraph.decoding.chunks import MOST_CHUNKS, Fields
 from tfgraph.decoding.file_kinds import checked_kind
 from tfgraph.decoding.refusals import refused_unless
 from tfgraph.decoding.wav_headers import CODECS, FLOAT, PCM, Headers, read_headers
+from tfgraph.errors import quote
+from tfgraph.graph_errors import NO_RECORD_IS_BAD
 from tfgraph.limits import Limits
 from tfgraph.schema import Feature
 
@@ -25,8 +29,14 @@ _Rule = tuple[tf.Tensor, list[str | tf.Tensor]]
 
 
 def read(
-    strings: tf.Tensor, item: Feature, key: str, limits: Limits, sample_rate: int | None = None
+    strings: tf.Tensor,
+    item: Feature,
+    key: str,
+    limits: Limits,
+    sample_rate: int | None = None,
+    with_earlier: Callable[[tf.Tensor], tf.Tensor] | None = None,
 ) -> Column:
+    """`with_earlier` adds to these clips' rates those of the clips before. If it is given, all must be equal."""
     head = Fields.at(strings, 0, 12)
     strings = checked_kind(
         strings, head.holds(0, b"RIFF") & head.holds(8, b"WAVE"), key, "a WAV file", "audio", _CONVERT
@@ -42,6 +52,10 @@ def read(
     ]
     # Every allocation is sized by the frames, so none comes before the checks.
     frames = _checked_rules(frames, rules, key)
+    if with_earlier:
+        # A clip that is refused, and perhaps skipped, has no say in the rate.
+        with tf.control_dependencies([frames]):
+            frames = _checked_one_rate(frames, with_earlier(tf.identity(headers.rate)), key)
     bodies = tf.strings.substr(strings, headers.start, frames * headers.frame_bytes)
     formats = tf.argmax(matches, axis=1, output_type=tf.int32)
     values = tf.cond(
@@ -50,6 +64,20 @@ def read(
         lambda: _samples_by_runs(bodies, formats, key),
     )
     return from_boxes(values, tf.stack([frames, headers.channels][: len(item.shape)], axis=1), item.shape)
+
+
+def _checked_one_rate(subject: tf.Tensor, rates: tf.Tensor, key: str) -> tf.Tensor:
+    least, most = tf.reduce_min(rates), tf.reduce_max(rates)
+    message = (
+        *(f"{quote(key)} holds clips at ", least, " Hz and at ", most, " Hz, and Decode does not resample. "),
+        *(
+            "Give them one rate, as with: ffmpeg -i IN -ar ",
+            least,
+            " OUT.wav. Or state sample_rate=, and read ",
+        ),
+        f"with on_error=skip to leave out the others. {NO_RECORD_IS_BAD}",
+    )
+    return checked(subject, most <= least, *message)
 
 
 def _file_rules(headers: Headers, is_read: tf.Tensor) -> list[_Rule]:

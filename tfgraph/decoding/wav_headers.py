@@ -22,8 +22,9 @@ CODECS = {
     0xFF: "AAC",
     0x2000: "AC-3",
 }
-# What writers to a pipe put for the size, which they cannot go back to fill in. SoX rounds its own to frames.
-_UNKNOWN_SIZE, _SOX_UNKNOWN_SIZE = 2**32 - 1, 0x7FFFF000
+# A writer to a pipe cannot go back to fill in the size, so it claims about the most that 31 or 32 bits hold:
+# less its header, or rounded down to frames or to a page. These are the ranges, with both ends.
+_UNKNOWN_SIZES = [(2**31 - 2**17, 2**31), (2**32 - 2**17, 2**32 - 37), (2**32 - 1, 2**32 - 1)]
 
 
 class Headers(NamedTuple):
@@ -55,10 +56,9 @@ def read_headers(strings: tf.Tensor) -> Headers:
     # A size of 0 is true where another chunk follows, and no samples.
     name = data.values[:, 8:12]
     chunk_follows = tf.reduce_all((name >= 32) & (name < 127), axis=1) & (next_size + 8 <= rest)
-    sox = tf.equal(claimed, _SOX_UNKNOWN_SIZE - _SOX_UNKNOWN_SIZE % tf.maximum(frame_bytes, 1))
-    streamed = (
-        tf.equal(claimed, _UNKNOWN_SIZE) | (tf.equal(claimed, 0) & ~chunk_follows) | (sox & (claimed > rest))
-    )
+    least, most = zip(*_UNKNOWN_SIZES, strict=True)
+    is_unknown = tf.reduce_any((claimed[:, None] >= least) & (claimed[:, None] <= most), axis=1)
+    streamed = (is_unknown & (claimed > rest)) | (tf.equal(claimed, 0) & ~chunk_follows)
     return Headers(
         found=(rest >= 0)
         & (form_size >= 16)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from tfgraph.compiler.op import Choose
-from tfgraph.decoding import exif, images, masks
+from tfgraph.decoding import exif
 from tfgraph.decoding.encodings import RESIZE_FIX, checked_shape
+from tfgraph.decoding.readers import PictureReader
 from tfgraph.limits import Limits
-from tfgraph.schema import Feature
 
 # libjpeg smooths colours between columns, but not across a window's edge or in a very narrow window. With so
 # many more columns on each side, the window has the pixels that the whole image has.
@@ -28,44 +28,36 @@ def cut(image: tf.Tensor, window: tf.Tensor) -> tf.Tensor:
 
 
 @dataclass(frozen=True)
-class ImageDecoder:
-    """For the encoding "image", or else "mask". `item` has a fixed number of channels."""
+class WindowDecoder:
+    """For a reader whose item has a fixed number of channels."""
 
-    item: Feature
-    key: str
-    is_mask: bool
-    orient: bool
+    reader: PictureReader
 
     def checked(self, strings: tf.Tensor, limits: Limits) -> tf.Tensor:
-        return (masks.as_grey if self.is_mask else images.checked_images)(
-            strings, self.item, self.key, limits
-        )
+        return self.reader.checked(strings, limits)
 
     def read(self, data: tf.Tensor, choose: Choose) -> tuple[tf.Tensor, tf.Tensor]:
-        orientation = exif.orientation(data) if self.orient else None
-        channels = self.item.shape[2]
+        reader, item = self.reader, self.reader.item
+        channels = item.shape[2]
 
         def window_of(size: tf.Tensor) -> tf.Tensor:
-            if self.item.shape[:2] != (None, None):
+            if item.shape[:2] != (None, None):
                 shape = tf.cast(tf.concat([size, [channels]], 0), tf.int64)
-                size = checked_shape(size, shape, self.item, self.key, RESIZE_FIX)[0]
+                size = checked_shape(size, shape, item, reader.key, RESIZE_FIX)[0]
             return choose(size)
 
         def whole() -> tuple[tf.Tensor, tf.Tensor]:
-            item = self.item
-            image = masks.decode(data, item.dtype) if self.is_mask else images.decode(data, item, self.key)
-            image = image if orientation is None else exif.upright(image, orientation)
-            image = tf.ensure_shape(image, [None, None, channels])
+            image = tf.ensure_shape(reader.whole(data), [None, None, channels])
             size = tf.shape(image)[:2]
             return cut(image, window_of(size)), size
 
-        if self.is_mask or self.item.dtype != tf.uint8 or channels not in (1, 3):
+        if not reader.colours or item.dtype != tf.uint8 or channels not in (1, 3):
             return whole()
         shape = _shape_of_jpeg(data)
         # TensorFlow cannot turn CMYK into grey.
         is_plain = tf.equal(shape[2], 1) | tf.equal(shape[2], 3)
-        if orientation is not None:
-            is_plain &= tf.equal(orientation, exif.UPRIGHT)
+        if reader.orient:
+            is_plain &= ~exif.may_be_turned(data)
         return tf.cond(is_plain, lambda: _of_jpeg(data, shape[:2], window_of, channels), whole)
 
 

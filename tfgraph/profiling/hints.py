@@ -102,7 +102,7 @@ def _image_hint(key: str, strings: list[bytes], holds: str) -> Hint:
             return Hint(f"{holds} with a palette, perhaps masks", f"tg.Decode({key!r}, 'mask'{options})")
     # Tracing takes a moment, which files without EXIF are spared.
     if any(re.search(b"Exif|eXIf|EXIF", each) and exif.orientation(each) != 1 for each in strings):
-        holds, options = f"{holds}, some turned by EXIF", f"{options}, orient=True"
+        holds += ", some turned by EXIF"
     return Hint(holds, f"tg.Decode({key!r}, 'image'{options})")
 
 
@@ -115,7 +115,8 @@ def _wav_hint(key: str, strings: list[bytes], holds: str) -> Hint:
     tags, rates, channels = (sorted(set(each)) for each in zip(*clips, strict=True))
     holds += f", {' or '.join(map(str, rates))} Hz, {' or '.join(map(str, channels))}-channel"
     options = "" if channels == [1] else f", shape={(None, channels[0] if len(channels) == 1 else None)}"
-    options += f", sample_rate={rates[0]}" if len(rates) == 1 else ""
+    # Decode takes one rate. With the commonest, the error or the count of skipped records names the others.
+    options += f", sample_rate={max(rates, key=[rate for _, rate, _ in clips].count)}"
     unread = {CODECS.get(tag, f"format {tag}") for tag in tags if tag not in (PCM, FLOAT)}
     step = f"tg.Decode({key!r}, 'wav'{options})" if {PCM, FLOAT} & set(tags) else ""
     return _with_unread(Hint(holds, step), unread)

@@ -10,8 +10,8 @@ from tfgraph.compiler.op import ROW_WISE, Op
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.values import Value
 from tfgraph.errors import SchemaError, quote
+from tfgraph.steps.alignment import check_alignment
 from tfgraph.steps.keys import KeyedStep
-from tfgraph.steps.pictures import warn_of_unpaired_masks
 
 RANDOM = replace(ROW_WISE, pure=False, random=True)
 WINDOW_ONLY = "of a JPEG, only the window is decoded"
@@ -41,8 +41,8 @@ class Crop(KeyedStep):
                 f"{quote(next(each.key for each in given if each.late))} is made in the device half, and the other "
                 f"keys are not. Swap the steps: put the crop before the {scope.first_padding}."
             )
-        if axes > 1 and not self.is_central:
-            warn_of_unpaired_masks(scope, made)
+        if op.moves_at_random:
+            scope.review_later(check_alignment)
         ids = [] if self.is_central else [scope.record_id]
         reads = tuple(frozenset([position]) for position in range(len(given)))
         scope.emit(op, [*given, *ids], made, reads=reads, always_reads=frozenset([len(given)] * len(ids)))

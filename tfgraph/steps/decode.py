@@ -1,7 +1,9 @@
 """Decode."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from typing import Any
 
 import tensorflow as tf
 
@@ -10,11 +12,15 @@ from tfgraph.columns.deferred import Deferred
 from tfgraph.columns.shapes import fold
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Decoder, Op, Results
 from tfgraph.compiler.scope import Scope
-from tfgraph.compiler.step import Forecast, register
+from tfgraph.compiler.step import Forecast, Step, register
+from tfgraph.compiler.values import Value
+from tfgraph.decoding.colours import Colour, Colours
 from tfgraph.decoding.encodings import READERS, checked_raw
-from tfgraph.decoding.windows import ImageDecoder
+from tfgraph.decoding.readers import PictureReader
+from tfgraph.decoding.windows import WindowDecoder
 from tfgraph.errors import SchemaError, one_of, quote, whole_number
 from tfgraph.schema import Feature, as_dtype, as_shape, fixed_elements
+from tfgraph.steps.annotations import first_annotation
 from tfgraph.steps.keys import KeyedStep, known_names, unpadded_names
 
 _DEFAULT_ITEMS = {
@@ -25,6 +31,8 @@ _DEFAULT_ITEMS = {
 }
 # Images and clips are large, and small blocks of them share out the work and stay in the processor's cache.
 _MEDIA, MEDIA_AT_ONCE = ("image", "mask", "wav"), 32
+_PICTURES, _WHITE = ("image", "mask"), 255
+_SETTLE = "In its Decode, pass orient=True to turn it, or orient=False to keep"
 
 
 @register
@@ -39,8 +47,12 @@ class Decode(KeyedStep):
             need one.
         shape: The tensor's. By default an image is `(None, None, 3)`, a mask `(None, None, 1)`, a WAV `(None, 1)`
             for its frames and channels, and a number `()`. The others need one.
-        sample_rate: For `"wav"`: the rate in Hz that every clip must have. Nothing is resampled.
-        orient: For `"image"`: whether to turn each image as its EXIF orientation says.
+        sample_rate: For `"wav"`: the rate in Hz that every clip must have. Without it, the clips must share
+            one rate. Nothing is resampled.
+        orient: For `"image"` and `"mask"`: whether to turn each as its EXIF orientation says. By default an image
+            is turned, but it is an error if a mask needs turning, or an image beside a mask or boxes does.
+        background: For `"image"`: what lies behind transparent pixels, as a grey from 0 to 255 or as red, green
+            and blue. `None` drops the alpha.
 
     >>> step = tg.Decode("x", "raw", dtype="uint8", shape=(None, 2))
     >>> x = tg.Pipeline(step).compile({"x": tg.Feature("string")})({"x": [b"abcd", b"ef"]})["x"]
@@ -53,7 +65,8 @@ class Decode(KeyedStep):
     dtype: tf.DType | None = None
     shape: Sequence[int | None] | None = None
     sample_rate: int | None = None
-    orient: bool = False
+    orient: bool | None = None
+    background: Colour | None = _WHITE
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -66,17 +79,37 @@ class Decode(KeyedStep):
         self._set("dtype", None if self.dtype is None else as_dtype(self.dtype))
         self._set("shape", None if self.shape is None else as_shape(self.shape))
         if self.sample_rate is not None:
-            self._only_for("wav", "sample_rate")
+            self._only_for("sample_rate", "wav")
             self._set("sample_rate", whole_number("Decode: sample_rate", self.sample_rate, 1))
-        if not isinstance(self.orient, bool):
-            raise SchemaError(f"Decode: orient must be True or False, not {self.orient!r}.")
+        if not isinstance(self.orient, bool | None):
+            raise SchemaError(f"Decode: orient must be None, True or False, not {self.orient!r}.")
         if self.orient:
-            self._only_for("image", "orient")
+            self._only_for("orient", *_PICTURES)
+        self._set("background", None if self.background is None else _as_colour(self.background))
+        if self.background not in (None, _WHITE):
+            self._only_for("background", "image")
+            if self.shape is not None and self.shape[2:] in ((4,), (None,)):
+                raise SchemaError(
+                    f"Decode: the shape {self.shape} keeps the alpha, so no background shows. Leave one out."
+                )
 
-    def _only_for(self, encoding: str, option: str) -> None:
-        if self.encoding != encoding:
+    @classmethod
+    def from_fields(cls, given: Mapping[str, Any]) -> Step:
+        """A file without `background` is from revision 1, which drops the alpha and turns nothing unasked."""
+        if "background" in given:
+            return cls(**given)
+        earlier = {"orient": False, **given}
+        if given["encoding"] == "image":
+            earlier["background"] = None
+        elif given["encoding"] != "mask":
+            del earlier["orient"]
+        return cls(**earlier)
+
+    def _only_for(self, option: str, *encodings: str) -> None:
+        if self.encoding not in encodings:
             raise SchemaError(
-                f"Decode: {option} is for the encoding {encoding!r}, not {self.encoding!r}. Leave it out."
+                f"Decode: {option} is for the encoding {' or '.join(map(repr, encodings))}, not "
+                f"{self.encoding!r}. Leave it out."
             )
 
     def forecast(self, forecast: Forecast) -> None:
@@ -94,12 +127,25 @@ class Decode(KeyedStep):
                     f"{quote(name)} is {feature}, but Decode reads strings. Use Cast or Reshape."
                 )
             decoded = Feature(item.dtype, feature.shape + item.shape, feature.optional)
-            is_mask, decoder = self.encoding == "mask", None
-            if (is_mask or self.encoding == "image") and not feature.shape and item.shape[2]:
-                decoder = ImageDecoder(item, name, is_mask, self.orient)
-            op = DecodeOp(self.encoding, item, self.sample_rate, self.orient, decoder)
-            scope.update(name, op, feature=decoded, stored_key=None, holds_classes=is_mask)
+            op = DecodeOp(
+                self.encoding,
+                item,
+                self.sample_rate,
+                has_one_rate=self.encoding == "wav" and self.sample_rate is None and scope.revision > 1,
+                reader=self._reader(item, name, scope.revision) if self.encoding in _PICTURES else None,
+                is_list=bool(feature.shape),
+            )
+            scope.update(name, op, feature=decoded, stored_key=None, holds_classes=self.encoding == "mask")
             scope.filled.discard(scope[name])
+            if self.encoding == "image" and self.orient is None:
+                scope.review_later(partial(_doubt_turning, scope[name], op))
+
+    def _reader(self, item: Feature, key: str, revision: int) -> PictureReader:
+        orient = self.orient is not False
+        if self.encoding == "image":
+            return PictureReader(item, key, Colours(item.shape[2] or 0, self.background, revision), orient)
+        doubt = f"which a mask may have only copied from its image. {_SETTLE} it as stored."
+        return PictureReader(item, key, None, orient, doubt if self.orient is None else "")
 
     def _check_item(self, item: Feature) -> None:
         if self.encoding == "image":
@@ -136,17 +182,47 @@ class Decode(KeyedStep):
             )
 
 
+def _as_colour(given: Any) -> Colour:
+    levels = given.tolist() if hasattr(given, "tolist") else given
+    parts = levels if isinstance(levels, list | tuple) else [levels] * 3
+    if len(parts) != 3 or not all(type(each) is int and 0 <= each <= _WHITE for each in parts):
+        raise SchemaError(
+            f"Decode: background is a whole number from 0 to 255, three of those, or None, not {given!r}."
+        )
+    return tuple(parts) if parts is levels else int(parts[0])
+
+
+def _doubt_turning(image: Value, op: "DecodeOp", scope: Scope) -> None:
+    """Some tools draw masks and boxes on the upright image, and others on the stored one."""
+    if op.reader and (beside := first_annotation(scope)):
+        doubt = (
+            f"and {quote(beside.key)} may describe it upright or as stored. {_SETTLE} it as stored, whichever "
+            "lines up."
+        )
+        careful = replace(op, reader=replace(op.reader, doubt=doubt))
+        scope.nodes[:] = [
+            replace(each, op=careful) if image in each.outputs else each for each in scope.nodes
+        ]
+
+
 @dataclass(frozen=True)
 class DecodeOp(Op):
     """The result has the strings' own axes, then the item's."""
 
     encoding: str
     item: Feature
-    sample_rate: int | None = None
-    orient: bool = False
-    decoder: Decoder | None = None
+    sample_rate: int | None
+    # All the clips of a call, or of a pass over a source, must share their rate.
+    has_one_rate: bool
+    reader: PictureReader | None
+    # Whether a record holds several strings.
+    is_list: bool
 
     traits = ROW_WISE
+
+    @property
+    def decoder(self) -> Decoder | None:
+        return WindowDecoder(self.reader) if self.reader and self.item.shape[2] and not self.is_list else None
 
     @property
     def most_rows(self) -> int | None:
@@ -159,7 +235,15 @@ class DecodeOp(Op):
             strings = replace(column, values=checked_raw(column.values, self.item, key))
             return [Deferred(strings, raw=Feature(self.item.dtype, shape[1:]))]
 
-        given = {"sample_rate": self.sample_rate, "orient": self.orient}
+        given: dict[str, object] = {"sample_rate": self.sample_rate, "reader": self.reader}
+        if self.has_one_rate:
+            memory = context.memory
+            if memory and memory.is_divided:
+                raise SchemaError(
+                    f"Service workers cannot compare the rates of their clips, so the Decode of {quote(key)} "
+                    "needs sample_rate=. `tfgraph inspect` shows the rate."
+                )
+            given["with_earlier"] = partial(memory.with_earlier, context.made.id) if memory else tf.identity
         options = {name: value for name, value in given.items() if value}
 
         def decoded(strings: Column) -> Column:

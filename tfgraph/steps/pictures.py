@@ -1,6 +1,6 @@
 """Works on the images of a column one by one, whether they are decoded already or not."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -13,9 +13,9 @@ from tfgraph.columns.looping import end_to_end
 from tfgraph.columns.shapes import box_sizes, from_boxes
 from tfgraph.compiler.op import Choose, Columns, Context, Decoder
 from tfgraph.compiler.scope import Scope
-from tfgraph.compiler.values import Value
 from tfgraph.decoding.windows import cut
 from tfgraph.errors import SchemaError, quote
+from tfgraph.steps.annotations import holds_points
 from tfgraph.steps.keys import unpadded_names
 from tfgraph.steps.selections import Keys
 
@@ -23,6 +23,7 @@ from tfgraph.steps.selections import Keys
 _Read = Callable[[tf.Tensor, Choose], tuple[tf.Tensor, tf.Tensor]]
 
 NO_IMAGE = "so it is no image. Fill them up in a Map."
+MOVE_BOTH = "Move the image and them together, in one Map that is per_record and seeded."
 
 
 class Made(NamedTuple):
@@ -33,7 +34,7 @@ class Made(NamedTuple):
     sizes: tf.Tensor
 
 
-def image_names(scope: Scope, keys: Keys, step: str) -> list[str]:
+def image_names(scope: Scope, keys: Keys, step: str, for_points: str = MOVE_BOTH) -> list[str]:
     found = unpadded_names(scope, keys, step)
     for name in found:
         feature = scope[name].feature
@@ -43,16 +44,17 @@ def image_names(scope: Scope, keys: Keys, step: str) -> list[str]:
                 f"{quote(name)} is {feature}, but an image has the shape (height, width) or (height, width, "
                 f"channels). {fix}"
             )
+        refuse_points(scope, name, for_points)
     return found
 
 
-def warn_of_unpaired_masks(scope: Scope, drawn: Collection[Value]) -> None:
-    """For a random step on images."""
-    masks = [name for name, value in scope.features.items() if value.holds_classes]
-    if masks and not any(value.holds_classes for value in drawn):
-        scope.warn(
-            f"The mask {quote(masks[0])} is not among its keys, so it will no longer line up with the image. Name both "
-            "in this one step."
+def refuse_points(scope: Scope, name: str, fix: str = MOVE_BOTH) -> None:
+    """For a step that would take coordinates for pixels."""
+    value = scope[name]
+    if holds_points(value):
+        scope.refuse(
+            f"{quote(name)} is {value.feature}, which looks like boxes or points, and this step would take their "
+            f"numbers for pixels. {fix} If it is an image, give it a third axis with Reshape."
         )
 
 

@@ -13,9 +13,10 @@ from tfgraph.compiler.step import Step, register
 from tfgraph.compiler.values import Value
 from tfgraph.errors import SchemaError, quote
 from tfgraph.steps import first_axis
+from tfgraph.steps.annotations import descents, has_channels
 from tfgraph.steps.crops import RANDOM, WINDOW_ONLY, Crop, offsets
 from tfgraph.steps.keys import unpadded_names
-from tfgraph.steps.pictures import NO_IMAGE, Made, each_image, of_one_size
+from tfgraph.steps.pictures import NO_IMAGE, Made, each_image, of_one_size, refuse_points
 from tfgraph.steps.resizer import as_size
 
 
@@ -47,8 +48,11 @@ class RandomCrop(Crop):
         size = (self.size,) if isinstance(self.size, int) else tuple(self.size)
         names = unpadded_names(scope, self.keys, "RandomCrop")
         given = [scope[name] for name in names]
+        of_images = len(size) > 1 or any(_is_picture(scope, each) for each in given)
         for name, value in zip(names, given, strict=True):
             self._check(scope, name, len(size))
+            if len(size) > 1 and len(names) > 1 and any(map(has_channels, given)):
+                refuse_points(scope, name)
             shape = value.feature.shape
             least = scope.least_side.get(value, 0)
             kept = [
@@ -58,7 +62,9 @@ class RandomCrop(Crop):
             scope[name] = scope.derive(
                 value, key=name, feature=replace(value.feature, shape=(*kept, *shape[len(size) :]))
             )
-        self._emit(scope, CropOp(size, self.is_central), given, [scope[name] for name in names], len(size))
+        self._emit(
+            scope, CropOp(size, self.is_central, of_images), given, [scope[name] for name in names], len(size)
+        )
 
     def _check(self, scope: Scope, name: str, axes: int) -> None:
         feature = scope[name].feature
@@ -73,11 +79,19 @@ class RandomCrop(Crop):
             )
         if axes == 1:
             first_axis.warn_if_single(scope, name)
-        if isinstance(self.size, int) and feature.shape[2:] in ((1,), (3,), (4,)):
-            scope.warn(
+        if isinstance(self.size, int) and _is_picture(scope, scope[name]):
+            scope.refuse(
                 f"{quote(name)} looks like an image, and one number crops only its height. Write "
                 f"({self.size}, {self.size}) for a square, or ({self.size},) for the first axis alone."
             )
+
+
+def _is_picture(scope: Scope, value: Value) -> bool:
+    """A list of any number of like items, such as poses of shape (None, 17, 3), is none, unless it holds pixels."""
+    feature = value.feature
+    if not has_channels(value):
+        return len(feature.shape) == 2 and descents(scope)[value].is_mask
+    return feature.dtype in (tf.uint8, tf.uint16) or feature.shape[0] is not None or feature.shape[1] is None
 
 
 class _CentralCrop(RandomCrop):
@@ -88,6 +102,16 @@ class _CentralCrop(RandomCrop):
 class CropOp(Op):
     size: tuple[int, ...]
     is_central: bool
+    # Otherwise it crops lists or audio, which have no masks.
+    of_images: bool
+
+    @property
+    def moves_pixels(self) -> bool:
+        return self.of_images
+
+    @property
+    def moves_at_random(self) -> bool:
+        return self.of_images and not self.is_central
 
     @property
     def traits(self) -> Traits:

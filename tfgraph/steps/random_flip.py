@@ -12,9 +12,10 @@ from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import register
 from tfgraph.schema import Feature
+from tfgraph.steps.alignment import check_alignment
 from tfgraph.steps.crops import RANDOM
 from tfgraph.steps.keys import KeyedStep
-from tfgraph.steps.pictures import image_names, warn_of_unpaired_masks
+from tfgraph.steps.pictures import image_names
 
 # What a GPU can reverse in its own memory.
 _ON_A_GPU = (tf.uint8, tf.int8, tf.bool, tf.float16, tf.bfloat16, tf.float32, tf.float64)
@@ -39,7 +40,7 @@ class RandomFlip(KeyedStep):
 
     def plan(self, scope: Scope) -> None:
         names = image_names(scope, self.keys, "RandomFlip")
-        warn_of_unpaired_masks(scope, [scope[name] for name in names])
+        scope.review_later(check_alignment)
         # The host draws, so that the flip itself can go to a device.
         chosen = scope.new(names[0], Feature(tf.bool), hidden=True)
         scope.emit(CoinOp(), [scope.record_id], [chosen])
@@ -62,6 +63,8 @@ class FlipOp(Op):
     dtype: tf.DType
 
     traits = ROW_WISE
+    moves_pixels = True
+    moves_at_random = True
     can_fail = False
 
     @property

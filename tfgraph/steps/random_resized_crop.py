@@ -93,6 +93,10 @@ class ResizedCropOp(ResizingOp):
     def traits(self) -> Traits:
         return ROW_WISE if self.is_central else RANDOM
 
+    @property
+    def moves_at_random(self) -> bool:
+        return not self.is_central
+
     def lower(self, inputs: Columns, context: Context) -> Results:
         choose = _central
         if not self.is_central:

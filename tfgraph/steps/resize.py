@@ -13,6 +13,8 @@ from tfgraph.steps.keys import KeyedStep, known_names
 from tfgraph.steps.pictures import image_names
 from tfgraph.steps.resizer import Method, ResizingOp, as_image_size, as_method, methods_for, resized_value
 
+_FOR_POINTS = "Leave it out of the keys, and if they are in pixels, scale them in a Map."
+
 
 @register
 @dataclass(frozen=True, repr=False)
@@ -46,7 +48,7 @@ class Resize(KeyedStep):
             forecast.reshaped(name)
 
     def plan(self, scope: Scope) -> None:
-        names = image_names(scope, self.keys, "Resize")
+        names = image_names(scope, self.keys, "Resize", _FOR_POINTS)
         size = self.size if isinstance(self.size, int) else tuple(self.size)
         for name, method in zip(names, methods_for(scope, names, self.method), strict=True):
             image = scope[name]

@@ -11,6 +11,7 @@ from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.values import Value
 from tfgraph.errors import SchemaError, one_of, quote, suggest, whole_number
 from tfgraph.schema import Shape
+from tfgraph.steps.annotations import holds_classes
 from tfgraph.steps.decode import MEDIA_AT_ONCE
 from tfgraph.steps.pictures import Made, each_image
 from tfgraph.steps.resampling import METHODS, resampled
@@ -61,8 +62,11 @@ def methods_for(scope: Scope, names: Sequence[str], method: Method) -> tuple[str
             )
         if own != "nearest" and not (feature.dtype.is_integer or feature.dtype.is_floating):
             raise SchemaError(f"{quote(name)} is {feature.dtype.name}, whose values cannot be blended. {fix}")
-        if own != "nearest" and scope[name].holds_classes and name not in by_key:
-            scope.warn(f"{quote(name)} is a mask, and {own} resizing blends its indices into others. {fix}")
+        if own != "nearest" and name not in by_key and holds_classes(scope, scope[name]):
+            scope.refuse(
+                f"{quote(name)} is a mask, and {own} resizing blends its indices into others. {fix} If it "
+                f"should be blended, name {own!r} there."
+            )
     return found
 
 
@@ -85,6 +89,7 @@ class ResizingOp(Op):
     antialias: bool
 
     most_rows = MEDIA_AT_ONCE
+    moves_pixels = True
 
     def resized(
         self,
