@@ -14,6 +14,7 @@ import tensorflow as tf
 import tfgraph as tg
 from tests.support import compiled, rows, run_python, write
 from tfgraph import storage
+from tfgraph.replacing import replacing
 
 MODEL = ["assets.extra/notes", "fingerprint.pb", "saved_model.pb", "variables/data", "variables/index"]
 
@@ -26,7 +27,7 @@ def folder(request, tmp_path, monkeypatch):
 
 
 def fill(folder, data, names=MODEL):
-    with storage.replacing(folder) as draft:
+    with replacing(folder, lambda present: None) as draft:
         for name in names:
             storage.write_bytes(storage.join(draft, name), data)
 

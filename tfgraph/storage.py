@@ -1,12 +1,11 @@
-"""Paths, whole-file reads and all-or-nothing writes, on any file system that TensorFlow knows."""
+"""Paths, whole-file reads and writes, on any file system that TensorFlow knows."""
 
 import os
 import posixpath
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,8 +18,13 @@ PathLike = str | os.PathLike[str]
 # One letter before the colon is a Windows drive.
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 
-# What a folder may hold and still count as empty: a fresh disk's own folder, and drafts from `hidden_sibling`.
-_NOT_CONTENT = re.compile(r"lost\+found|\..*\.[0-9a-f]{12}\.tmp")
+_DRAFT = r"\.[0-9a-f]{12}\.tmp"
+
+# A folder holds these while its contents are being replaced: a note of how far that has got, and the old contents.
+JOURNAL, EARLIER = ".tfgraph-unfinished", ".tfgraph-earlier"
+
+# What a folder may hold and still count as empty: a fresh disk's own folder, and what writers keep there.
+_NOT_CONTENT = re.compile("|".join([*map(re.escape, ["lost+found", JOURNAL, EARLIER]), rf"\..*{_DRAFT}"]))
 
 # A loader takes a folder with this file for a whole model, even if the variables are not there.
 MODEL_FILE = "saved_model.pb"
@@ -67,16 +71,29 @@ def hidden_sibling(path: str) -> str:
     return join(folder, f".{name}.{uuid.uuid4().hex[:12]}.tmp")
 
 
+def hidden_siblings(path: str) -> list[str]:
+    """Those from `hidden_sibling` that exist."""
+    folder, name = split(path)
+    return [
+        join(folder, each) for each in names_in(folder) if re.fullmatch(re.escape(f".{name}") + _DRAFT, each)
+    ]
+
+
+def delete(path: str, ignore_errors: bool = False) -> None:
+    """Removes a file or folder. With `ignore_errors`, it goes on past what it cannot remove of a local folder."""
+    if not tf.io.gfile.isdir(path) or os.path.islink(path):
+        tf.io.gfile.remove(path)
+    elif is_remote(path):
+        tf.io.gfile.rmtree(path)
+    else:
+        # TensorFlow's would follow a link, and empty the folder that it points to.
+        shutil.rmtree(path, ignore_errors)
+
+
 def remove(path: str) -> None:
     """Removes a file or folder if it can; for clean-up, where an error would hide the first one."""
     with suppress(tf.errors.OpError):
-        if not tf.io.gfile.isdir(path):
-            tf.io.gfile.remove(path)
-        elif is_remote(path):
-            tf.io.gfile.rmtree(path)
-        else:
-            # TensorFlow's would follow a link, and empty the folder that it points to.
-            shutil.rmtree(path, ignore_errors=True)
+        delete(path, ignore_errors=True)
 
 
 def read_bytes(path: PathLike) -> bytes:
@@ -121,73 +138,13 @@ def contents(folder: PathLike) -> list[str]:
     return [name for name in names_in(path) if not _NOT_CONTENT.fullmatch(name)]
 
 
-@contextmanager
-def replacing(folder: PathLike) -> Iterator[str]:
-    """Gives a hidden folder to fill, whose contents then become those of `folder`.
-
-    A failure leaves `folder` as it was.
-    """
-    final = resolve(folder)
-    final = final if is_remote(final) else os.path.realpath(final)
-    try:
-        # A folder that exists is filled from within and never renamed: it may be a mount point or
-        # someone's working directory, and its parent may be read-only.
-        draft = hidden_sibling(join(final, "draft") if tf.io.gfile.exists(final) else final)
-        try:
-            tf.io.gfile.makedirs(draft)
-            yield draft
-            (_exchange if tf.io.gfile.exists(final) else _create)(final, draft)
-        finally:
-            remove(draft)
-    except (tf.errors.OpError, OSError) as error:
-        raise unwritable(os.fspath(folder), error) from None
-
-
-def _create(folder: str, draft: str) -> None:
-    try:
-        _move(draft, folder)
-    except BaseException:
-        # A local rename is all or nothing, so a local folder that is there now is someone else's.
-        if is_remote(folder):
-            remove(folder)
-        raise
-
-
-def _exchange(folder: str, draft: str) -> None:
-    """Sets the folder's contents aside, and drops them only when the draft's are all in place."""
-    earlier, arriving = hidden_sibling(join(folder, "earlier")), _in_landing_order(draft)
-    try:
-        _move_entries(folder, earlier, _in_landing_order(folder)[::-1])
-        try:
-            _move_entries(draft, folder, arriving)
-        except BaseException:
-            for name in reversed(arriving):
-                remove(join(folder, name))
-            raise
-    except BaseException:
-        _move_entries(earlier, folder, _in_landing_order(earlier))
-        remove(earlier)
-        raise
-    remove(earlier)
-
-
-def _in_landing_order(folder: str) -> list[str]:
-    return sorted(contents(folder), key=lambda name: name == MODEL_FILE)
-
-
-def _move_entries(old: str, new: str, names: list[str]) -> None:
-    tf.io.gfile.makedirs(new)
-    for name in names:
-        _move(join(old, name), join(new, name))
-
-
-def _move(old: str, new: str) -> None:
-    if is_remote(old) and tf.io.gfile.isdir(old):
-        # Remote file systems have no real folders, so their files move one by one.
-        _move_entries(old, new, _in_landing_order(old))
-        remove(old)
-    else:
-        tf.io.gfile.rename(old, new, overwrite=True)
+def require_finished(folder: str) -> None:
+    """For a reader of the folder."""
+    if tf.io.gfile.exists(join(folder, JOURNAL)):
+        raise DataError(
+            f"A writer has not finished replacing the files in {quote(folder or '.')}, so some are missing. Wait for "
+            "it, or if it was killed, run it again."
+        )
 
 
 def unwritable(path: str, error: BaseException) -> DataError:

@@ -178,9 +178,11 @@ def write(
 ) -> Written:
     one_of("write: format", format, ("tfrecord", "parquet"))
     folder = os.path.expanduser(os.fspath(out))
-    output.check_target(folder, overwrite, source)
     records = size = 0
-    with storage.replacing(folder) as draft, closing(_shards_for(format, job)) as shards:
+    with (
+        output.replacing_shards(folder, overwrite, source) as draft,
+        closing(_shards_for(format, job)) as shards,
+    ):
         # The names hold the count of shards, which shows only at the end.
         paths = [storage.join(draft, "0")]
         shards.begin(paths[0])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -15,6 +16,7 @@ from tfgraph.compiler.program import Program
 from tfgraph.compiler.values import REAL_ROWS
 from tfgraph.errors import DataError, SchemaError, quote, quote_all
 from tfgraph.graph.defs import python_ops
+from tfgraph.replacing import replacing
 from tfgraph.serving.foreign_ops import warn_of_foreign_ops
 from tfgraph.serving.inputs import Specs, length_specs, tensor_specs
 from tfgraph.serving.models import Model
@@ -145,19 +147,21 @@ def export(plan: Plan, path: storage.PathLike, model: object, inputs: str | Iter
         raise SchemaError(
             f"{quote_all(ragged)} is ragged, and a server cannot fetch that. Add a Pad, or leave it out with Select."
         )
-    present = storage.contents(folder)
-    if present and "saved_model.pb" not in present:
+    with replacing(folder, partial(_check_target, folder)) as draft:
+        signatures = _signatures(program, joined)
+        if any(map(python_ops, signatures.values())):
+            raise SchemaError(
+                "An export cannot hold Python, which a ByExampleF, BySampleF, Map or model here needs. "
+                "Use ByKeyValue, ByPredicate and TensorFlow ops, or mark the Map training_only."
+            )
+        warn_of_foreign_ops(signatures.values())
+        root = tf.Module()
+        root.resources = resources_of([model, *plan.tracked], signatures)
+        tf.saved_model.save(root, draft, signatures)
+
+
+def _check_target(folder: str, present: list[str]) -> None:
+    if present and storage.MODEL_FILE not in present:
         raise DataError(
             f"{quote(folder)} holds files and is no SavedModel, so it is not replaced. Choose a new folder."
         )
-    signatures = _signatures(program, joined)
-    if any(map(python_ops, signatures.values())):
-        raise SchemaError(
-            "An export cannot hold Python, which a ByExampleF, BySampleF, Map or model here needs. "
-            "Use ByKeyValue, ByPredicate and TensorFlow ops, or mark the Map training_only."
-        )
-    warn_of_foreign_ops(signatures.values())
-    root = tf.Module()
-    root.resources = resources_of([model, *plan.tracked], signatures)
-    with storage.replacing(folder) as draft:
-        tf.saved_model.save(root, draft, signatures)

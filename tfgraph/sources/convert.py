@@ -17,7 +17,7 @@ from tfgraph.sources.file_source import FileSource
 from tfgraph.sources.files import Files
 from tfgraph.sources.once import as_arrays
 from tfgraph.sources.opening import as_source
-from tfgraph.sources.output import SHARD_BYTES, Written, check_target, shard_names
+from tfgraph.sources.output import SHARD_BYTES, Written, replacing_shards, shard_names
 from tfgraph.sources.record_units import note_units
 from tfgraph.sources.serialize import Serializer
 from tfgraph.sources.source import Source
@@ -66,7 +66,6 @@ def convert(
     source, folder = as_source(source), os.path.expanduser(os.fspath(out))
     selection = None if select is None else as_selection(select)
     _check_selection(selection, source)
-    check_target(folder, overwrite, source)
     if num_shards is None:
         num_shards = min(
             max(math.ceil(sum(shard.size for shard in source.shards) / SHARD_BYTES), 1), _MOST_SHARDS
@@ -77,7 +76,7 @@ def convert(
         _as_stored(source, selection) if isinstance(source, FileSource) else _from_columns(source, selection)
     )
     written = dropped = 0
-    with storage.replacing(folder) as draft, ExitStack() as stack:
+    with replacing_shards(folder, overwrite, source) as draft, ExitStack() as stack:
         options = "" if compression == "none" else compression.upper()
         writers = [
             stack.enter_context(tf.io.TFRecordWriter(storage.join(draft, name), options)) for name in names

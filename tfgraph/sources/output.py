@@ -2,10 +2,13 @@
 
 import os
 import re
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 
 from tfgraph import storage
 from tfgraph.errors import DataError, quote, quote_all
+from tfgraph.replacing import replacing
 from tfgraph.sources.record_units import UNITS_FILE
 from tfgraph.sources.source import Source
 
@@ -31,8 +34,12 @@ def shard_names(count: int, suffix: str) -> list[str]:
     return [f"part-{index:05}-of-{count:05}.{suffix}" for index in range(count)]
 
 
-def check_target(folder: str, overwrite: bool, source: Source) -> None:
-    present = storage.contents(folder)
+def replacing_shards(folder: str, overwrite: bool, source: Source) -> AbstractContextManager[str]:
+    """Gives the hidden folder to write them to."""
+    return replacing(folder, partial(_check_target, folder, overwrite, source))
+
+
+def _check_target(folder: str, overwrite: bool, source: Source, present: list[str]) -> None:
     if present and not overwrite:
         raise DataError(
             f"{quote(folder)} is not empty. Choose a new folder, or pass overwrite=True (--overwrite)."
