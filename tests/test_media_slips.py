@@ -37,7 +37,7 @@ def test_a_missing_file_is_a_bad_record(tmp_path):
 def test_a_map_that_opens_files_warns_in_a_cache_and_an_export(tmp_path):
     (tmp_path / "a").write_text("first")
     prep = compiled(OPENING, tg.Cache(), path=BYTES)
-    with pytest.warns(UserWarning, match="reads files.*this process only"):
+    with pytest.warns(UserWarning, match="reads files.*this dataset only"):
         prep.dataset(tg.read({"path": [str(tmp_path / "a")]}), batch_size=1, cache=tmp_path / "cache")
     with pytest.warns(UserWarning, match="opens files on the server"):
         prep.export(tmp_path / "model")

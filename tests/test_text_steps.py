@@ -151,7 +151,7 @@ def test_maps_before_the_mark_run_once(tmp_path):
     step = tg.Map(
         lambda batch: {"x": tf.ensure_shape(tf.numpy_function(doubled, [batch["x"]], tf.int64), [None])}
     )
-    with pytest.warns(UserWarning, match="serves this process only"):
+    with pytest.warns(UserWarning, match="serves this dataset only"):
         assert cached([step, tg.Cache()], tmp_path, epochs=3) == [2, 4, 6] * 3
     assert seen == [1, 2, 3]
     assert cached([step, tg.Cache()], None) == cached([step], True) == [2, 4, 6] and seen == [1, 2, 3] * 3

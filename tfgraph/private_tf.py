@@ -27,6 +27,7 @@ from tensorflow.python.eager.polymorphic_function import concrete_function
 from tensorflow.python.framework import function_def_to_graph, kernels, op_def_library, op_def_registry
 from tensorflow.python.ops import gen_dataset_ops
 
+from tfgraph.exits import spare_in_children
 from tfgraph.tensors import Nest
 
 ArgDef: TypeAlias = OpDef.ArgDef
@@ -177,6 +178,7 @@ class _Delivered(dataset_ops.UnaryUnchangedStructureDataset):
             return super().__iter__()
         with tf.device(self._variant_tensor.device):
             iterator = _QuickIterator(self)
+        spare_in_children(iterator)
 
         def refuse() -> None:
             raise tf.errors.FailedPreconditionError(None, None, self._unsaveable)

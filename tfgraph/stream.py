@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph import private_tf
+from tfgraph.exits import in_this_process
 from tfgraph.graph.traced import plain
 from tfgraph.tensors import Nest
 
@@ -24,7 +25,7 @@ def cores() -> int:
 @cache
 def _close_at_exit() -> None:
     """A thread that calls Python while that shuts down is killed, and its iterator would wait for it for ever."""
-    atexit.register(private_tf.close_iterators)
+    atexit.register(in_this_process(private_tf.close_iterators))
 
 
 def tuned(dataset: tf.data.Dataset, saveable: bool = True) -> tf.data.Dataset:

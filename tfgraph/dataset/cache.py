@@ -4,7 +4,6 @@ import atexit
 import hashlib
 import logging
 import os
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 
@@ -25,6 +24,7 @@ from tfgraph.dataset.joining import joined, split_at_join
 from tfgraph.dataset.options import Options
 from tfgraph.dataset.order import Order
 from tfgraph.errors import DataError, quote
+from tfgraph.exits import TemporaryFolder, in_this_process
 from tfgraph.graph_errors import python_errors
 from tfgraph.monitor.meters import Tallies
 from tfgraph.notices import warn
@@ -36,9 +36,9 @@ _log = logging.getLogger("tfgraph")
 
 
 @cache
-def _temporary() -> tempfile.TemporaryDirectory[str]:
-    """Python removes it when the process ends."""
-    return tempfile.TemporaryDirectory(prefix="tfgraph-cache-", ignore_cleanup_errors=True)
+def _temporary(process: int) -> TemporaryFolder:
+    """A forked child has one of its own, since it may outlive its parent."""
+    return TemporaryFolder("tfgraph-cache-")
 
 
 def _stored(stage: Stage, batch: Batch, *_: tf.Tensor, memory: Memory | None = None) -> tuple[Batch, Tallies]:
@@ -61,16 +61,18 @@ class Cache:
             repr((cache_file.FORMAT_VERSION, steps, sorted(tallies), shard, data)).encode()
         ).hexdigest()[:32]
         self._folder = (
-            _temporary().name if isinstance(options.cache, bool) else os.fspath(options.cache or ".")
+            _temporary(os.getpid()).path
+            if isinstance(options.cache, bool)
+            else os.fspath(options.cache or ".")
         )
         self.path = storage.join(storage.resolve(self._folder), f"{key}.tfgraph-cache")
         if not lasts and not isinstance(options.cache, bool):
             warn(
                 "A step before Cache() runs your Python, or reads files or state that cannot be compared, so a "
-                "later run could not tell whether it has changed. The cache serves this process only. To keep the "
+                "later run could not tell whether it has changed. The cache serves this dataset only. To keep the "
                 "result, store it with prep.write."
             )
-            atexit.register(storage.remove, self.path)
+            atexit.register(in_this_process(storage.remove, self.path))
 
     def open(self, native: bool, progress: Callable[[int], None] | None = None) -> CacheReader:
         """Fills the cache first, if it is missing or damaged."""

@@ -1,24 +1,37 @@
 """What the steps before a cache compute, as text that changes whenever that does."""
 
 import hashlib
+import re
 import uuid
 
 import tensorflow as tf
 
+from tfgraph import private_tf
 from tfgraph.graph import defs
 from tfgraph.graph.traced import VOUCHED
 from tfgraph.private_tf import FunctionDef
 from tfgraph.tensors import ConcreteFunction
 
-_THIS_PROCESS = uuid.uuid4().hex
+# Stateful ops that bring nothing in from outside the key. That has the graphs which they call, and the contents of
+# the variables and tables which they read. A SentencePiece model is an attr of its op.
+_COVERED = re.compile(
+    "Assert|PrintV2|If|Case|While|StatefulPartitionedCall|ReadVariableOp|ResourceGather(Nd)?|VariableShape"
+    "|LookupTable(Find|Size|Export)V2|Sentencepiece.*"
+)
 
 
 def _can_change_unseen(node: defs.NodeDef) -> bool:
-    return node.op in defs.FILE_OPS or (node.op in defs.PYTHON_OPS and VOUCHED not in node.name)
+    if node.op in defs.PYTHON_OPS:
+        return VOUCHED not in node.name
+    signature = private_tf.op_def(node.op)
+    is_stateful = signature is not None and signature.is_stateful
+    return node.op in defs.FILE_OPS or (is_stateful and not _COVERED.fullmatch(node.op))
 
 
 def _contents(handle: tf.Tensor, traced: ConcreteFunction) -> bytes | None:
-    """Of a captured constant, variable or table. Another resource has none to give."""
+    """Of a captured constant, variable or table. Another resource has none to give, nor has a dataset."""
+    if handle.dtype == tf.variant:
+        return None
     if handle.dtype != tf.resource:
         return bytes(tf.io.serialize_tensor(handle).numpy())
     for variable in traced.variables:
@@ -38,13 +51,17 @@ def _contents(handle: tf.Tensor, traced: ConcreteFunction) -> bytes | None:
 
 
 def _forget_counters(function: FunctionDef) -> None:
-    """Tracing puts process-wide counts into the token of a Python function, and into a loop's unused arguments."""
+    """Tracing puts process-wide counts into the token of a Python function, and into the names of arguments."""
+    names = {each.name: f"argument {n}" for n, each in enumerate(function.signature.input_arg)}
+    for argument in function.signature.input_arg:
+        argument.name = names[argument.name]
+    function.ClearField("arg_attr")
     for node in function.node_def:
+        node.input[:] = [names.get(each, each) for each in node.input]
         if node.op in defs.PYTHON_OPS and VOUCHED in node.name:
             del node.attr["token"]
-    for position, argument in enumerate(function.signature.input_arg):
-        if "___redundant_placeholder" in argument.name:
-            argument.name = f"unused {position}"
+    for result, reference in list(function.ret.items()):
+        function.ret[result] = names.get(reference, reference)
 
 
 def _graph_name(traced: ConcreteFunction) -> str:
@@ -57,8 +74,9 @@ def _graph_name(traced: ConcreteFunction) -> str:
 
 
 def steps_key(traced: ConcreteFunction) -> tuple[str, bool]:
-    """The text, and whether another process would find the same for the same steps."""
+    """The text, and whether it is the same for the same steps. If they can change unseen, it never comes again."""
     contents = [_contents(each, traced) for each in traced.captured_inputs]
-    lasts = None not in contents and not any(map(_can_change_unseen, defs.all_nodes(traced)))
-    digests = [hashlib.sha256(each or uuid.uuid4().bytes).hexdigest() for each in contents]
-    return " ".join([_graph_name(traced), *digests, "" if lasts else _THIS_PROCESS]), lasts
+    digests = [hashlib.sha256(each).hexdigest() for each in contents if each is not None]
+    if len(digests) < len(contents) or any(map(_can_change_unseen, defs.all_nodes(traced))):
+        return uuid.uuid4().hex, False
+    return " ".join([_graph_name(traced), *digests]), True

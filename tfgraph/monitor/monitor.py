@@ -12,6 +12,7 @@ import tensorflow as tf
 from tfgraph import storage
 from tfgraph.buckets import bucket_limits
 from tfgraph.errors import SchemaError, quote, whole_number
+from tfgraph.exits import in_this_process
 from tfgraph.monitor import lengths
 from tfgraph.monitor.events import EventWriter
 from tfgraph.monitor.histogram import HistogramBuilder
@@ -37,7 +38,7 @@ class Monitor:
         self._closed = False
         self._totals: dict[str, HistogramBuilder] = {}
         self._window: dict[Meter, list[np.ndarray]] = {}
-        atexit.register(self.close)
+        self._at_exit = atexit.register(in_this_process(self.close))
 
     def histograms(self) -> dict[str, tf.compat.v1.HistogramProto]:
         """The running totals, as a HistogramProto for each tag."""
@@ -69,7 +70,7 @@ class Monitor:
             if not self._closed:
                 self._closed = True
                 self._events.close()
-        atexit.unregister(self.close)
+        atexit.unregister(self._at_exit)
 
     def __enter__(self) -> Self:
         return self

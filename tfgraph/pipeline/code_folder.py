@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tfgraph import private_tf, storage
 from tfgraph.errors import SchemaError
+from tfgraph.exits import TemporaryFolder, spare_in_children
 from tfgraph.graph.defs import PYTHON_OPS, python_ops
 from tfgraph.serving.export import resources_of
 from tfgraph.tensors import ConcreteFunction
@@ -45,8 +46,8 @@ class LoadedCode:
             if any(node.op in PYTHON_OPS for nodes in bodies for node in nodes):
                 raise ValueError("a graph calls Python")
         # A later export copies the files of tables from here, so it lasts as long as this does.
-        self._folder = tempfile.TemporaryDirectory(prefix="tfgraph-code-", ignore_cleanup_errors=True)
-        root = Path(self._folder.name).resolve()
+        self._folder = TemporaryFolder("tfgraph-code-")
+        root = Path(self._folder.path).resolve()
         for name in (each for each in parts if each.startswith(_PREFIX)):
             path = (root / name.removeprefix(_PREFIX)).resolve()
             if not path.is_relative_to(root):
@@ -54,6 +55,7 @@ class LoadedCode:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(parts[name])
         self._root = tf.saved_model.load(str(root))
+        spare_in_children(self._root)
 
     @property
     def resources(self) -> list[object]:
