@@ -2,14 +2,15 @@
 
 import os
 import sys
-from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 import tensorflow as tf
 
 import tfgraph as tg
 from examples.service import local_service, start_worker
-from tests.support import INT, GraphError, column, compiled, read_all, rows, write, write_tar
+from tests.support import INT, GraphError, column, compiled, read_all, refusal, rows, write, write_tar
+from tfgraph.dataset import service
+from tfgraph.sources import blocks
 
 folder = sys.argv[1]
 with local_service() as (address, workers):
@@ -22,6 +23,14 @@ with local_service() as (address, workers):
     assert sorted(column(compiled(x=INT).dataset(records, batch_size=3, service=address), "x")) == list(
         range(10)
     )
+
+    unknown = tf.data.TFRecordDataset(ten.files)
+    assert "service.distribute" in refusal(
+        lambda: compiled(x=INT).dataset(unknown, batch_size=3, service=address)
+    )
+    own = tf.data.Dataset.from_tensor_slices(ten.files).flat_map(tf.data.TFRecordDataset)
+    own = own.apply(tf.data.experimental.service.distribute("distributed_epoch", address))
+    assert sorted(column(compiled(x=INT).dataset(own, batch_size=3), "x")) == list(range(10))
 
     side = ten.split([0.5, 0.5], by="x")[0]
     assert sorted(read_all(side, service=address)["x"]) == read_all(side)["x"] != list(range(10))
@@ -61,20 +70,37 @@ with local_service() as (address, workers):
     found = column(first.dataset(tg.read(shards), batch_size=999, service=address), "id")
     assert sorted(found) == sorted(column(local.dataset(tg.read(shards), batch_size=999), "id"))
 
-    # The epoch waits for a dead worker to come back, and loses what it held. The next epoch is whole.
+    # Shards that take turns in each file, and a shuffle in groups.
+    parts = [
+        read_all(tg.read(shards[:1]), num_shards=7, shard_index=n, shuffle=2000, service=address)["x"]
+        for n in (0, 3)
+    ]
+    assert list(map(sorted, parts)) == [
+        sorted(read_all(tg.read(shards[:1]), num_shards=7, shard_index=n)["x"]) for n in (0, 3)
+    ]
+
     many = tg.read(
         [write(f"{folder}/many-{n}", rows(*range(n * 60_000, (n + 1) * 60_000))) for n in range(4)], sample=4
     )
-    dataset = compiled(x=INT).dataset(many, batch_size=1000, service=address)
-    iterator = iter(dataset)
-    seen = column([next(iterator) for _ in range(20)], "x")
-    workers[5051].kill()
-    with ThreadPoolExecutor() as pool:
-        rest = pool.submit(column, iterator, "x")
-        assert not wait([rest], timeout=5).done
-        workers[5051] = start_worker(address, 5051)
-        seen += rest.result()
-    print(f"After a worker died, {len(seen)} of 240000 records came.")
-    assert len(set(seen)) == len(seen) >= 60_000
+
+    def with_a_death(dataset, restart):
+        iterator = iter(dataset)
+        for _ in range(5):
+            next(iterator)
+        for port in list(workers)[: 2 if restart else 1]:
+            workers[port].kill()
+            workers[port].wait()
+            if restart:
+                workers[port] = start_worker(address, port)
+        return refusal(lambda: list(iterator))
+
+    # Workers that are started again have lost what they held. The next epoch is whole.
+    blocks.BLOCK_ROWS = 500
+    dataset = compiled(x=INT).dataset(many, batch_size=1000, shuffle=2000, service=address)
+    assert "did not give each record of this epoch once" in with_a_death(dataset, restart=True)
     assert sorted(column(dataset, "x")) == list(range(240_000))
+
+    service._SILENCE_SECONDS = 10
+    dataset = compiled(x=INT).dataset(many, batch_size=1000, service=address)
+    assert "has sent nothing for 10 seconds" in with_a_death(dataset, restart=False)
 print("all checks passed")

@@ -6,16 +6,22 @@ from urllib.parse import urlsplit
 
 import tensorflow as tf
 
-from tfgraph import seeds, storage
+from tfgraph import storage
+from tfgraph.columns.checks import checked
 from tfgraph.errors import SchemaError, quote
 from tfgraph.graph.defs import python_ops
-from tfgraph.sources.blocks import Epoch
+from tfgraph.graph.traced import plain
 from tfgraph.stream import Stream
 from tfgraph.tensors import ConcreteFunction
 
 CANNOT_RUN = "Service workers cannot run"
 
 _PATIENCE_SECONDS = 10
+# As long as a dispatcher waits by default before it takes a worker for missing.
+_SILENCE_SECONDS = 600
+# The end of an epoch may have to wait for one.
+_TICK_SECONDS = 0.1
+_ELEMENT, _TICK, _END = range(3)
 
 
 def distribute(address: str, stream: Stream, runs: ConcreteFunction) -> Stream:
@@ -30,19 +36,64 @@ def distribute(address: str, stream: Stream, runs: ConcreteFunction) -> Stream:
     # The other mode gives every worker all the data.
     on_workers = tf.data.experimental.service.distribute("distributed_epoch", address)
     try:
-        return stream.apply(lambda dataset: dataset.with_options(options).apply(on_workers))
+        job = stream.apply(lambda dataset: dataset.with_options(options).apply(on_workers))
     except tf.errors.OpError as error:
         raise SchemaError(
             f"The service at {quote(address)} refused the dataset: {storage.reason(error)}"
         ) from None
+    return _watched(job, address)
+
+
+def _watched(job: Stream, address: str) -> Stream:
+    """Fails where TensorFlow would wait for ever, as it does for a dead worker.
+
+    Ticks come between the job's elements. Only those that are taken count, so a client may pause for any time.
+    """
+    specs = tf.nest.flatten(job.spec)
+    blank = [tf.zeros([size or 0 for size in each.shape], each.dtype) for each in specs]
+
+    def marked(dataset: tf.data.Dataset, kind: int) -> tf.data.Dataset:
+        return Stream.of(dataset).finish(
+            lambda parts: (kind, *(tf.nest.flatten(parts) if kind == _ELEMENT else blank))
+        )
+
+    def sleep(_: object) -> bool:
+        time.sleep(_TICK_SECONDS)
+        return True
+
+    def job_or_ticks(is_job: tf.Tensor) -> tf.data.Dataset:
+        sent = marked(job.dataset, _ELEMENT).concatenate(marked(tf.data.Dataset.range(1), _END))
+        ticks = tf.data.Dataset.range(2**62 * (1 - is_job)).map(
+            plain(lambda number: tf.numpy_function(sleep, [number], tf.bool, stateful=False))
+        )
+        # A count of -1 takes all.
+        return sent.take(-is_job).concatenate(marked(ticks, _TICK))
+
+    both = tf.data.Dataset.range(2).interleave(
+        plain(job_or_ticks), 2, num_parallel_calls=2, deterministic=False
+    )
+    merged = Stream.of(both)
+    message = (
+        f"The service at {quote(address)} has sent nothing for {_SILENCE_SECONDS} seconds, as when a worker has died "
+        "and is not started again. Check the workers, and run again."
+    )
+
+    def count(silent: tf.Tensor, parts: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, tuple[tf.Tensor, ...]]:
+        silent = tf.where(tf.equal(parts[0], _TICK), silent + 1, 0)
+        return silent, (
+            checked(parts[0], silent <= round(_SILENCE_SECONDS / _TICK_SECONDS), message),
+            *parts[1:],
+        )
+
+    watched = merged.scan(tf.constant(0), count).take_while(lambda parts: tf.not_equal(parts[0], _END))
+    return watched.filter(lambda parts: tf.equal(parts[0], _ELEMENT)).map_inline(
+        lambda parts: tf.nest.pack_sequence_as(job.spec, list(parts[1:]))
+    )
 
 
 def repeat(job: Stream, epochs: int | None) -> Stream:
     """Each epoch is one job of the service, whose Blocks end with none that is `last`."""
-    end = job.spec.emptied()._replace(
-        epoch=Epoch(tf.zeros([], tf.int64), seeds.fresh()), last=tf.constant(True)
-    )
-    return job.ending_with(end).apply(lambda epoch: epoch.repeat(epochs))
+    return job.ending_with(job.spec.ending()).apply(lambda epoch: epoch.repeat(epochs))
 
 
 def _check_reachable(address: str) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfgraph import private_tf
+from tfgraph import private_tf, seeds
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import positions_of, size_of, splits_of, with_zeros
 from tfgraph.columns.deferred import byte_lengths
@@ -43,12 +43,18 @@ class Block(NamedTuple):
     tallies: Tallies
     epoch: Epoch
     last: tf.Tensor
-    origin: tuple[tf.Tensor, ...] = ()  # If the request asks for it, the numbers of one Origin.
+    origin: tuple[tf.Tensor, ...] = ()  # From a service: the numbers of one Origin, or a receipt.
 
     def emptied(self) -> "Block":
         """It reads only the dtypes and static shapes of the batch and the tallies."""
         nothing = {tag: tf.zeros([0, each.shape[1]], each.dtype) for tag, each in self.tallies.items()}
         return self._replace(batch=self.batch.emptied(), tallies=nothing)
+
+    def ending(self) -> "Block":
+        """The block that ends one job of a service. It reads as little as `emptied` does."""
+        return self.emptied()._replace(
+            epoch=Epoch(tf.zeros([], tf.int64), seeds.fresh()), last=tf.constant(True)
+        )
 
     def tallied_if(self, condition: tf.Tensor) -> "Block":
         """Without its tallies, unless `condition` holds."""

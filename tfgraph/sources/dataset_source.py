@@ -9,6 +9,7 @@ from tfgraph.schema import Schema
 from tfgraph.sources.blocks import Epoch, join_reads
 from tfgraph.sources.faults import Faults
 from tfgraph.sources.formats import Examples
+from tfgraph.sources.receipts import audited, with_receipt
 from tfgraph.sources.sides import Side
 from tfgraph.sources.source import Request, Source
 from tfgraph.sources.stored import Parser, stored_blocks
@@ -49,8 +50,17 @@ class DatasetSource(Source):
             return found.scan(tf.zeros([], tf.int64), plain(number))
 
         parser = Parser(Examples(request.features, request.schema), request)
-        blocks = stored_blocks(request, read).map(parser, parallel=1)
-        return request.service(blocks, parser.traced) if request.service else blocks
+        stored = stored_blocks(request, read)
+        if not request.service:
+            return stored.map(parser, parallel=1)
+        if (count := int(records.cardinality())) < 0 or order.num_shards > 1:
+            raise SchemaError(
+                "service= can take a tf.data dataset only whole, and if its length is known. Otherwise records that a "
+                "worker loses would go unnoticed. Pass tg.read(files), or apply tf.data.experimental.service."
+                "distribute to your dataset and leave service= out."
+            )
+        blocks = request.service(stored.map(with_receipt).map(parser, parallel=1), parser.traced)
+        return audited(blocks, unannounced=count)
 
     def indexed_count(self, num_shards: int, shard_index: int) -> int:
         raise SchemaError(

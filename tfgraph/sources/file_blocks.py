@@ -84,7 +84,7 @@ class FileBlocks:
 
     @plain
     def _own(self, records: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        kept = positions_of(self.share.owns(ids) | (ids < 0))
+        kept = positions_of(self.share.owns(ids) | (ids < 0) | (ids >= END))
         return tf.gather(records, kept), tf.gather(ids, kept)
 
     def _watched(self, files: tf.Tensor, seed: Seed | None) -> tf.data.Dataset:
@@ -163,8 +163,8 @@ class FileBlocks:
             markers = tf.cast(tf.not_equal(size % 2**32, stated_size) | tf.equal(count, 0), tf.int32)[None]
             following = file * (1 << ID_BITS) + count
             ids = tf.fill(markers, -1 - following)
-            if self.request.tracks_origins:
-                ids = tf.concat([ids, [END + following]], 0)
+            sent = self.share.owned(file, count) + size_of(ids)
+            ids = tf.concat([ids, [END + (following if self.request.tracks_origins else sent)]], 0)
             return tf.fill(tf.shape(ids), b""), ids
 
         return self._numbered_in_graph(file, opens.ignore_errors().flat_map(plain(lambda *_: found)), ending)

@@ -28,6 +28,7 @@ from tfgraph.sources.parse import parse
 from tfgraph.sources.place_faults import PlaceFaults
 from tfgraph.sources.places import ID
 from tfgraph.sources.reader import Reader
+from tfgraph.sources.receipts import audited, with_receipt
 from tfgraph.sources.record_units import RecordUnits
 from tfgraph.sources.scanned_blocks import ScannedBlocks
 from tfgraph.sources.shards import Shard
@@ -74,10 +75,17 @@ class FileSource(NumberedSource):
         reading = self._reading(request)
         parser = Parser(reading.form, request)
         stored = stored_blocks(request, reading.read)
-        tried = try_blocks(stored.map(with_origin) if request.tracks_origins else stored, parser)
+        if request.service:
+            stored = stored.map(with_origin if request.tracks_origins else with_receipt)
+        tried = try_blocks(stored, parser)
         if request.service:
             tried = request.service(tried, parser.traced)
-        return recover(tried, parser, BadRecords(self, reading.form, reading.resolved, parser.traced))
+        blocks = recover(tried, parser, BadRecords(self, reading.form, reading.resolved, parser.traced))
+        if not request.service or request.tracks_origins:
+            return blocks
+        return audited(
+            blocks, files=len(self.share(request.order.num_shards, request.order.shard_index).files)
+        )
 
     def places(self, request: Request) -> Placed | None:
         if (

@@ -9,6 +9,7 @@ from tfgraph.sources.reader import ID_BITS
 from tfgraph.sources.stored import Stored
 
 # A worker ends each file with a blank record, whose id is this plus the id that the next record would have.
+# For `receipts`, it is this plus a count.
 END = 1 << 62
 
 

@@ -35,6 +35,10 @@ class Share:
         """Each file starts one shard further on, which evens out small ones."""
         return (ids // (1 << ID_BITS) + ids % (1 << ID_BITS)) % self.stride == self.offset
 
+    def owned(self, file: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+        """How many it owns of the file's first `count` records."""
+        return -(((self.offset - file) % self.stride - count) // self.stride)
+
 
 class Numbering:
     """One shard's records, numbered file by file. `counts` has all the records of each of its files.

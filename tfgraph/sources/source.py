@@ -48,7 +48,7 @@ class Request:
     can_fail: bool = True
     # Moves a stream, and the traced function that it runs, to other machines. They then give one epoch.
     service: Callable[[Stream, ConcreteFunction], Stream] | None = None
-    # On a service, each Block then has an origin.
+    # On a service, each Block then has an origin. Otherwise the source itself checks that none is lost.
     tracks_origins: bool = False
     # Steps draw from the ids, so a record that comes again in one epoch must come with another.
     draws_from_ids: bool = False
