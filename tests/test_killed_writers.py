@@ -116,7 +116,7 @@ def test_killed_shards_are_whole_or_refused_and_the_next_run_recovers(root, writ
         if state in unfinished:
             for files in folder, storage.join(folder, "part-*"):
                 message = refusal(lambda files=files: tg.read(files, on_error="skip"))
-                assert "has not finished" in message or "No file matches" in message
+                assert "has not finished" in message
         elif earlier or storage.contents(folder):
             assert values_in(folder) in (OLD, NEW)
     folder = restored(unfinished[-2], root)

@@ -1,6 +1,7 @@
 """`tg.convert` from columns, and `prep.write`."""
 
 import os
+import warnings
 
 import keras
 import numpy as np
@@ -44,12 +45,71 @@ def test_converting_only_some_keys_of_a_table(tmp_path):
     assert records_of(tg.read(tmp_path)) == [{"x": 1}, {"x": 3}] and done.dropped == 1
 
 
-def test_converting_says_which_keys_the_sample_missed(tmp_path):
+def test_converting_refuses_to_leave_out_what_the_sample_missed(tmp_path):
     (tmp_path / "a.jsonl").write_text('{"x": 1}\n{"x": 2, "y": 3}\n')
-    records = write(tmp_path / "b", [example(x=1), example(x=2, z=3)])
-    mixture = tg.mix([tg.read(each, sample=1) for each in (tmp_path / "a.jsonl", records)])
-    with pytest.warns(UserWarning, match="The inference sample missed `y`, `z`"):
-        tg.convert(mixture.split([1])[0], tmp_path / "out")
+    files = tmp_path / "a.jsonl", write(tmp_path / "b", [example(x=1), example(x=2, z=3)])
+    sampled, out = tg.mix([tg.read(each, sample=1) for each in files]).split([1])[0], tmp_path / "out"
+    assert "sample missed `y`, `z`" in refusal(lambda: tg.convert(sampled, out))
+    assert "sample missed `y`, which" in refusal(lambda: tg.convert(sampled, out, select=tg.ByRegex("[xy]")))
+    assert "sample missed `y`, `z`" in refusal(lambda: tg.convert(sampled, out, select=~tg.ByKey("x")))
+    assert not out.exists() and tg.convert(sampled, out, select="x").records == 4
+    tg.convert(tg.read(files[0], sample=None), out, overwrite=True)
+    assert records_of(tg.read(out)) == [{"x": 1, "y": None}, {"x": 2, "y": 3}]
+
+
+@FORMATS
+def test_writing_refuses_to_leave_out_what_the_sample_missed(tmp_path, format):
+    path = write(tmp_path / "a", [example(x=1), example(x=2, y=3)])
+    sampled = tg.read(path, sample=1)
+
+    def written(source, *steps, **options):
+        compiled(source, *steps).write(source, tmp_path / "out", format=format, overwrite=True, **options)
+        return records_of(tg.read(tmp_path / "out"))[1]
+
+    for steps in [], [tg.Rename({"x": "z"})], [tg.Select(tg.ByRegex("."))]:
+        assert "sample missed `y`" in refusal(lambda steps=steps: written(sampled, *steps))
+    assert written(tg.read(path, sample=None))["y"] == 3
+    assert written(sampled, tg.Select("x")) == written(tg.read(path, schema=sampled.schema)) == {"x": 2}
+    assert written(sampled, model=lambda batch: batch["x"] + 1) == {"output": 3}
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [0.0, 100100037.0],
+        [1700000001.5],
+        [-122.4194155, np.nan, -122.4194170],
+        [0.5, 1e-60],
+        [[0.5], [2.0**24 + 1, np.inf]],
+    ],
+)
+def test_float64_that_float32_would_change(tmp_path, values):
+    source, out = tg.read({"f": values}), tmp_path / "out"
+    assert "round_floats=True" in refusal(lambda: tg.convert(source, out))
+    assert "Cast it" in refusal(lambda: compiled(source).write(source, out)) and not out.exists()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        tg.convert(source, out, round_floats=True)
+        compiled(source, tg.Cast("f", "float32")).write(source, tmp_path / "cast")
+    for folder in out, tmp_path / "cast":
+        found = np.hstack([each["f"] for each in records_of(tg.read(folder))])
+        np.testing.assert_array_equal(np.float32(found), np.float32(np.hstack(values)))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.random.default_rng(0).normal(size=500),
+        [1013.2, 1013.3],
+        [1 / 3] * 2,
+        [500.123456789, 500.1234567, 0.1],
+    ],
+)
+def test_float64_that_float32_only_blurs(tmp_path, values):
+    source = tg.read({"f": values})
+    with pytest.warns(UserWarning, match="were rounded"):
+        compiled(source).write(source, tmp_path, batch_size=2)
+    assert np.array_equal(np.float32(read_all(tg.read(tmp_path))["f"]), np.float32(values))
 
 
 def test_what_a_record_cannot_store(tmp_path):

@@ -138,13 +138,15 @@ def contents(folder: PathLike) -> list[str]:
     return [name for name in names_in(path) if not _NOT_CONTENT.fullmatch(name)]
 
 
-def require_finished(folder: str) -> None:
-    """For a reader of the folder."""
-    if tf.io.gfile.exists(join(folder, JOURNAL)):
+def finished_names_in(folder: str) -> list[str]:
+    """`names_in`, for a reader who must not take a part of what a writer meant for the whole."""
+    names = names_in(folder)
+    if JOURNAL in names:
         raise DataError(
             f"A writer has not finished replacing the files in {quote(folder or '.')}, so some are missing. Wait for "
             "it, or if it was killed, run it again."
         )
+    return names
 
 
 def unwritable(path: str, error: BaseException) -> DataError:

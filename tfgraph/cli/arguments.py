@@ -221,6 +221,9 @@ def make_parser() -> argparse.ArgumentParser:
     )
     sub.add_argument("--compression", choices=["none", "gzip", "zlib"], default="none", help="default: none")
     sub.add_argument("--overwrite", action="store_true", help="replace the shards of an earlier run")
+    sub.add_argument(
+        "--round-floats", action="store_true", help="store float64 as float32 even where that changes it"
+    )
     return parser
 
 

@@ -147,7 +147,7 @@ def _has_effect(op: tf.Operation) -> bool:
 def _is_impure(node: tf.compat.v1.NodeDef) -> bool:
     signature = private_tf.op_def(node.op)
     stateful = signature is not None and signature.is_stateful and node.op != "Assert"
-    return stateful or node.op in defs.PYTHON_OPS
+    return stateful or node.op in defs.PYTHON_OPS | defs.FILE_OPS
 
 
 def _upstream(ops: Iterable[tf.Operation], owners: Mapping[tf.Operation, str]) -> frozenset[str]:

@@ -390,5 +390,5 @@ class Preprocessor:
         """
         if not isinstance(source, Source):
             raise SchemaError(f"write takes a Source, not a {type(source).__name__}. Pass tg.read(files).")
-        job = Job(self._plan(training=False), model, inputs, keep)
+        job = Job(self._steps, self._plan(training=False), model, inputs, keep)
         return write(job, source, out, format, batch_size, overwrite, progress)

@@ -1,7 +1,7 @@
 """Stores a pipeline's outputs, or a model's, in the order of the records."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Protocol
@@ -12,14 +12,16 @@ import tensorflow as tf
 from tfgraph import storage
 from tfgraph.columns.column import Column
 from tfgraph.compiler.plan import Plan
+from tfgraph.compiler.planner import make_plan
 from tfgraph.compiler.program import Program
+from tfgraph.compiler.step import Step
 from tfgraph.compiler.values import Port
 from tfgraph.dataset.assembly import Assembly
 from tfgraph.dataset.delivery import Delivery, Names, Roles
 from tfgraph.dataset.options import Options
 from tfgraph.errors import SchemaError, one_of, quote, quote_all, suggest
 from tfgraph.graph_errors import python_errors
-from tfgraph.schema import Feature
+from tfgraph.schema import Feature, Schema
 from tfgraph.serving.models import Model
 from tfgraph.sources import output
 from tfgraph.sources.output import Written
@@ -56,7 +58,7 @@ class _RecordShards:
     suffix = "tfrecord"
 
     def __init__(self, features: Mapping[str, Feature], sequence_keys: tuple[str, ...]) -> None:
-        self._serializer = Serializer(features, sequence_keys)
+        self._serializer = Serializer(features, sequence_keys, "Cast it to float32")
         self._writer: tf.io.TFRecordWriter | None = None
 
     def begin(self, path: str) -> None:
@@ -75,7 +77,7 @@ class _RecordShards:
             writer.close()
 
     def finish(self) -> None:
-        self._serializer.warn_of_rounding()
+        self._serializer.finish()
 
     close = end
 
@@ -97,7 +99,10 @@ def _with_kept(plan: Plan, keep: list[str]) -> Plan:
 class Job:
     """From a source to batches of what is to be written."""
 
-    def __init__(self, plan: Plan, model: object, inputs: Names, keep: str | Iterable[str]) -> None:
+    def __init__(
+        self, steps: Sequence[Step], plan: Plan, model: object, inputs: Names, keep: str | Iterable[str]
+    ) -> None:
+        self._steps = steps
         self._model, self._plan = None if model is None else Model(model, inputs, plan), plan
         self._keep = keep = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
         self.sequence_keys = tuple(key for key in plan.schema.sequence_keys if key in keep)
@@ -139,6 +144,30 @@ class Job:
             columns[key] = replace(Column.of(batch[_KEPT + key]), present=batch.get(_PRESENT + key))
             self.features[key] = value.feature
         return rows, columns
+
+    def missed_in(self, source: Source) -> list[str]:
+        """The keys that would be written too, if the sample from which the schema comes had not missed them."""
+        schema = self._plan.schema
+        # Looking for them reads all the data, which a pipeline that names its outputs is spared.
+        if (
+            self._model
+            or not schema.keys() >= source.schema.keys()
+            or not self._passes_on(output.ANY_OTHER_KEY)
+        ):
+            return []
+        return [key for key in source.keys_beyond_sample() if key not in schema and self._passes_on(key)]
+
+    def _passes_on(self, key: str) -> bool:
+        plan = self._plan
+        schema = Schema({**plan.schema, key: Feature(tf.int64, (None,))}, plan.schema.sequence_keys)
+        try:
+            return (
+                make_plan(self._steps, schema, plan.limits, training=False).outputs.keys()
+                != plan.outputs.keys()
+            )
+        except SchemaError:
+            # A step would take it, and objects to the stand-in.
+            return True
 
     def batches(self, source: Source, batch_size: int) -> Iterator[tuple[int, _Columns]]:
         delivery = Delivery(self.program, Roles(tuple(self.program.outputs)), training=False)
@@ -183,6 +212,7 @@ def write(
         output.replacing_shards(folder, overwrite, source) as draft,
         closing(_shards_for(format, job)) as shards,
     ):
+        output.refuse_missed(job.missed_in(source), "Select")
         # The names hold the count of shards, which shows only at the end.
         paths = [storage.join(draft, "0")]
         shards.begin(paths[0])

@@ -2,27 +2,33 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 
 import tensorflow as tf
 
 from tfgraph import storage
-from tfgraph.errors import DataError, one_of, quote, quote_all, suggest, whole_number
-from tfgraph.notices import warn
+from tfgraph.errors import DataError, one_of, quote, suggest, whole_number
 from tfgraph.schema import STEPS_SUFFIX
 from tfgraph.sources.examples import open_record
 from tfgraph.sources.file_source import FileSource
 from tfgraph.sources.files import Files
 from tfgraph.sources.once import as_arrays
 from tfgraph.sources.opening import as_source
-from tfgraph.sources.output import SHARD_BYTES, Written, replacing_shards, shard_names
+from tfgraph.sources.output import (
+    ANY_OTHER_KEY,
+    SHARD_BYTES,
+    Written,
+    refuse_missed,
+    replacing_shards,
+    shard_names,
+)
 from tfgraph.sources.record_units import note_units
 from tfgraph.sources.serialize import Serializer
 from tfgraph.sources.source import Source
 from tfgraph.sources.times import units_of
-from tfgraph.steps.selections import Keys, KeySelection, Selection, as_selection
+from tfgraph.steps.selections import ByKey, Keys, KeySelection, Selection, as_selection
 
 _MOST_SHARDS = 512  # All are open at once.
 _SUFFIXES = {"none": "", "gzip": ".gz", "zlib": ".zz"}
@@ -49,6 +55,7 @@ def convert(
     num_shards: int | None = None,
     compression: str = "none",
     overwrite: bool = False,
+    round_floats: bool = False,
     progress: Callable[[int], None] | None = None,
 ) -> Converted:
     """Deals the records in turn to shards in the folder `out`. They appear only when all are whole.
@@ -60,6 +67,7 @@ def convert(
         num_shards: By default, one for each 256 MiB of input.
         compression: `"none"`, `"gzip"` or `"zlib"`.
         overwrite: Replaces the shards of an earlier run.
+        round_floats: Stores float64 as float32 even where that changes the data, as it does ids and times.
         progress: Called with the number of records read since its last call.
     """
     one_of("convert: compression", compression, _SUFFIXES)
@@ -73,7 +81,9 @@ def convert(
     count = whole_number("convert: num_shards", num_shards, 1)
     names = shard_names(count, f"tfrecord{_SUFFIXES[compression]}")
     records = (
-        _as_stored(source, selection) if isinstance(source, FileSource) else _from_columns(source, selection)
+        _as_stored(source, selection)
+        if isinstance(source, FileSource)
+        else _from_columns(source, selection, round_floats)
     )
     written = dropped = 0
     with replacing_shards(folder, overwrite, source) as draft, ExitStack() as stack:
@@ -105,21 +115,29 @@ def _as_stored(source: FileSource, selection: Selection | None) -> Iterator[byte
                 reader.faults.report(record_id, f"{reader.describe(record_id)}: {error}")
 
 
-def _from_columns(source: Source, selection: Selection | None) -> Iterator[bytes | None]:
-    keys = list(source.schema)
-    if selection and _goes_by_keys(selection):
-        keys = selection.select_sample(dict.fromkeys(keys))
-    elif missed := source.keys_beyond_sample():
-        warn(
-            f"The inference sample missed {quote_all(sorted(missed))}, which is left out. "
-            "Read with sample=None (--sample all)."
+def _from_columns(source: Source, selection: Selection | None, round_floats: bool) -> Iterator[bytes | None]:
+    def picked(keys: Iterable[str]) -> list[str]:
+        return (
+            selection.select_sample(dict.fromkeys(keys))
+            if selection and _goes_by_keys(selection)
+            else list(keys)
         )
+
+    # Looking for missed keys reads all the data, which a selection that names its keys is spared.
+    is_named = selection and all(isinstance(leaf, ByKey) for leaf in selection._leaves())
+    if not is_named or picked([ANY_OTHER_KEY]):
+        refuse_missed(picked(source.keys_beyond_sample()), "select= (--select)")
+    keys = picked(source.schema)
     features = {key: source.schema[key] for key in keys}
-    serializer = Serializer(features, source.schema.sequence_keys)
+    serializer = Serializer(
+        features,
+        source.schema.sequence_keys,
+        None if round_floats else "pass round_floats=True (--round-floats)",
+    )
     for rows, columns in as_arrays(source.in_order(features), keys):
         records = serializer(columns, rows)
         yield from (_selected(each, selection) for each in records) if selection else records
-    serializer.warn_of_rounding()
+    serializer.finish()
 
 
 def _goes_by_keys(selection: Selection) -> bool:

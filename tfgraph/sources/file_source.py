@@ -13,7 +13,7 @@ from tfgraph import storage
 from tfgraph.columns.column import Column
 from tfgraph.errors import DataError, SchemaError, quote, quote_all
 from tfgraph.native.library import has_native_ops
-from tfgraph.schema import Feature, InferredSchema, Schema
+from tfgraph.schema import Feature, Schema
 from tfgraph.sources.ahead import READS, at_once, map_ahead
 from tfgraph.sources.bad_records import BadRecords, Reading
 from tfgraph.sources.blocks import BlockSize
@@ -43,10 +43,12 @@ _KINDS = {"tfrecord": "TFRecord", "tar": "tar", "": "unreadable"}
 
 
 class FileSource(NumberedSource):
-    def __init__(self, reader: Reader, schema: Schema, units: RecordUnits | None = None) -> None:
+    def __init__(
+        self, reader: Reader, schema: Schema, is_sampled: bool, units: RecordUnits | None = None
+    ) -> None:
         self.units = units or RecordUnits.of(reader.shards, schema)
         super().__init__(self.units.schema, reader.faults, reader.limits)
-        self.reader = reader
+        self.reader, self._is_sampled = reader, is_sampled
         self.unfit = {key: each for key, each in self.units.problems.items() if key in schema}
 
     @property
@@ -149,7 +151,7 @@ class FileSource(NumberedSource):
         return NativeExamples(request.features, request.schema, self.limits) if natively else stock
 
     def keys_beyond_sample(self) -> set[str]:
-        if isinstance(self.schema, InferredSchema):
+        if self._is_sampled:
             with suppress(DataError, SchemaError):
                 return set(infer(self.reader.with_own_faults(), None)) - set(self.schema)
         return set()
@@ -173,7 +175,7 @@ class FileSource(NumberedSource):
         return repr([*states, *self.units.stored.items(), *units_of(self.schema).items()])
 
     def with_own_faults(self) -> "FileSource":
-        return FileSource(self.reader.with_own_faults(), self.schema, self.units)
+        return FileSource(self.reader.with_own_faults(), self.schema, self._is_sampled, self.units)
 
     def __repr__(self) -> str:
         return f"<Source of {len(self.reader.shards)} files with {quote_all(self.schema)}>"

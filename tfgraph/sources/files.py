@@ -176,7 +176,7 @@ def _leads_back(folder: str, around: tuple[str, ...]) -> bool:
 
 def _matches(folder: str, glob: str) -> list[str]:
     """Hidden files and drafts match only a glob that asks for them."""
-    names = [name for name in storage.names_in(folder) if fnmatch.fnmatchcase(name, glob)]
+    names = [name for name in storage.finished_names_in(folder) if fnmatch.fnmatchcase(name, glob)]
     if glob.startswith((".", "_")) or _PASSED_OVER.fullmatch(glob):
         return names
     return [name for name in names if not name.startswith(".") and not _PASSED_OVER.fullmatch(name)]

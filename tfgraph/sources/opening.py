@@ -144,11 +144,10 @@ def source_of(opened: Opened, options: TableOptions, how: Inference) -> Numbered
 def files_as_source(reader: Reader, opened: Opened, how: Inference) -> FileSource:
     if how.schema is None:
         schema = infer(reader, how.sample)
-        return FileSource(
-            reader, tfds.with_shapes(schema, opened.shards[0].path) if opened.is_split else schema
-        )
+        schema = tfds.with_shapes(schema, opened.shards[0].path) if opened.is_split else schema
+        return FileSource(reader, schema, is_sampled=how.sample is not None)
     glance(reader, how.schema)
-    return FileSource(reader, how.schema)
+    return FileSource(reader, how.schema, is_sampled=False)
 
 
 def as_source(files: Source | Files | object) -> Source:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +14,9 @@ from tfgraph.sources.record_units import UNITS_FILE
 from tfgraph.sources.source import Source
 
 SHARD_BYTES = 2**28
+
+# Stands for a key that nobody has named, to find out whether it would be written.
+ANY_OTHER_KEY = "tfgraph_any_other_key"
 
 _SHARD_NAME = re.compile(r"part-\d{5,}-of-\d{5,}\.(tfrecord(\.gz|\.zz)?|parquet)")
 
@@ -32,6 +36,15 @@ class Written:
 
 def shard_names(count: int, suffix: str) -> list[str]:
     return [f"part-{index:05}-of-{count:05}.{suffix}" for index in range(count)]
+
+
+def refuse_missed(keys: Collection[str], selecting: str) -> None:
+    """Of those beyond the inference sample, these would have been written."""
+    if keys:
+        raise DataError(
+            f"The inference sample missed {quote_all(sorted(keys))}, which would be left out. Read with sample=None "
+            f"(--sample all), or name the keys to write with {selecting}."
+        )
 
 
 def replacing_shards(folder: str, overwrite: bool, source: Source) -> AbstractContextManager[str]:

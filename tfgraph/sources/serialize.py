@@ -1,5 +1,6 @@
 """Columns as serialized records, which store only int64, float32 and bytes."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from itertools import pairwise
 
@@ -10,6 +11,7 @@ from tfgraph.columns.column import Column
 from tfgraph.errors import DataError, SchemaError, quote, quote_all
 from tfgraph.notices import warn
 from tfgraph.schema import Feature
+from tfgraph.sources.rounding import Rounding
 
 _OR_PARQUET = 'or write Parquet with prep.write(format="parquet")'
 
@@ -23,9 +25,14 @@ def fill(feature: tf.train.Feature, values: np.ndarray) -> None:
 
 
 class Serializer:
-    """A flat list fixes only one variable axis, so a feature with two becomes a feature list."""
+    """A flat list fixes only one variable axis, so a feature with two becomes a feature list.
 
-    def __init__(self, features: Mapping[str, Feature], sequence_keys: tuple[str, ...] = ()) -> None:
+    `to_round` says how a user asks for float32. It is None if they have.
+    """
+
+    def __init__(
+        self, features: Mapping[str, Feature], sequence_keys: tuple[str, ...], to_round: str | None
+    ) -> None:
         for key, feature in features.items():
             if feature.shape[1:].count(None) > 1:
                 raise SchemaError(
@@ -35,7 +42,8 @@ class Serializer:
         self._lists = {
             key for key, each in features.items() if key in sequence_keys or each.shape.count(None) > 1
         }
-        self._rounded: set[str] = set()
+        self._to_round = to_round
+        self._roundings: dict[str, Rounding] = defaultdict(Rounding)
 
     def _stored(self, key: str, values: np.ndarray) -> np.ndarray:
         if values.dtype == object:
@@ -48,9 +56,17 @@ class Serializer:
                 f"{quote(key)} holds {values[lost][0]}, which a record's {stored.dtype} cannot. "
                 f"Leave it out, {_OR_PARQUET}."
             )
-        if values.dtype == np.float64 and not np.array_equal(stored, values, equal_nan=True):
-            self._rounded.add(key)
+        if values.dtype == np.float64 and self._to_round:
+            self._roundings[key].add(values, stored)
+            self._check_rounding(key, is_final=False)
         return stored
+
+    def _check_rounding(self, key: str, is_final: bool) -> None:
+        if (value := self._roundings[key].lost(is_final)) is not None:
+            raise DataError(
+                f"{quote(key)} holds {value}, which a record's float32 would make {float(np.float32(value))}. "
+                f"To round it, {self._to_round}. Otherwise leave it out, {_OR_PARQUET}."
+            )
 
     def __call__(self, columns: Mapping[str, Column], rows: int) -> list[bytes]:
         """The columns hold NumPy arrays. Without feature lists, the bytes are also those of an Example."""
@@ -73,10 +89,13 @@ class Serializer:
                     fill(examples[row].context.feature[key], parts[row])
         return [each.SerializeToString(deterministic=True) for each in examples]
 
-    def warn_of_rounding(self) -> None:
-        if self._rounded:
+    def finish(self) -> None:
+        """After the last record, and before they are published."""
+        for key in self._roundings:
+            self._check_rounding(key, is_final=True)
+        if rounded := sorted(key for key, each in self._roundings.items() if each.changed):
             warn(
-                f"A record stores only float32, so the values of {quote_all(sorted(self._rounded))} were rounded. "
+                f"A record stores only float32, so the values of {quote_all(rounded)} were rounded. "
                 'To keep them exactly, write Parquet with prep.write(format="parquet").'
             )
 

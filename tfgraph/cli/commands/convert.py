@@ -24,6 +24,7 @@ def run(args: argparse.Namespace) -> None:
             num_shards=args.num_shards,
             compression=args.compression,
             overwrite=args.overwrite,
+            round_floats=args.round_floats,
             progress=advance,
         )
     shards, out = display.counted(len(done.files), "shard"), printable(os.fspath(args.out))
