@@ -51,7 +51,7 @@ def test_converting_refuses_to_leave_out_what_the_sample_missed(tmp_path):
     sampled, out = tg.mix([tg.read(each, sample=1) for each in files]).split([1])[0], tmp_path / "out"
     assert "sample missed `y`, `z`" in refusal(lambda: tg.convert(sampled, out))
     assert "sample missed `y`, which" in refusal(lambda: tg.convert(sampled, out, select=tg.ByRegex("[xy]")))
-    assert "sample missed `y`, `z`" in refusal(lambda: tg.convert(sampled, out, select=~tg.ByKey("x")))
+    assert "sample missed `y`, `z`" in refusal(lambda: tg.convert(sampled, out, select=["x", ~tg.ByKey("x")]))
     assert not out.exists() and tg.convert(sampled, out, select="x").records == 4
     tg.convert(tg.read(files[0], sample=None), out, overwrite=True)
     assert records_of(tg.read(out)) == [{"x": 1, "y": None}, {"x": 2, "y": 3}]
