@@ -87,7 +87,7 @@ def two_sources(folder):
 
 SOURCES = {
     "table, buffer": (parquet_files, {"shuffle": 100}),
-    "table, windows": (parquet_files, {"shuffle": 2048, "num_shards": 2}),
+    "table, windows": (parquet_files, {"shuffle": 2048, "num_shards": 2, "shard_index": 0}),
     "table, permutation": (lambda _: tg.read(table(range(5000))), {"shuffle": True}),
     "split": (lambda folder: parquet_files(folder).split([0.7, 0.3], seed=2)[1], {}),
     "split by a string": (lambda folder: parquet_files(folder).split([0.7, 0.3], by="user")[1], {}),

@@ -90,7 +90,8 @@ def test_a_random_op_draws_from_the_seed_the_epoch_the_record_and_the_step(tmp_p
     first, second = draws(dataset), draws(dataset)
     options = {"batch_size": 16, "seed": 1, "shuffle": 30, "num_shards": 2, "cache": tmp_path / "cache"}
     assert (
-        draws(prep.dataset(source, **options)) | draws(prep.dataset(source, **options, shard_index=1))
+        draws(prep.dataset(source, **options, shard_index=0))
+        | draws(prep.dataset(source, **options, shard_index=1))
         == first
     )
     numbers = [number for epoch in (first, second) for pair in epoch.values() for number in pair]

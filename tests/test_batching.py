@@ -87,6 +87,7 @@ def test_resuming_at_every_step(source, kind, tmp_path):
         "epochs": 2,
         "repeatable": True,
         "num_shards": 2 if kind == "bucketed" else 1,
+        "shard_index": 0,
     }
     whole = list(map(plain, prep.dataset(source, **options)))
     assert len(whole) >= 4

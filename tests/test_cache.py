@@ -119,7 +119,7 @@ def test_what_the_key_covers(tmp_path, fills):
         1,
     )
     assert run(tg.Truncate("x", 1)) == ([[1], [4]], 2)
-    assert run(num_shards=2) == ([[1, 2, 3]], 3)
+    assert run(num_shards=2, shard_index=0) == ([[1, 2, 3]], 3)
     for least, count in ((0, 4), (1, 5), (1, 5)):
         assert run(tg.Filter(tg.ByPredicate("x", lambda x, least=least: x.row_lengths() > least))) == (
             [[1, 2, 3], [4]][: 2 - least],

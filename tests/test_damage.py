@@ -79,7 +79,7 @@ def test_damage_is_an_error_by_default(kind, tmp_path):
 
 
 @pytest.mark.costly
-@pytest.mark.parametrize("options", [{}, {"shuffle": 4}, {"num_shards": 2}])
+@pytest.mark.parametrize("options", [{}, {"shuffle": 4}, {"num_shards": 2, "shard_index": 0}])
 def test_one_cut_file_among_good_ones(tmp_path, options):
     a, b = write(tmp_path / "A", rows(1, 2, 3)), write(tmp_path / "B", rows(4, 5))
     os.truncate(a, os.path.getsize(a) - 3)

@@ -21,9 +21,12 @@ RESULTS = [Advice, Change, Comparison, Converted, FeatureProfile, Written]
 STEP_HOOKS = (
     "plan",
     "forecast",
+    "value_keys",
     "for_evaluation",
     "state",
     "with_state",
+    "revision",
+    "with_revision",
     "learn",
     "numeric_names",
     "from_fields",

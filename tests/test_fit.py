@@ -345,8 +345,7 @@ def test_a_list_does_not_wrap_around(number):
 
 def test_files_of_values_that_may_not_be_as_meant(tmp_path):
     (tmp_path / "words").write_text("a\nb \n")
-    with pytest.warns(UserWarning, match="line 2: it ends in white space"):
-        assert fit(tg.Vocabulary("x", values=tmp_path / "words"), x=["a"]).vocabulary("x") == ["a", "b "]
+    assert "line 2: it ends in white space" in refusal(lambda: tg.Vocabulary("x", values=tmp_path / "words"))
     (tmp_path / "words").write_text("")
     assert "is empty" in refusal(lambda: tg.Vocabulary("x", values=tmp_path / "words"))
     (tmp_path / "words").write_text("a\nb\n", "utf-16")

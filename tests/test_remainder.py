@@ -159,7 +159,7 @@ def test_a_bucket_that_never_fills_is_counted_in_a_warning(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"batch_size": 2, "remainder": "keep"}, "one of `carry`, `pad`"),
+        ({"batch_size": 2, "remainder": "keep"}, "one of `drop`, `carry`, `pad`"),
         ({"batch_size": 2, "remainder": "pad", "drop_remainder": True}, "only one"),
         ({"batch_size": 6, "rows_multiple_of": 4}, "correct batch_size"),
         ({"tokens_per_batch": 31, "rows_multiple_of": 4}, "less than rows_multiple_of=4 rows of 8"),
@@ -175,7 +175,6 @@ def test_bad_options(source, options, message):
 @pytest.mark.parametrize(
     ("options", "fix"),
     [
-        ({"remainder": "drop"}, "drop_remainder=True"),
         ({"label": "x", "weight": "row_mask"}, 'Add remainder="pad"'),
         ({"start_batch": tf.constant(1)}, r"with int\(\)"),
     ],

@@ -196,7 +196,7 @@ def test_permuted_shards_are_complete_have_a_length_and_resume(opened, kind):
     )
     assert sorted(first) == sorted(second) == list(range(COUNT)) and first != second
     assert list(map(len, shards)) == [len(list(shard)) for shard in shards]
-    assert column(dataset(num_shards=2, start_batch=1), "x") == found[0][2:]
+    assert column(dataset(num_shards=2, shard_index=0, start_batch=1), "x") == found[0][2:]
 
 
 @pytest.mark.costly

@@ -8,7 +8,19 @@ import pytest
 import tensorflow as tf
 
 import tfgraph as tg
-from tests.support import INT, INTS, GraphError, both_forms, compiled, example, plain, read_all, rows, write
+from tests.support import (
+    INT,
+    INTS,
+    GraphError,
+    both_forms,
+    compiled,
+    example,
+    plain,
+    read_all,
+    refusal,
+    rows,
+    write,
+)
 
 # A warning that no test asks for is a false one.
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -101,7 +113,7 @@ def doubled_width():
     ],
 )
 def test_a_resized_feature_that_leaves_its_mask_behind(steps, words):
-    message = the_warning(*steps)
+    message = refusal(lambda: compiled(*steps))
     assert message.startswith("Step 2, ") and words in message
 
 
@@ -116,7 +128,7 @@ def test_a_resized_feature_that_leaves_its_mask_behind(steps, words):
         [tg.Pack("x", 8), shifted("x", "x_mask", "x_segment_ids", "x_positions")],
     ],
 )
-def test_maps_that_keep_masks_in_line_get_no_warning(steps):
+def test_maps_that_keep_masks_in_line_pass(steps):
     compiled(*steps)
 
 
@@ -130,10 +142,10 @@ def test_a_histogram_follows_the_returned_mask(strategy, tmp_path):
 
 def test_one_warning_however_often_the_steps_are_planned(tmp_path):
     # After a Map, only planning shows that `x` is a list. Evaluation has a plan of its own.
-    steps = tg.Map(lambda batch: {}, training_only=True), tg.Pad("x"), shifted("x")
+    steps = tg.Map(lambda batch: {}, training_only=True), tg.Pad("x")
     with pytest.warns(UserWarning) as caught:
-        compiled(*steps, x=INT).export(tmp_path / "model")
-    assert sum("x_mask" in str(each.message) for each in caught) == 1
+        compiled(*steps, x=tg.Feature("string")).export(tmp_path / "model")
+    assert sum("one string" in str(each.message) for each in caught) == 1
 
 
 @pytest.mark.parametrize("axis", [1, -1])
@@ -181,10 +193,6 @@ def test_a_cast_never_makes_infinity(source, value, target):
 def test_a_cast_rounds_and_keeps_what_was_not_finite():
     result = compiled(tg.Cast("x", "float16"), x=tg.Feature("float32"))(rows(65_519.0, -np.inf, np.nan))
     np.testing.assert_array_equal(result["x"], [65_504, -np.inf, np.nan])
-
-
-def test_a_cast_in_the_device_half_is_not_checked():
-    assert both_forms(compiled(tg.Pad(), tg.Cast("x", "float16")), rows([70_000]))["x"] == [[np.inf]]
 
 
 @pytest.mark.parametrize(

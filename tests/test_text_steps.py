@@ -105,7 +105,7 @@ def test_shared_ids_need_equal_lengths():
 
 
 def test_a_map_that_narrows_packed_features_must_narrow_their_shared_ids():
-    with pytest.warns(UserWarning, match="not `seq_mask`, `seq_segment_ids`, `seq_positions`"):
+    with pytest.raises(tg.SchemaError, match="not `seq_mask`, `seq_segment_ids`, `seq_positions`"):
         compiled(tg.Pack("x", 6, ids="seq"), tg.Map(lambda batch: {"x": batch["x"][:, 1:]}))
 
 
@@ -191,17 +191,8 @@ def test_where_the_mark_cannot_stand(steps, says):
     assert says in refusal(lambda: compiled(*steps, tg.Cache()))
 
 
-def test_a_cut_that_loses_the_end_token_warns(recwarn):
-    joined = tg.Concat("x", [101, "x", 102])
-    compiled(joined, tg.Truncate("x", 4, keep=1))
-    compiled(tg.Concat("x", [101, "x"]), tg.Truncate("x", 4))
-    assert not recwarn
-    with pytest.warns(UserWarning, match="loses the constant.*keep=1"):
-        compiled(joined, tg.Truncate("x", 4))
-
-
-def test_a_complement_that_picks_every_record_warns():
-    with pytest.warns(UserWarning, match="keeps every record.*invert="):
+def test_slips_with_lengths():
+    with pytest.raises(tg.SchemaError, match="invert=True"):
         compiled(tg.Filter(~tg.ByLength("x", max=2)), x=INTS, y=INT)
     assert "one Filter for each" in refusal(lambda: tg.ByLength(["x", "y"]))
 

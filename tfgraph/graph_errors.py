@@ -13,6 +13,11 @@ from tfgraph.errors import DataError, quote
 NO_RECORD_IS_BAD = "No single record is at fault."
 
 
+def step_scope(step: int, key: str) -> str:
+    """TensorFlow's own errors give an op's name scope, so that holds the step and the feature."""
+    return f"step{step + 1}_{re.sub(r'[^A-Za-z0-9_.-]', '_', key)}"
+
+
 def graph_message(error: BaseException) -> str:
     """The words of a graph error, without TensorFlow's stack, node names and escapes."""
     text = re.sub(r" \[Op:\w+\]( name: \S*)?\s*$", "", str(getattr(error, "message", error)))
@@ -21,6 +26,10 @@ def graph_message(error: BaseException) -> str:
     ):
         return re.sub(r"\\([\"'\\])", r"\1", found[1])
     step = re.search(r"step(\d+)_([^/\s]*)/", text)
+    if "\nTraceback (most recent call last):" in text:
+        # Python's own error follows the last frame.
+        raised = text.rpartition('\n  File "')[2].partition("\n\n")[2].partition("\n\t [[")[0]
+        text = " ".join(raised.split())
     text = re.sub(
         r"Error in user-defined function .*? iterator: \S+ |\{\{function_node [^}]*\}\}|\[Op:[^\]]*\]|\s*\[\[.*",
         "",
@@ -28,7 +37,7 @@ def graph_message(error: BaseException) -> str:
         flags=re.DOTALL,
     )
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith("Traceback")]
-    where = f"Step {step[1]}, on {quote(step[2])}: " if step else ""
+    where = f"Step {step[1]}{step[2] and f', on {quote(step[2])}'}: " if step else ""
     return where + storage.reason(ValueError(" ".join(lines)))[:1000]
 
 

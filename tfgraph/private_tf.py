@@ -115,6 +115,14 @@ def functions_of(graph: tf.Graph) -> dict[str, FunctionDef]:
     return {name: function.cached_definition for name, function in graph._functions.items()}
 
 
+def dataset_graph(dataset: tf.data.Dataset) -> tf.compat.v1.GraphDef:
+    """Also of one that calls Python."""
+    ignore = tf.data.experimental.ExternalStatePolicy.IGNORE
+    return tf.compat.v1.GraphDef.FromString(
+        dataset._as_serialized_graph(external_state_policy=ignore).numpy()
+    )
+
+
 def add_op(name: str, /, **arguments: object) -> list[tf.Tensor]:
     """Adds an op that has no function in `tf.raw_ops` to the graph being traced. Gives all its outputs."""
     return list(op_def_library._apply_op_helper(name, **arguments)[2].outputs)

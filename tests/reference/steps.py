@@ -314,8 +314,8 @@ def histogram(rng, case):
 def each_item(rng, case, key, name, change):
     """Applies `change` to all that a batch shows of `key`, the padding too. Gives the result's key."""
     column, target = case.columns[key], rng.choice([key, case.new_key()])
-    # Only a fixed feature that is replaced stays optional.
-    if target != key or column.variable:
+    # An absent list is an empty one.
+    if column.variable:
         column = replace(column, values={n: column.seen(n) for n in case.kept}, optional=False)
     padding = column.padding and replace(
         column.padding,
@@ -337,7 +337,11 @@ def map_batches(rng, case):
     column = case.columns[key]
     if not column.padding and rng.random() < 0.3:
         target, sums = case.new_key(), {n: sum(flattened(column.values[n])) for n in case.kept}
-        case.columns[target] = Column("float32", (), sums, history=column.history).after("Map reducing")
+        if optional := column.optional and not column.variable:
+            sums = {n: None if column.values[n] is None else each for n, each in sums.items()}
+        case.columns[target] = Column("float32", (), sums, optional, history=column.history).after(
+            "Map reducing"
+        )
         return tg.Map(lambda batch: {target: total(batch[key])})
     target = each_item(rng, case, key, "Map", lambda item: item + 1)
     per_record = not case.padded and None not in column.shape[1:] and rng.random() < 0.5

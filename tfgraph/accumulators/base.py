@@ -12,6 +12,9 @@ Arrays: TypeAlias = dict[str, np.ndarray]
 
 
 class Accumulator(ABC):
+    # Its `summary` gets the lists of the last axis as a RaggedTensor, and not just their values.
+    takes_lists = False
+
     @abstractmethod
     def summary(self, values: tf.Tensor) -> Sequence[tf.Tensor]:
         """Stock ops that reduce one block's values, so that a service's workers send little. None is a scalar."""

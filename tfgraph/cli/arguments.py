@@ -265,13 +265,13 @@ def _add_batching(sub: argparse.ArgumentParser) -> None:
         ("--rows-multiple-of", _positive, 1, "round down the rows that --tokens-per-batch gives"),
         ("--start-batch", _count, 0, "resume at this batch"),
         ("--num-shards", _positive, 1, "how many shards the data is cut into"),
-        ("--shard-index", _count, 0, "the shard to read, from 0"),
+        ("--shard-index", _count, None, "the shard to read, from 0"),
     ):
         group.add_argument(flag, type=kind, default=default, metavar="N", help=text)
-    group.add_argument("--drop-remainder", action="store_true", help="leave out batches that are not full")
     group.add_argument(
-        "--remainder", choices=("carry", "pad"), help="instead, carry their records over or fill them up"
+        "--remainder", choices=("drop", "carry", "pad"), help="what to do with a batch that is not full"
     )
+    group.add_argument("--drop-remainder", action="store_true", help="the same as --remainder drop")
     group.add_argument("--device", default="auto", help="where to pad: auto (the default), CPU, GPU:0, ...")
     group.add_argument(
         "--cache", type=_path, metavar="DIR", help="fill and use a cache of parsed records there"

@@ -28,6 +28,18 @@ def cast(values: tf.Tensor, dtype: tf.DType, key: str) -> tf.Tensor:
     return _held(result, before, ok, key)
 
 
+def cast_on_gpu(values: tf.Tensor, dtype: tf.DType, key: str) -> tf.Tensor:
+    """The same to a float. An assert has no GPU kernel, but CheckNumerics has."""
+    result = tf.cast(values, dtype)
+    overflows = tf.math.is_inf(tf.cast(result, tf.float32))
+    if values.dtype.is_floating:
+        overflows &= tf.math.is_finite(values if values.dtype == tf.float64 else tf.cast(values, tf.float32))
+    message = f"{quote(key)} holds a value that {dtype.name} cannot hold. Cast to a wider type, or clip in a Map first."
+    check = tf.debugging.check_numerics(tf.where(tf.reduce_any(overflows), np.inf, 0.0), message)
+    with tf.control_dependencies([check]):
+        return tf.identity(result)
+
+
 def _still_finite(values: tf.Tensor, result: tf.Tensor, key: str) -> tf.Tensor:
     before = tf.reshape(values, [-1])
     ok = ~tf.math.is_inf(tf.reshape(result, [-1]))

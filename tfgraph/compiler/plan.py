@@ -1,14 +1,14 @@
 """A plan: each value is made once, by one node, so names and selections are gone before lowering."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from tfgraph.compiler.lessons import Facts, Lesson
 from tfgraph.compiler.op import Op
 from tfgraph.compiler.user_code import UserCode
 from tfgraph.compiler.values import REAL_ROWS, ROW_MASK, Port, Value
-from tfgraph.errors import SchemaError, quote
+from tfgraph.errors import SchemaError, quote, suggest
 from tfgraph.limits import Limits
 from tfgraph.monitor.meters import Meter
 from tfgraph.schema import Schema
@@ -35,6 +35,8 @@ class Node:
     joint: bool = False
     # It runs although no output is used.
     has_effect: bool = False
+    # A check without outputs runs whenever this value is used, which a later node makes.
+    guards: Value | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,7 @@ class Observation:
 class Plan:
     steps: tuple[str, ...]  # As the user wrote them.
     left_out: frozenset[int]  # The positions of those that evaluation leaves out.
+    revision: int  # The oldest of any step.
     schema: Schema
     limits: Limits
     parsed: Mapping[str, Value]
@@ -61,12 +64,19 @@ class Plan:
     cache_step: int | None
     observations: tuple[Observation, ...]
     outputs: Mapping[str, Port]
+    filled: frozenset[Value]  # As in a Scope.
     tracked: tuple[object, ...]  # The tables, variables and layers that an export must hold.
     lessons: tuple[Lesson, ...]
     facts: Mapping[str, Facts]
     # As in a Scope.
     code: Mapping[tuple[int, int], Sequence[UserCode]]
     stand_ins: Mapping[tuple[int, int], object]
+    # In evaluation, by name: why an output of training is missing.
+    why_missing: Mapping[str, str] = field(default_factory=dict)
+
+    def advice_for(self, name: str) -> str:
+        """The sentence that follows a name which is no output."""
+        return self.why_missing.get(name) or suggest(name, self.outputs)
 
     def with_row_mask(self) -> "Plan":
         if ROW_MASK in self.outputs:

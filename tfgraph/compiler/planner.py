@@ -2,10 +2,14 @@
 
 from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
+from dataclasses import replace
 
+from tfgraph.compiler.fills import fills_as_values
 from tfgraph.compiler.plan import Plan
-from tfgraph.compiler.scope import Scope
+from tfgraph.compiler.program import needed_tasks
+from tfgraph.compiler.scope import REVISION, Refusal, Scope
 from tfgraph.compiler.step import Forecast, Step
+from tfgraph.compiler.values import Value
 from tfgraph.errors import SchemaError
 from tfgraph.limits import Limits
 from tfgraph.notices import warn
@@ -25,7 +29,10 @@ def make_plan(
         scope.is_fitting = is_fitting
         return _plan(steps, scope, schema, limits, training), scope
 
-    plan, scope = _with_lists(planned, forecast, schema)
+    try:
+        plan, scope = _with_lists(planned, forecast, schema)
+    except Refusal as error:
+        raise SchemaError(str(error)) from None
     for number, message in scope.warnings if training else ():
         warn(f"{describe_step(plan.steps, number)}: {message}")
     return plan
@@ -39,7 +46,7 @@ def _with_lists(
     try:
         plan, scope = planned(surely)
     except SchemaError as error:
-        if forecast.maybe_lists != surely:
+        if forecast.maybe_lists != surely and not isinstance(error, Refusal):
             with suppress(SchemaError):
                 return planned(forecast.maybe_lists)
         raise error
@@ -57,17 +64,22 @@ def _as_parsed(schema: Schema, lists: Set[str], optional: Set[str]) -> dict[str,
     return features
 
 
+def plan_step(step: Step, scope: Scope, training: bool) -> None:
+    scope.revision = step.revision
+    if used := step if training else step.for_evaluation():
+        with fills_as_values(scope, used.value_keys(scope) if scope.filled else ()):
+            used.plan(scope)
+
+
 def _plan(steps: Sequence[Step], scope: Scope, schema: Schema, limits: Limits, training: bool) -> Plan:
     parsed, record_id, written = dict(scope.features), scope.record_id, tuple(map(repr, steps))
     for scope.step, step in enumerate(steps):
-        scope.revision = step.revision
         try:
-            if used := step if training else step.for_evaluation():
-                used.plan(scope)
+            plan_step(step, scope, training)
         except SchemaError as error:
             is_whole = training or all(each.for_evaluation() for each in steps[: scope.step])
             without = "" if is_whole else " (with the training_only maps left out)"
-            raise SchemaError(f"{describe_step(written, scope.step)}{without}: {error}") from error.__cause__
+            raise type(error)(f"{describe_step(written, scope.step)}{without}: {error}") from error.__cause__
     for number, review in scope.reviews:
         scope.step, scope.revision = number, steps[number].revision
         try:
@@ -77,6 +89,7 @@ def _plan(steps: Sequence[Step], scope: Scope, schema: Schema, limits: Limits, t
     return Plan(
         steps=written,
         left_out=frozenset(n for n, step in enumerate(steps) if not (training or step.for_evaluation())),
+        revision=min((step.revision for step in steps), default=REVISION),
         schema=schema,
         limits=limits,
         parsed=parsed,
@@ -85,6 +98,7 @@ def _plan(steps: Sequence[Step], scope: Scope, schema: Schema, limits: Limits, t
         cache_step=scope.cache_step,
         observations=tuple(scope.observations),
         outputs=scope.ports(),
+        filled=frozenset(scope.filled),
         tracked=tuple(scope.tracked),
         lessons=tuple(scope.lessons),
         facts=scope.facts,
@@ -96,3 +110,22 @@ def _plan(steps: Sequence[Step], scope: Scope, schema: Schema, limits: Limits, t
 def describe_step(steps: Sequence[str], index: int) -> str:
     text = steps[index]
     return f"Step {index + 1}, {text if len(text) <= 100 else text[:96] + '...)'}"
+
+
+def beside_training(plan: Plan, training: Plan) -> Plan:
+    """The plan for evaluation, with the reason why it lacks each output that training has."""
+    reasons = {}
+    for name in training.outputs.keys() - plan.outputs.keys():
+        tasks = needed_tasks(training.nodes, {training.outputs[name].value}, serving=False)
+        left_out = [task.node for task in tasks if task.node.step in plan.left_out]
+        adding = [node for node in left_out if _keys(node.outputs) - _keys(node.inputs)]
+        for node in (adding or left_out)[-1:]:
+            reasons[name] = (
+                f"It comes from {describe_step(plan.steps, node.step).replace('Step', 'step', 1)}, which evaluation "
+                "and exports leave out. Make it in a Map that is not training_only."
+            )
+    return replace(plan, why_missing=reasons)
+
+
+def _keys(values: Sequence[Value]) -> set[str]:
+    return {value.key for value in values}

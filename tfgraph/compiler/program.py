@@ -29,7 +29,7 @@ def needed_tasks(nodes: Sequence[Node], live: set[Value], serving: bool) -> list
     tasks = []
     for node in reversed(nodes):
         outputs = {position: value for position, value in enumerate(node.outputs) if value in live}
-        if not outputs and not node.has_effect:
+        if not (outputs or node.has_effect or node.guards in live):
             continue
         read: Iterable[int] = range(len(node.inputs))
         # A request has no labels, so in serving they cannot share in choosing a width.
@@ -63,7 +63,8 @@ class Program:
     """Three stages, in this order. Whoever runs them forms the batches between the first two.
 
     `records` works on any number of records, and may drop or add some. `seal` computes and checks the widths of a
-    batch, after which nothing can fail. `device` pads it.
+    batch, after which nothing can fail. `device` pads it. With `in_order`, buckets pick each batch's width, and
+    group no records.
     """
 
     def __init__(
@@ -73,6 +74,7 @@ class Program:
         *,
         monitored: bool = False,
         serving: bool = False,
+        in_order: bool = False,
     ) -> None:
         self.plan = plan
         self.outputs: dict[str, Port] = {
@@ -88,7 +90,9 @@ class Program:
             tasks = needed_tasks(plan.nodes, live, serving)
         self.parsed = {key: value for key, value in plan.parsed.items() if value in live}
         # What only a monitor needs must not change how records are batched.
-        self.bucketing = next((task for task in delivering if task.op.bucketing), None)
+        buckets = next((task for task in delivering if task.op.bucketing), None)
+        self.bucketing = None if in_order else buckets
+        self.bucket_edges = buckets.op.bucketing.edges if buckets and buckets.op.bucketing else ()
         self.packing = next((task for task in tasks if task.op.packing), None)
         self._check_packing(results, tasks)
         # One for each padded feature whose widths the host settles. Its shape has those that are known.
@@ -190,6 +194,12 @@ class Program:
     @property
     def is_random(self) -> bool:
         return any(stage.is_random for stage in (self.records, self.seal, self.device, self._watch))
+
+    @property
+    def unseeded_steps(self) -> list[int]:
+        """Those that draw random numbers which no seed of a dataset decides."""
+        tasks = self.records.tasks + self.device.tasks
+        return sorted({task.node.step for task in tasks if task.op.has_unseeded_draws})
 
     @property
     def reads_ids(self) -> bool:

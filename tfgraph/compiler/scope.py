@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfgraph.compiler.ends import Ends
 from tfgraph.compiler.lessons import Facts, Lesson
 from tfgraph.compiler.op import Op
 from tfgraph.compiler.plan import Node, Observation, Place
@@ -19,6 +20,11 @@ from tfgraph.schema import Feature
 # The rules by which steps run today. A saved step keeps those that it was saved under, since a model was
 # trained on what it gave. Release 0.2 saved revision 1.
 REVISION = 2
+AS_SAVED = "(It runs as it did when it was saved.)"
+
+
+class Refusal(SchemaError):
+    """A step would give wrong data. Unlike other mistakes, parsing a feature as a list must not get round it."""
 
 
 class Scope:
@@ -59,8 +65,8 @@ class Scope:
         self.vetted: set[str] = set()
         # The optional values whose absent rows hold what a Map put there, and not zeros.
         self.filled: set[Value] = set()
-        # The lists that end in so many constants, such as an end token.
-        self.closed: dict[Value, int] = {}
+        # The lists that start or end in constants, such as an end token.
+        self.ends: dict[Value, Ends] = {}
         # The images whose height and width are known to be at least so much.
         self.least_side: dict[Value, int] = {}
         # By step: what it does once all the steps are planned, such as a check that rests on later ones.
@@ -72,9 +78,13 @@ class Scope:
         return Value(next(self._ids), key, feature, **details)
 
     def derive(self, value: Value, **changes: Any) -> Value:
+        changes.setdefault("absent_with", value.gaps)
         derived = replace(value, id=next(self._ids), **changes)
         if value in self.filled:
             self.filled.add(derived)
+        # Items that are changed one by one stay in their places.
+        if value in self.ends and changes.get("changed"):
+            self.ends[derived] = self.ends[value]
         return derived
 
     def warn(self, message: str) -> None:
@@ -84,8 +94,8 @@ class Scope:
     def refuse(self, message: str) -> None:
         """For a step that would give wrong data. One that was saved as revision 1 still runs, with a warning."""
         if self.revision > 1:
-            raise SchemaError(message)
-        self.warn(f"{message} (It runs as it did when it was saved.)")
+            raise Refusal(message)
+        self.warn(f"{message} {AS_SAVED}")
 
     def review_later(self, review: Callable[["Scope"], None]) -> None:
         """The planner calls it after the last step, with this step's position and revision."""

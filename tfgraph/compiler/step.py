@@ -78,6 +78,10 @@ class Step(ABC):
     def forecast(self, forecast: Forecast) -> None:  # noqa: B027
         """For a step that renames or reshapes features, or takes them as lists."""
 
+    def value_keys(self, scope: Scope) -> list[str]:
+        """The features in which it takes what a Map has filled in for a value like any other."""
+        return []
+
     def for_evaluation(self) -> "Step | None":
         """The step as evaluation and exports run it, or None if they leave it out."""
         return self

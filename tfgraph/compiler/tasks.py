@@ -1,6 +1,5 @@
 """A task is a node as one program runs it."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -8,6 +7,7 @@ from tfgraph.columns.batch import Batch
 from tfgraph.compiler.op import Columns, Decoder, Op, Traits
 from tfgraph.compiler.plan import Node, Place
 from tfgraph.compiler.values import Value
+from tfgraph.graph_errors import step_scope
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,4 @@ class Task:
 
     @property
     def name(self) -> str:
-        """TensorFlow's own errors give an op's name scope, so that holds the step and the feature."""
-        key = next((value.key for value in self.outputs.values()), "")
-        return f"step{self.node.step + 1}_{re.sub(r'[^A-Za-z0-9_.-]', '_', key)}"
+        return step_scope(self.node.step, next((value.key for value in self.outputs.values()), ""))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 
 import tensorflow as tf
 
@@ -9,8 +10,10 @@ from tfgraph import private_tf
 from tfgraph.compiler.stored_code import StoredFunction, Trace
 from tfgraph.errors import SchemaError, quote, suggest
 from tfgraph.graph import defs
+from tfgraph.graph.dependence import Dependence
 from tfgraph.graph.kernels import disguised, undisguised
 from tfgraph.graph.traced import uses_resources
+from tfgraph.graph_errors import step_scope
 from tfgraph.tensors import AnySpec, AnyTensor, ConcreteFunction, Seed
 
 SEED = tf.TensorSpec([2], tf.int64)
@@ -27,11 +30,18 @@ class _Batch(dict[str, AnyTensor]):
 
 
 class UserCode:
-    """`fn` takes a dict of the `specs`, and a seed if `seeded`, and returns a dict."""
+    """`fn` takes a dict of the `specs`, and a seed if `seeded`, and returns a dict. Errors name the `step`."""
 
-    def __init__(self, fn: Callable[..., object], specs: Mapping[str, AnySpec], seeded: bool = False) -> None:
+    def __init__(
+        self,
+        fn: Callable[..., object],
+        specs: Mapping[str, AnySpec],
+        seeded: bool = False,
+        step: int | None = None,
+    ) -> None:
         self._fn = fn if isinstance(fn, StoredFunction) else private_tf.with_autograph(fn)
         self._specs, self.seeded = dict(specs), seeded
+        self._scope = "" if step is None else step_scope(step, "")
         self._traces: dict[frozenset[str], tuple[list[str], ConcreteFunction]] = {}
         self._given: dict[str, AnyTensor] = {}
         returned: dict[str, AnyTensor] = {}
@@ -48,6 +58,7 @@ class UserCode:
         made = {name: tensor for name, tensor in returned.items() if tensor is not self._given.get(name)}
         owners = {part.op: name for name, tensor in self._given.items() for part in _parts(tensor)}
         effects = list(filter(_has_effect, self.probe.graph.get_operations()))
+        self._made, self._owners = made, owners
         self.results = {name: tf.type_spec_from_value(tensor) for name, tensor in made.items()}
         self.reads = {name: _upstream((part.op for part in _parts(made[name])), owners) for name in made}
         self.always_reads = _upstream(effects, owners)
@@ -62,6 +73,16 @@ class UserCode:
         self._touched = {name for op, name in owners.items() if op.outputs[0].consumers()}
         self._trace(frozenset(self.results))
 
+    @cached_property
+    def computed_from(self) -> dict[str, frozenset[str]]:
+        """For each result, the features whose values go into it. It may read more, such as a shape."""
+        dependence = Dependence(self.probe.graph)
+        sources = {name: dependence.sources(_parts(tensor)) for name, tensor in self._made.items()}
+        return {
+            name: frozenset(key for op, key in self._owners.items() if op.name in found)
+            for name, found in sources.items()
+        }
+
     @property
     def is_pure(self) -> bool:
         """Whether its graph alone decides its results: it has no table, variable, Python or stateful op."""
@@ -69,7 +90,10 @@ class UserCode:
 
     @property
     def has_unseeded_draws(self) -> bool:
-        return any(_is_impure(node) and re.search(_DRAWS, node.op) for node in defs.all_nodes(self.probe))
+        nodes = list(defs.all_nodes(self.probe))
+        # Keras's random layers draw with stateless ops, from a variable that they then move on.
+        keeps_state = any(node.op.startswith("Assign") for node in nodes)
+        return any(re.search(_DRAWS, node.op) and (keeps_state or _is_impure(node)) for node in nodes)
 
     def __call__(
         self, batch: Mapping[str, AnyTensor], wanted: Iterable[str], rows: tf.Tensor, seed: Seed | None = None
@@ -123,7 +147,8 @@ class UserCode:
                         for name, each in zip(names, tensors, strict=True)
                     }
                 )
-                returned = self._run(batch, seed)
+                with tf.name_scope(self._scope):
+                    returned = self._run(batch, seed)
                 return [disguised(returned[name]) for name in sorted(wanted)]
 
             signature = [disguised(self._specs[name]) for name in names], tf.TensorSpec([], tf.int64), SEED

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from tfgraph.columns.column import Column
@@ -32,8 +33,19 @@ class Value:
     padded: bool = False
     mask: "Value | None" = None
     unpadded: "Value | None" = None
+    pad_value: np.ndarray | None = None
     holds_classes: bool = False  # Its numbers are a mask's indices, which must not be blended.
     changed: bool = False  # Its items are no longer those of `unpadded`.
+    # It is absent exactly where one of these is. Without any, it has a presence of its own.
+    absent_with: tuple["Value", ...] = ()
+    # The values from whose masks a Map has computed it.
+    masks_read: frozenset["Value"] = frozenset()
+    reserves_zero: bool = False  # It holds ids, and no value has the id 0.
+
+    @property
+    def gaps(self) -> tuple["Value", ...]:
+        """The earliest values that make it absent."""
+        return (self.absent_with or (self,)) if self.feature.optional else ()
 
     @property
     def shows_presence(self) -> bool:
@@ -72,6 +84,11 @@ class Port(NamedTuple):
     @property
     def spec(self) -> AnySpec:
         return PRESENCE_SPEC if self.presence else spec_of(self.value.feature, self.value.padded)
+
+    @property
+    def told_gaps(self) -> frozenset[Value]:
+        """The gaps that a reader of this port has heard of."""
+        return frozenset(self.value.gaps) if self.presence else self.value.masks_read
 
     @property
     def is_ragged(self) -> bool:

@@ -12,9 +12,10 @@ from tfgraph.columns.batch import Batch
 from tfgraph.columns.densify import Kernels
 from tfgraph.compiler.compact import Compact, compact, expand
 from tfgraph.compiler.plan import Plan
+from tfgraph.compiler.presence import requiring_inputs, requiring_labels
 from tfgraph.compiler.program import Program
 from tfgraph.compiler.values import ROW_MASK
-from tfgraph.errors import SchemaError, quote, suggest
+from tfgraph.errors import SchemaError, quote
 from tfgraph.seeds import Seeds, fixed
 from tfgraph.tensors import AnyTensor, Nest
 
@@ -34,6 +35,8 @@ class Roles:
     weight: str | tuple[str, ...] | None = None
     # The features come without their names: one as a bare tensor, and several as a tuple.
     bare: bool = False
+    # Nobody chose the features, so a mask among them need not be heeded.
+    by_default: bool = False
 
     @classmethod
     def of(
@@ -52,7 +55,7 @@ class Roles:
         for option, names in listed.items():
             for name in names:
                 if name not in plan.outputs:
-                    fix = 'Add remainder="pad".' if name == ROW_MASK else suggest(str(name), plan.outputs)
+                    fix = 'Add remainder="pad".' if name == ROW_MASK else plan.advice_for(str(name))
                     raise SchemaError(f"{option}= names {quote(name)}, which is no output. {fix}")
         if weight is not None and label is None:
             raise SchemaError("weight= needs label=, since Keras reads (features, label, weight).")
@@ -62,11 +65,18 @@ class Roles:
             names if names is None or isinstance(names, str) else tuple(listed[option])
             for option, names in list(given.items())[1:]
         )
-        return cls(tuple(kept), next(targets), next(targets), bare=inputs is not None)
+        return cls(tuple(kept), next(targets), next(targets), inputs is not None, features is None)
 
     @property
     def names(self) -> set[str]:
         return {*self.features, *_listed(self.label), *_listed(self.weight)}
+
+    def checking_presence(self, plan: Plan) -> Plan:
+        """The plan in which a record is an error if it lacks a value whose mask is not handed over."""
+        labels, weights = _listed(self.label), _listed(self.weight)
+        plan = requiring_labels(plan, labels, weights if self.by_default else [*weights, *self.features])
+        plan = requiring_inputs(plan, self.features, [*labels, *weights])
+        return requiring_inputs(plan, weights, labels)
 
     def arrange(self, outputs: Mapping[str, AnyTensor]) -> Nest:
         parts = [

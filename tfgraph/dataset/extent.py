@@ -24,7 +24,7 @@ class Extent:
     def batches_in(self, epochs: int) -> int:
         if self.options.remainder == "carry":
             return epochs * self.records // self.batch_rows
-        if self.options.drop_remainder:
+        if self.options.remainder == "drop":
             return epochs * (self.records // self.batch_rows)
         return epochs * -(-self.records // self.batch_rows)
 

@@ -1,11 +1,21 @@
 """The arguments of `Preprocessor.dataset`, checked."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
 
 from tfgraph import storage
 from tfgraph.errors import SchemaError, one_of, whole_number
 from tfgraph.monitor.monitor import Monitor
+
+
+def shard_index_of(num_shards: int, given: int | None) -> int:
+    """There is no default among several shards: each worker would read the same one."""
+    if given is None and whole_number("num_shards", num_shards, 1) > 1:
+        raise SchemaError(
+            f"num_shards is {num_shards}, so this dataset holds only a part of the records. Say which, with a "
+            f"shard_index (--shard-index) from 0 to {num_shards - 1}."
+        )
+    return 0 if given is None else given
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +26,7 @@ class Options:
     seed: int | None = None
     epochs: int | None = 1
     repeatable: bool = False
-    drop_remainder: bool = False
+    drop_remainder: InitVar[bool] = False
     remainder: str | None = None
     rows_multiple_of: int = 1
     device: object = None
@@ -27,7 +37,7 @@ class Options:
     shard_index: int = 0
     service: str | None = None
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, drop_remainder: bool) -> None:
         if (self.batch_size is None) == (self.tokens_per_batch is None):
             raise SchemaError("Give either batch_size or tokens_per_batch.")
         object.__setattr__(self, "shuffle", self.shuffle or 0)
@@ -41,14 +51,14 @@ class Options:
             given = getattr(self, name)
             if not (given is None and name in least) and not (given is True and name == "shuffle"):
                 object.__setattr__(self, name, whole_number(name, given, bound))
-        if self.remainder == "drop":
-            raise SchemaError("To drop the remainder, pass drop_remainder=True.")
         if self.remainder is not None:
-            one_of("remainder", self.remainder, ("carry", "pad"))
-            if self.drop_remainder:
+            one_of("remainder", self.remainder, ("drop", "carry", "pad"))
+        if drop_remainder:
+            if self.remainder not in (None, "drop"):
                 raise SchemaError(
                     f"remainder={self.remainder!r} keeps what drop_remainder drops. Give only one."
                 )
+            object.__setattr__(self, "remainder", "drop")
         if self.batch_size is not None and self.batch_size % self.rows_multiple_of:
             raise SchemaError(
                 f"batch_size is {self.batch_size}, which is no multiple of rows_multiple_of, "

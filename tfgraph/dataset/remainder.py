@@ -14,7 +14,7 @@ class Remainder:
     """`unit` is the word for a row: a packed one holds several records."""
 
     def __init__(self, options: Options, unit: str) -> None:
-        self.drops, self.carries = bool(options.drop_remainder), options.remainder == "carry"
+        self.drops, self.carries = options.remainder == "drop", options.remainder == "carry"
         # Whether one iteration hands its last records to the next. Python holds them in between.
         self.outlasts_pass = self.carries and options.epochs is not None and not options.repeatable
         self._unit, self._warned = unit, False
@@ -27,7 +27,7 @@ class Remainder:
             if not self._warned:
                 self._warned = True
                 warnings.warn(
-                    f"drop_remainder leaves out {count} {self._unit}s that never come, because their bucket or "
+                    f"Dropping the remainder leaves out {count} {self._unit}s that never come, because their bucket or "
                     'shard holds less than one batch. Use remainder="carry" or remainder="pad" instead.',
                     stacklevel=1,
                 )

@@ -23,8 +23,8 @@ _MOST_STACKED_OUTPUTS = 128
 
 def batch_rows(program: Program, options: Options) -> list[int]:
     """One number, or one for each bucket."""
-    bucketing = program.bucketing and program.bucketing.op.bucketing
-    widths = list(bucketing.edges) if bucketing else []
+    # A batch of records in their own order may need the widest bucket.
+    widths = list(program.bucket_edges if program.bucketing else program.bucket_edges[-1:])
     if options.batch_size is not None:
         return [options.batch_size] * max(len(widths), 1)
     assert options.tokens_per_batch is not None
@@ -50,7 +50,7 @@ class Tuning:
         self._program, self.sizes = program, batch_rows(program, options)
         # A service gets the graph, and has only stock ops.
         self.kernels = Kernels.NATIVE if options.service is None and has_native_ops() else Kernels.CPU
-        all_full = options.drop_remainder or options.remainder is not None
+        all_full = options.remainder is not None
         self.known_rows = self.sizes[0] if all_full and len(set(self.sizes)) == 1 else None
         regroups = bool(program.bucketing or program.packing)
         # The rows that a seeded Map sees at once, where it cannot see the final batches.

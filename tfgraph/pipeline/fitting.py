@@ -65,7 +65,7 @@ def _program(plan: Plan, lessons: Sequence[Lesson]) -> Program:
         each for lesson in lessons for value in lesson.inputs.values() for each in (value, value.mask) if each
     ]
     ports = {str(value.id): Port(value) for value in values}
-    nodes = tuple(node for node in plan.nodes if node.step < max(each.step for each in lessons))
+    nodes = tuple(node for node in plan.nodes if node.step <= max(each.step for each in lessons))
     return Program(replace(plan, nodes=nodes, outputs=ports, observations=()))
 
 
@@ -87,6 +87,17 @@ def _real_values(value: Value, batch: Batch) -> tf.Tensor:
     if column.present is None or column.splits:
         return column.values
     return tf.gather(column.values, positions_of(column.present))
+
+
+def _real_lists(value: Value, batch: Batch) -> tf.RaggedTensor:
+    """Those of the last axis, which is a variable or a padded one."""
+    if value.mask:
+        lengths = tf.math.count_nonzero(batch.columns[value.mask.id].solid().values, -1)
+    else:
+        lengths = batch.columns[value.id].solid().lengths(-1)
+    return tf.RaggedTensor.from_row_lengths(
+        _real_values(value, batch), tf.reshape(lengths, [-1]), validate=False
+    )
 
 
 class _Pass:
@@ -123,7 +134,8 @@ class _Pass:
             for lesson in lessons:
                 position = self._lessons.index(lesson)
                 for feature, value in enumerate(lesson.inputs.values()):
-                    summary = accumulators[position].summary(_real_values(value, batch))
+                    real = _real_lists if accumulators[position].takes_lists else _real_values
+                    summary = accumulators[position].summary(real(value, batch))
                     arrays += summary
                     self._layout += [(position, feature)] * len(summary)
         return Batch(size_of(ids), dict(enumerate(map(Column, arrays)))), {}

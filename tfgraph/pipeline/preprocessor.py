@@ -13,13 +13,13 @@ from tfgraph.compiler.compact import Compact
 from tfgraph.compiler.explain import explain
 from tfgraph.compiler.lessons import Facts
 from tfgraph.compiler.plan import Plan
-from tfgraph.compiler.planner import make_plan
+from tfgraph.compiler.planner import beside_training, describe_step, make_plan
 from tfgraph.compiler.program import Program
 from tfgraph.compiler.step import Step
 from tfgraph.dataset import device as devices
 from tfgraph.dataset.assembly import Assembly
 from tfgraph.dataset.delivery import Delivery, Names, Roles
-from tfgraph.dataset.options import Options
+from tfgraph.dataset.options import Options, shard_index_of
 from tfgraph.dataset.timing import seconds_by_stage
 from tfgraph.errors import SchemaError, quote, suggest
 from tfgraph.graph.function import GraphFunction
@@ -28,6 +28,7 @@ from tfgraph.limits import Limits
 from tfgraph.monitor.counting import Counter
 from tfgraph.monitor.meters import HistogramMeter
 from tfgraph.monitor.monitor import Monitor
+from tfgraph.notices import warn
 from tfgraph.pipeline import call, saving
 from tfgraph.pipeline.graph_function import graph_function
 from tfgraph.pipeline.preview.making import preview
@@ -77,15 +78,17 @@ class Preprocessor:
     def _plan(self, training: bool) -> Plan:
         training = (training and self._training) or all(step.for_evaluation() is step for step in self._steps)
         if training not in self._plans:
-            self._plans[training] = make_plan(self._steps, self._schema, self._limits, training)
+            plan = make_plan(self._steps, self._schema, self._limits, training)
+            self._plans[training] = beside_training(plan, self._plans[True]) if self._plans else plan
         return self._plans[training]
 
-    def _delivery(self, roles: Roles, training: bool, monitored: bool = False) -> Delivery:
+    def _delivery(
+        self, roles: Roles, training: bool, monitored: bool = False, in_order: bool = False
+    ) -> Delivery:
         plan = self._plan(training)
         plan = plan if roles.names <= plan.outputs.keys() else plan.with_row_mask()
-        delivery = Delivery(
-            Program(plan, roles.names, monitored=monitored), roles, training and self._training
-        )
+        program = Program(roles.checking_presence(plan), roles.names, monitored=monitored, in_order=in_order)
+        delivery = Delivery(program, roles, training and self._training)
         self._deliveries.setdefault(delivery.name, delivery)
         return delivery
 
@@ -143,9 +146,14 @@ class Preprocessor:
 
     def for_evaluation(self) -> "Preprocessor":
         """The steps as evaluation and exports run them: central crops, no flips or `training_only` maps."""
-        if self._plan(training=False) is self._plan(training=True):
+        if not self._training:
             return self
-        return type(self)(self._steps, self._schema, self._limits, training=False)
+        # The same steps need no second compile, and each of the two then finishes the other's compact batches.
+        other, is_same = object.__new__(type(self)), self._plan(training=False) is self._plan(training=True)
+        vars(other).update(vars(self), _training=False, _deliveries=self._deliveries if is_same else {})
+        vars(other).pop("graph_function", None)
+        other._whole = other._delivery(Roles.of(self._plan(training=False)), training=False)
+        return other
 
     def monitored(self, monitor: Monitor) -> Callable[[object], dict[str, AnyTensor]]:
         """A function like the preprocessor itself, which also counts.
@@ -180,7 +188,7 @@ class Preprocessor:
         cache: storage.PathLike | bool | None = None,
         start_batch: int = 0,
         num_shards: int = 1,
-        shard_index: int = 0,
+        shard_index: int | None = None,
         service: str | None = None,
     ) -> tf.data.Dataset:
         """The tuned pipeline. Every record that passes the filters arrives once an epoch.
@@ -194,11 +202,13 @@ class Preprocessor:
             seed: With one, the batches depend only on the data, the steps and these arguments.
             epochs: How many one iteration gives; `None` for ever.
             repeatable: Every iteration gives the same stream, instead of the next epochs.
-            drop_remainder: Leaves out batches that are not full, and makes the batch size static.
-            remainder: Other ways to a static batch size. `"carry"` moves what fills no batch into the next
-                epoch. `"pad"` fills the batch with empty rows, and adds the bool output `row_mask`.
+            drop_remainder: The same as `remainder="drop"`.
+            remainder: Makes the batch size static. `"drop"` leaves out the records that fill no batch, and
+                `"carry"` moves them into the next epoch. `"pad"` fills their batch with empty rows, and adds the
+                bool output `row_mask`.
             rows_multiple_of: Rounds down the rows that `tokens_per_batch` gives.
-            training: `False` leaves out `training_only` maps and flips, and crops in the middle.
+            training: `False` leaves out `training_only` maps and flips, and crops in the middle. Without a
+                shuffle, `Buckets` then keeps the records in their order.
             features: The outputs to keep, as a dict. By default, all but the label and the weight.
             inputs: Instead: one output as a bare tensor, as a `Sequential` takes it, or a list as a tuple.
             label: Gives `(features, label)`. A name gives a tensor, and a list of names a dict.
@@ -209,7 +219,7 @@ class Preprocessor:
                 temporary one.
             start_batch: Leaves out this many batches, to resume a run.
             num_shards: Into how many disjoint parts the records are divided.
-            shard_index: Which of those to give.
+            shard_index: Which of those to give, from 0. It is required with `num_shards`.
             service: The address of a tf.data service that does the reading and parsing.
         """
         options = Options(
@@ -227,7 +237,7 @@ class Preprocessor:
             cache=cache,
             start_batch=start_batch,
             num_shards=num_shards,
-            shard_index=shard_index,
+            shard_index=shard_index_of(num_shards, shard_index),
             service=service,
         )
         return self._dataset(source, options, bool(training), (features, label, weight, inputs))
@@ -248,6 +258,11 @@ class Preprocessor:
                 f"dataset takes tg.read(files) or a dataset of serialized records, not {source!r}."
             )
         delivery = self._delivery_for(source, options, training, names)
+        for step in delivery.program.unseeded_steps if options.seed is not None else ():
+            warn(
+                f"{describe_step(delivery.program.plan.steps, step)}: it draws random numbers that seed= does not "
+                "cover, so no run repeats or resumes them. Draw them in a Map with seeded=True, from stateless ops."
+            )
         return Assembly(delivery, source, options, progress).build()
 
     @plain
@@ -264,7 +279,9 @@ class Preprocessor:
         monitored = options.monitor is not None or (source.faults.skipping and has_histograms)
         plan = self._plan(training)
         roles = Roles.of(plan.with_row_mask() if options.remainder == "pad" else plan, *names)
-        return self._delivery(roles, training, monitored)
+        # Predictions must line up with their records.
+        in_order = not (options.shuffle or (training and self._training))
+        return self._delivery(roles, training, monitored, in_order)
 
     @property
     def schema(self) -> Schema:

@@ -13,6 +13,7 @@ from tfgraph import storage
 from tfgraph.columns.column import Column
 from tfgraph.compiler.plan import Plan
 from tfgraph.compiler.planner import make_plan
+from tfgraph.compiler.presence import requiring_inputs
 from tfgraph.compiler.program import Program
 from tfgraph.compiler.step import Step
 from tfgraph.compiler.values import Port
@@ -115,9 +116,7 @@ class Job:
         names = [*self._names, *(whole.outputs.keys() - plan.outputs.keys())]
         if not names:
             raise SchemaError("There is nothing to write. Select a feature, or name one in keep=.")
-        self.program = Program(whole, names)
-        # Buckets would change the order. Without the grouping, they still choose each batch's width.
-        self.program.bucketing = None
+        self.program = Program(requiring_inputs(whole, self._names), names, in_order=True)
         specs = {name: port.spec for name, port in self.program.outputs.items()}
         self._run = tf.function(self._columns, autograph=False).get_concrete_function(specs)
 

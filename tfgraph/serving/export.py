@@ -12,6 +12,7 @@ from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column, size_of
 from tfgraph.compiler.plan import Plan
 from tfgraph.compiler.planner import describe_step
+from tfgraph.compiler.presence import requiring_inputs
 from tfgraph.compiler.program import Program
 from tfgraph.compiler.values import REAL_ROWS
 from tfgraph.errors import DataError, SchemaError, quote, quote_all
@@ -131,11 +132,9 @@ def export(plan: Plan, path: storage.PathLike, model: object, inputs: str | Iter
     joined = None if model is None else Model(model, inputs, plan)
     names = joined.inputs if joined else [inputs] if isinstance(inputs, str) else inputs
     names = None if names is None else list(names)
-    if unknown := [name for name in names or () if name not in plan.outputs]:
-        raise SchemaError(
-            f"inputs= names {quote_all(unknown)}, but the outputs are {quote_all(plan.outputs)}."
-        )
-    program = Program(plan, names, serving=True)
+    for name in [name for name in names or () if name not in plan.outputs]:
+        raise SchemaError(f"inputs= names {quote(name)}, which is no output. {plan.advice_for(name)}")
+    program = Program(requiring_inputs(plan, names or ()), names, serving=True)
     program.require_no_python("An export cannot hold")
     for step in (task.node.step for task in program.records.tasks if task.traits.rows == "more"):
         raise SchemaError(

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfgraph.compiler.plan import Plan
 from tfgraph.compiler.user_code import UserCode
-from tfgraph.errors import SchemaError, quote, quote_all, suggest
+from tfgraph.errors import SchemaError, quote, quote_all
 from tfgraph.graph.traced import plain
 from tfgraph.tensors import AnyTensor, Nest
 
@@ -61,7 +61,7 @@ class Model:
             if name not in plan.outputs:
                 raise SchemaError(
                     f"The model takes {quote(name)}, which is no output of the pipeline. "
-                    f"{suggest(name, plan.outputs)} To name the keys yourself, pass inputs=."
+                    f"{plan.advice_for(name)} To name the keys yourself, pass inputs=."
                 )
 
     def _traced_inputs(self, plan: Plan) -> list[str]:

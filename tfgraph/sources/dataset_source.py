@@ -1,7 +1,10 @@
 """A user's own dataset of serialized records as a Source."""
 
+import re
+
 import tensorflow as tf
 
+from tfgraph import private_tf
 from tfgraph.errors import SchemaError
 from tfgraph.graph.traced import plain
 from tfgraph.limits import Limits
@@ -14,6 +17,17 @@ from tfgraph.sources.sides import Side
 from tfgraph.sources.source import Request, Source
 from tfgraph.sources.stored import Parser, stored_blocks
 from tfgraph.stream import Stream
+
+_RANDOM_OPS = re.compile("Shuffle|^Random|DataService")
+
+
+def _has_random_order(dataset: tf.data.Dataset) -> bool:
+    """Whether it shuffles, draws, or gives elements as they become ready. A seed may well differ by worker."""
+    graph = private_tf.dataset_graph(dataset)
+    nodes = [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
+    orders = {node.attr["deterministic"].s for node in nodes if "deterministic" in node.attr}
+    is_sloppy = b"false" in orders or (b"default" in orders and dataset.options().deterministic is False)
+    return is_sloppy or any(_RANDOM_OPS.search(node.op) for node in nodes)
 
 
 class DatasetSource(Source):
@@ -35,6 +49,12 @@ class DatasetSource(Source):
     def blocks(self, request: Request) -> Stream:
         order, records = request.order, self._records
         if order.num_shards > 1:
+            if _has_random_order(records):
+                raise SchemaError(
+                    "num_shards deals out records by their position, but this dataset's order is random, so the shards "
+                    "would overlap. Give it a fixed order (list_files needs shuffle=False) and pass shuffle= here, or "
+                    "call its own shard() before its shuffle and leave num_shards out."
+                )
             records = records.shard(order.num_shards, order.shard_index)
 
         def number(count: tf.Tensor, block: tf.Tensor) -> tuple[tf.Tensor, tuple[tf.Tensor, tf.Tensor]]:

@@ -2,9 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 
 import tensorflow as tf
 
+from tfgraph.columns.checks import checked
+from tfgraph.columns.column import Column
+from tfgraph.columns.densify import Kernels
+from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.user_code import UserCode
 from tfgraph.compiler.values import LENGTH, MASK, Value
@@ -20,7 +25,7 @@ _STAND_INS = (6720, 24)
 def review(
     scope: Scope, fn: Callable[..., Mapping[str, AnyTensor]], code: UserCode, made: Mapping[str, Value]
 ) -> dict[str, Value]:
-    """Warns of the outputs that `fn` leaves behind. Gives each resized feature the mask that now fits it."""
+    """Refuses to leave outputs behind. Gives each resized feature the mask that now fits it."""
     # By padded feature: the names that share its leading axes, and those axes.
     families = {
         key: ([key, *_followers(scope, key)], value.mask.feature.shape)
@@ -41,10 +46,10 @@ def review(
             continue
         if stale := [name for name in names if name not in code.results]:
             how = "cut in the same way" if key + LENGTH not in stale else "changed to match"
-            scope.warn(
+            scope.refuse(
                 f"It changes the padded shape of {quote_all(changed)} but not {quote_all(stale)}, so they no "
                 f"longer line up. Return {quote_all(stale)} too, {how}, or give the result another name "
-                f"than {quote(changed[0])}."
+                f"than {quote(changed[0])}. A Pad with mask=False adds no mask."
             )
         if key in resized:
             mask = next((made.get(name) for name in names[1:] if name.endswith(MASK)), None)
@@ -52,6 +57,40 @@ def review(
             fits = mask is not None and mask.feature.dtype == tf.bool and mask.feature.shape == shape != ()
             corrected[key] = scope.derive(made[key], mask=mask if fits else None, unpadded=None)
     return corrected
+
+
+def check_at_run_time(scope: Scope, code: UserCode, replaced: Mapping[str, Value]) -> None:
+    """For widths that depend on the values, which no trace shows. `replaced` has the features before the Map."""
+    for key, before in replaced.items():
+        stale = [name for name in _followers(scope, key) if name not in code.results]
+        if scope.revision > 1 and stale and before.mask and key in code.reads and scope[key].padded:
+            axes = len(before.mask.feature.shape)
+            if None in scope[key].feature.shape[:axes]:
+                scope.update(key, _SameWidthOp(axes, tuple(stale)), before)
+
+
+@dataclass(frozen=True)
+class _SameWidthOp(Op):
+    """Gives the first input, once its leading axes are known to be those of the second."""
+
+    axes: int
+    stale: tuple[str, ...]
+
+    traits = ROW_WISE
+
+    def lower(self, inputs: Columns, context: Context) -> Results:
+        after, before = (column.solid().values for column in inputs.values())
+        sizes, wanted = tf.shape(after), tf.shape(before)[: self.axes + 1]
+        if context.kernels is Kernels.GPU:
+            # An assert would keep the device half off the GPU. A reshape fails there too, and costs nothing.
+            same = tf.reshape(after, tf.concat([wanted, sizes[self.axes + 1 :]], 0))
+            same.set_shape(after.shape)
+            return [Column(same)]
+        message = (
+            f"Step {context.step + 1} changes the padded shape of {quote(context.made.key)} but not "
+            f"{quote_all(self.stale)}, so they no longer line up. Return those too, or give the result another name."
+        )
+        return [Column(checked(after, tf.equal(sizes[: self.axes + 1], wanted), message))]
 
 
 def _followers(scope: Scope, key: str) -> list[str]:

@@ -1,14 +1,16 @@
 """Concat."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 
 import numpy as np
 import tensorflow as tf
 
+from tfgraph.columns.checks import checked
 from tfgraph.columns.column import Column, size_of
 from tfgraph.columns.deferred import Deferred
+from tfgraph.compiler.ends import Ends
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, Step, register
@@ -18,7 +20,7 @@ from tfgraph.monitor.meters import FlagMeter
 from tfgraph.schema import Feature
 from tfgraph.steps.constants import constant
 from tfgraph.steps.keys import known_names, unpadded_names
-from tfgraph.steps.lists import check_new_name, inherit_ids, plain_list
+from tfgraph.steps.lists import check_new_name, declared_shape, inherit_ids, plain_list
 
 _MARK_DTYPES = {"b": tf.bool, "i": tf.int64, "u": tf.int64, "f": tf.float32}
 
@@ -95,8 +97,13 @@ class Concat(Step):
         for name in (self.into, *(self.marks or ())):
             forecast.adds(name)
 
+    def value_keys(self, scope: Scope) -> list[str]:
+        return known_names(scope, tuple(self._names))
+
     def plan(self, scope: Scope) -> None:
         names = unpadded_names(scope, self._names, "Concat")
+        for name in names:
+            _require_if_fixed(scope, name)
         lists = [plain_list(scope, name) for name in self._names]
         dtype, item = lists[0].feature.dtype, lists[0].feature.shape[1:]
         if any((each.feature.dtype, each.feature.shape[1:]) != (dtype, item) for each in lists):
@@ -109,6 +116,7 @@ class Concat(Step):
             next(positions) if isinstance(each, str) else self._constant(each, dtype, names[0])
             for each in self.parts
         ]
+        ends = self._ends(scope)
         inherit_ids(scope, self.into, names, self.parts)
         for name in names:
             del scope.features[name]
@@ -116,7 +124,24 @@ class Concat(Step):
         made = [(self.into, Feature(dtype, (None, *item)))]
         made += [(name, Feature(_MARK_DTYPES[each.dtype.kind], (None,))) for name, each in marks.items()]
         self._emit(scope, ConcatOp(tuple(parts), self.max_length, tuple(marks.values())), lists, made)
-        scope.closed[scope[self.into]] = [isinstance(each, str) for each in reversed(self.parts)].index(True)
+        scope.ends[scope[self.into]] = ends
+        scope.ends |= {scope[name]: replace(ends, are_exact=False) for name in marks}
+
+    def _ends(self, scope: Scope) -> Ends:
+        """An outermost part may bring constants of its own."""
+        inner = {name: scope.ends.get(scope[name], Ends()) for name in self._names}
+        for name in [name for name, each in inner.items() if each.closing and self.max_length is not None]:
+            scope.refuse(
+                f"max_length would cut the constant that an earlier Concat put at the end of {quote(name)}. Join all "
+                "the parts in this one."
+            )
+        is_named = [isinstance(each, str) for each in self.parts]
+        first, last = inner[self._names[0]], inner[self._names[-1]]
+        return Ends(
+            is_named.index(True) + first.opening,
+            is_named[::-1].index(True) + last.closing,
+            (first.are_exact or not first.opening) and (last.are_exact or not last.closing),
+        )
 
     def _constant(self, given: object, dtype: tf.DType, key: str) -> np.ndarray:
         if dtype == tf.string and not isinstance(given, bytes):
@@ -137,6 +162,27 @@ class Concat(Step):
         scope.emit(op, lists, [flag, *outputs])
         if cut:
             scope.observe(FlagMeter(f"{self.into}/truncated_fraction"), flag, subject=outputs[0])
+
+
+def _require_if_fixed(scope: Scope, name: str) -> None:
+    """Were a part of a fixed shape left out, the later ones would take its places."""
+    value, shape = scope[name], declared_shape(scope, name)
+    may_lack = value.feature.optional or None in value.feature.shape
+    if scope.revision > 1 and may_lack and None not in shape and all(shape):
+        scope.emit(_RequiredOp(), [value], [required := scope.derive(value, key=name, hidden=True)])
+        scope[name] = required
+
+
+class _RequiredOp(Op):
+    traits = ROW_WISE
+
+    def lower(self, inputs: Columns, context: Context) -> Results:
+        column, key = inputs[0].solid(), context.made.key
+        message = (
+            f"{quote(key)} is absent, so the parts after it in the Concat would move up. Put a Fill or a Filter of it "
+            "first. If it is a list that may be empty, declare the shape (None,)."
+        )
+        return [replace(column, values=checked(column.values, column.has_values(), message))]
 
 
 def _longest_first(lengths: tf.Tensor, room: int) -> tf.Tensor:

@@ -41,7 +41,7 @@ def plan_tests(scope: Scope, conditions: Conditions) -> dict[str, Value]:
             if isinstance(leaf, ByKeyValue):
                 leaves[id(leaf)] = constant(leaf.value, scope[key].feature.dtype, "value", key).ravel()
             elif isinstance(leaf, ByPredicate):
-                leaves[id(leaf)] = code = _trace_predicate(leaf, scope[key])
+                leaves[id(leaf)] = code = _trace_predicate(leaf, scope[key], scope.step)
                 scope.keep_code(leaf.fn, code)
             elif isinstance(leaf, ByLength):
                 if not scope[key].feature.shape:
@@ -66,8 +66,10 @@ def _flag(scope: Scope, key: str) -> Value:
     return scope.new(key, Feature(tf.bool), hidden=True)
 
 
-def _trace_predicate(leaf: ByPredicate, value: Value) -> UserCode:
-    code = UserCode(lambda batch: {"holds": leaf.fn(batch["value"])}, {"value": spec_of(value.feature)})
+def _trace_predicate(leaf: ByPredicate, value: Value, step: int) -> UserCode:
+    code = UserCode(
+        lambda batch: {"holds": leaf.fn(batch["value"])}, {"value": spec_of(value.feature)}, step=step
+    )
     _check_answer(code, f"The predicate for {quote(leaf.key)}")
     return code
 
@@ -96,7 +98,7 @@ def plan_batch_test(scope: Scope, fn: Callable[[Mapping[str, AnyTensor]], tf.Ten
     ports = scope.ports()
     specs = {name: port.spec for name, port in ports.items()}
     try:
-        code = UserCode(fn if isinstance(fn, StoredFunction) else named, specs)
+        code = UserCode(fn if isinstance(fn, StoredFunction) else named, specs, step=scope.step)
     except SchemaError as error:
         raise SchemaError(f"{str(error).rstrip('.')}. {_WHOLE_BATCH}") from error
     if _branches_on_vector(code.probe):

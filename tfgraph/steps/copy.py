@@ -47,6 +47,8 @@ class Copy(Step):
             scope.emit(CopyOp(), [originals[old]], [scope[new]])
             if old in scope.companions:
                 scope.companions[new] = dict(scope.companions[old])
+            if originals[old] in scope.ends:
+                scope.ends[scope[new]] = scope.ends[originals[old]]
             if old in scope.facts:
                 scope.facts[new] = scope.facts[old]
 

@@ -15,6 +15,9 @@ from tfgraph.steps.constants import constant
 from tfgraph.steps.keys import KeyedStep, known_names, unpadded_names
 from tfgraph.steps.padding import by_key
 
+# What pandas and scikit-learn call their ways to find a value.
+_METHODS = ("mean", "median", "mode", "most_frequent", "ffill", "bfill")
+
 
 @register
 @dataclass(frozen=True, repr=False)
@@ -40,6 +43,10 @@ class Fill(KeyedStep):
         if isinstance(self.value, Mapping):
             self._set("value", dict(self.value))
 
+    def value_keys(self, scope: Scope) -> list[str]:
+        """It goes by the mask."""
+        return []
+
     def forecast(self, forecast: Forecast) -> None:
         for name in known_names(forecast.scope, self.keys):
             forecast.may_be_absent(name)
@@ -53,6 +60,8 @@ class Fill(KeyedStep):
             before = scope[name]
             if given is None:
                 raise SchemaError(f"There is no value for {quote(name)}. Give one, or leave that key out.")
+            if isinstance(given, str) and given.lower() in _METHODS:
+                _refuse_method(scope, name, given)
             value = constant(given, before.feature.dtype, "value", name)
             item = before.feature.shape[ragged_depth(before.feature.shape) :]
             if value.shape not in ((), item):
@@ -65,6 +74,14 @@ class Fill(KeyedStep):
             scope.filled.discard(scope[name])
             if (facts := scope.facts.get(name)) and facts.num_ids:
                 scope.facts[name] = replace(facts, num_ids=max(facts.num_ids, int(value.max(initial=0)) + 1))
+
+
+def _refuse_method(scope: Scope, name: str, given: str) -> None:
+    word = f' For that word itself, write b"{given}".' if scope[name].feature.dtype == tf.string else ""
+    scope.refuse(
+        f"Fill takes the value itself, and {given!r} names a way to find one. Give the value for {quote(name)}, which "
+        f"tfgraph profile shows.{word}"
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from tfgraph.monitor.meters import FlagMeter
 from tfgraph.schema import Feature
 from tfgraph.steps.conditions import plan_batch_test, plan_tests, require_host
 from tfgraph.steps.keys import conditions, frozen
-from tfgraph.steps.selections import Keys, Not, ValueSelection
+from tfgraph.steps.selections import AllOf, AnyOf, Keys, Not, Selection, ValueSelection, as_selection
 from tfgraph.tensors import AnyTensor
 
 
@@ -48,20 +48,26 @@ class Filter(Step):
             self._drop(scope, [plan_batch_test(scope, self.selection)])
             return
         picked = conditions(scope, self.selection)
+        selection = as_selection(self.selection)
+        if strays := [key for key in picked if _picks_by_negated_test(selection, key)]:
+            self._refuse_negation(scope, strays[0])
         for key, condition in picked.items():
             feature = scope[key].feature
             if condition is None and not feature.optional and all(feature.shape):
                 # Every record has it.
-                if isinstance(self.selection, Not) and isinstance(self.selection.part, ValueSelection):
-                    scope.warn(
-                        f"It {'drops' if self.invert else 'keeps'} every record, since the selection also picks "
-                        f"{quote(key)}, which all have. ~ gives the other keys. For the other records, pass invert=."
-                    )
+                if isinstance(selection, Not) and not strays:
+                    self._refuse_negation(scope, key)
                 if not self.invert:
                     return
                 picked = {key: None}
                 break
         self._drop(scope, plan_tests(scope, picked).values())
+
+    def _refuse_negation(self, scope: Scope, key: str) -> None:
+        scope.refuse(
+            f"~ gives the other keys, and not the other records, so any record that has {quote(key)} would be "
+            f"{'dropped' if self.invert else 'kept'}. Leave the ~ out, and pass invert={not self.invert}."
+        )
 
     def _drop(self, scope: Scope, tests: Iterable[Value]) -> None:
         dropped = scope.new("filtered", Feature(tf.bool), hidden=True)
@@ -73,6 +79,15 @@ class Filter(Step):
             FlagMeter(f"{tag} {scope.step}", shown=tag, counts_whole=changes[-1:] != ["fewer"]), dropped
         )
         scope.emit(FilterOp(), [dropped], [], has_effect=True)
+
+
+def _picks_by_negated_test(selection: Selection, key: str) -> bool:
+    """Whether the negation of a test on another key picks `key`, whatever that test says."""
+    if isinstance(selection, Not):
+        has_test = any(isinstance(leaf, ValueSelection) for leaf in selection._leaves())
+        return has_test and selection._condition(key) is True
+    parts = selection.parts if isinstance(selection, AnyOf | AllOf) else ()
+    return selection._condition(key) is not False and any(_picks_by_negated_test(each, key) for each in parts)
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,14 @@ def change_values(
     """For an op that uses `where_real`."""
     before = scope[name]
     masks = [before.mask] if before.mask else []
-    scope.update(name, op, *masks, feature=replace(before.feature, dtype=dtype, unit=None), changed=True)
+    scope.update(
+        name,
+        op,
+        *masks,
+        feature=replace(before.feature, dtype=dtype, unit=None),
+        changed=True,
+        reserves_zero=False,
+    )
     scope.filled.discard(scope[name])
     earlier = scope.facts.get(name, Facts()).statistics
     scope.facts[name] = Facts(num_ids, statistics={**earlier, **statistics})

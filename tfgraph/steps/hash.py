@@ -53,12 +53,8 @@ class Hash(KeyedStep):
     def plan(self, scope: Scope) -> None:
         found = category_names(scope, self.keys, "Hash")
         for name in found if self.into is None else ():
-            scope.update(
-                name,
-                HashOp(self.buckets),
-                feature=replace(scope[name].feature, dtype=tf.int64, unit=None),
-                changed=True,
-            )
+            ids = replace(scope[name].feature, dtype=tf.int64, unit=None)
+            scope.update(name, HashOp(self.buckets), feature=ids, changed=True, reserves_zero=True)
             scope.filled.discard(scope[name])
         if self.into is not None:
             self._plan_cross(scope, found, self.into)
@@ -75,7 +71,7 @@ class Hash(KeyedStep):
         if into in scope.features and into not in names:
             raise SchemaError(f"There is a feature {quote(into)} already. Give into= another name.")
         feature = Feature(tf.int64, next(iter(shapes), ()), any(each.feature.optional for each in inputs))
-        scope[into] = scope.new(into, feature, late=any(each.late for each in inputs))
+        scope[into] = scope.new(into, feature, late=any(each.late for each in inputs), reserves_zero=True)
         scope.emit(CrossOp(self.buckets), inputs, [scope[into]])
 
 

@@ -45,6 +45,10 @@ class Histogram(KeyedStep):
         if isinstance(self.limits, Iterable):
             self._set("limits", tuple(self.limits))
 
+    def value_keys(self, scope: Scope) -> list[str]:
+        """It goes by the mask."""
+        return []
+
     def plan(self, scope: Scope) -> None:
         of_lengths, found = self.of == "lengths", names(scope, self.keys)
         limits = None if self.limits is None else tuple(bucket_limits(self.limits).tolist())

@@ -42,6 +42,9 @@ class KeyedStep(Step):
             raise SchemaError(f"{type(self).__name__} needs keys: a name, a list of names or a selection.")
         self._set("keys", frozen(self.keys))
 
+    def value_keys(self, scope: Scope) -> list[str]:
+        return known_names(scope, self.keys)
+
 
 def conditions(scope: Scope, keys: Keys) -> Conditions:
     """The names that `keys` may pick."""

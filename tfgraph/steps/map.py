@@ -1,9 +1,11 @@
 """Map."""
 
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import reduce
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from tfgraph.columns.checks import checked
@@ -13,10 +15,10 @@ from tfgraph.compiler.op import Columns, Context, Op, Results, Traits
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, Step, register
 from tfgraph.compiler.user_code import TRACING_FAILED, UserCode
-from tfgraph.compiler.values import MASK, PRESENCE_SPEC, Port, Value
+from tfgraph.compiler.values import Port, Value
 from tfgraph.errors import SchemaError, quote
-from tfgraph.schema import Feature
-from tfgraph.steps import changed_widths, per_record
+from tfgraph.schema import Feature, Shape
+from tfgraph.steps import changed_widths, map_absence, per_record
 from tfgraph.steps.conditions import require_host
 from tfgraph.tensors import AnySpec, AnyTensor
 
@@ -26,7 +28,7 @@ _Origin = str | int
 
 class _Output(NamedTuple):
     values: _Origin
-    presence: _Origin | None
+    presence: tuple[_Origin, ...]  # It is present where all of these are. Without any, it is required.
     filled: bool  # Its absent rows keep what the function gave them.
 
 
@@ -78,10 +80,12 @@ class Map(Step):
         if self.per_record:
             require_host(scope, "A per_record Map")
             specs = {name: per_record.record_spec(port) for name, port in ports.items()}
-            code = UserCode(self.fn, specs, self.seeded)
+            code = UserCode(self.fn, specs, self.seeded, scope.step)
             return code, {name: per_record.batch_spec(name, spec) for name, spec in code.results.items()}
         try:
-            code = UserCode(self.fn, {name: port.spec for name, port in ports.items()}, self.seeded)
+            code = UserCode(
+                self.fn, {name: port.spec for name, port in ports.items()}, self.seeded, scope.step
+            )
         except SchemaError as error:
             if scope.first_padding or not str(error).startswith(TRACING_FAILED):
                 raise
@@ -105,39 +109,31 @@ class Map(Step):
         positions = {value: position for position, value in enumerate(inputs)}
         arguments = {name: (positions[port.value], port.presence) for name, port in ports.items()}
 
-        def read_by(origin: _Origin | None) -> frozenset[int]:
+        def read_by(origin: _Origin) -> frozenset[int]:
             if isinstance(origin, str):
                 return frozenset(arguments[name][0] for name in code.reads[origin])
-            return frozenset() if origin is None else frozenset({origin})
+            return frozenset({origin})
 
-        # A new mask for an optional feature changes that feature.
-        keys = (
-            name.removesuffix(MASK) if name in ports and ports[name].presence else name
-            for name in code.results
-        )
         made, results = {}, []
-        for key in dict.fromkeys(keys):
+        for key, absence in map_absence.of_results(scope, ports, code, specs).items():
             before = ports[key].value if key in ports else None
             if key in code.results:
                 read = [ports[name].value for name in sorted(code.reads[key])]
-                made[key] = _result_value(scope, key, specs[key], before, read)
+                made[key] = absence.applied(_result_value(scope, key, specs[key], before, read), before)
             else:
-                made[key] = scope.derive(ports[key].value, late=late)
-            presence: _Origin | None = None
-            if made[key].shows_presence:
-                presence = key + MASK if key + MASK in code.results else arguments[key][0]
-                if key + MASK in specs and not PRESENCE_SPEC.is_compatible_with(specs[key + MASK]):
-                    raise SchemaError(
-                        f"{quote(key + MASK)} must stay one bool for each record. Use another name."
-                    )
-            # A function that never looks at the mask cannot mean its log(0) as a fill.
-            filled = (
-                presence is not None
-                and key in code.results
-                and (key + MASK in code.reads[key] or before in scope.filled)
+                made[key] = absence.applied(scope.derive(ports[key].value, late=late), before)
+            if absence.is_filled:
+                scope.filled.add(made[key])
+            if before in scope.ends and made[key].feature.shape[:1] == (None,):
+                scope.ends[made[key]] = replace(scope.ends[before], are_exact=False)
+            presence: tuple[_Origin, ...] = (
+                *filter(None, [absence.mask]),
+                *(positions[each] for each in absence.inputs),
             )
-            (scope.filled.add if filled else scope.filled.discard)(made[key])
-            results.append(_Output(key if key in code.results else arguments[key][0], presence, filled))
+            results.append(
+                _Output(key if key in code.results else arguments[key][0], presence, absence.is_filled)
+            )
+        replaced = {key: scope[key] for key in made if key in ports}
         made |= changed_widths.review(scope, self.fn, code, made)
         always_reads = {arguments[name][0] for name in code.always_reads}
         if self.per_record and self.seeded:
@@ -147,13 +143,26 @@ class Map(Step):
             (RecordMapOp if self.per_record else MapOp)(code, arguments, tuple(results), late),
             inputs,
             made.values(),
-            reads=tuple(read_by(values) | read_by(presence) for values, presence, _ in results),
+            reads=tuple(read_by(values).union(*map(read_by, presence)) for values, presence, _ in results),
             always_reads=frozenset(always_reads),
             has_effect=code.has_effect and not made,
         )
         for key, value in made.items():
             scope[key] = value
+        changed_widths.check_at_run_time(scope, code, replaced)
+        _refuse_unadapted(scope, self.track)
         scope.tracked += self.track
+
+
+def _refuse_unadapted(scope: Scope, tracked: Iterable[Any]) -> None:
+    """Keras's Normalization is traced with the numbers that it has, and a later `adapt` does not reach those."""
+    for layer in tracked:
+        if getattr(layer, "adapt_mean", None) is not None and not (
+            np.any(layer.adapt_mean) or np.any(np.asarray(layer.adapt_variance) != 1)
+        ):
+            scope.refuse(
+                f"The layer {quote(layer.name)} would change nothing. Call its adapt before you compile."
+            )
 
 
 def _result_value(scope: Scope, key: str, spec: AnySpec, before: Value | None, read: list[Value]) -> Value:
@@ -162,8 +171,7 @@ def _result_value(scope: Scope, key: str, spec: AnySpec, before: Value | None, r
         raise SchemaError(f"The result {quote(key)} needs one row for each record, but has {found}.")
     shape = tuple(spec.shape.as_list()[1:])
     late, dense = scope.first_padding is not None, isinstance(spec, tf.TensorSpec)
-    optional = before is not None and before.shows_presence and None not in shape
-    feature = Feature(spec.dtype, shape, optional)
+    feature = Feature(spec.dtype, shape)
     if late and dense:
         # What is computed from a padded feature, and keeps its leading axes, has the same padding.
         for source in filter(None, [before, *read]):
@@ -202,22 +210,21 @@ class MapOp(Op):
 
     def lower(self, inputs: Columns, context: Context) -> Results:
         columns = {position: column.solid() for position, column in inputs.items()}
-        wanted = {
-            name for position in context.outputs for name in self.results[position] if isinstance(name, str)
-        }
+        used = [self.results[position] for position in context.outputs]
+        wanted = {name for each in used for name in (each.values, *each.presence) if isinstance(name, str)}
         results, made = self._run(columns, wanted, context), {}
         for position, value in context.outputs.items():
             origin, presence, filled = self.results[position]
             column = (
                 columns[origin] if isinstance(origin, int) else _result(results[origin], value, context.rows)
             )
-            if presence is not None:
-                present = columns[presence].present if isinstance(presence, int) else results[presence].values
-                values = column.values
-                if not filled:
-                    kept = tf.reshape(present, [-1] + [1] * len(column.item_shape))
-                    values = tf.where(kept, values, tf.zeros_like(values))
-                column = Column(values, (), present)
+            if presence:
+                flags = (
+                    columns[each].present if isinstance(each, int) else results[each].values
+                    for each in presence
+                )
+                column = replace(column, present=reduce(tf.logical_and, flags))
+                column = column if filled else _cleared(column, value.feature.shape)
             made[position] = column
         return made
 
@@ -248,6 +255,14 @@ class RecordMapOp(MapOp):
         return per_record.collected(
             run, {name: self.code.results[name] for name in sorted(wanted)}, context.rows
         )
+
+
+def _cleared(column: Column, shape: Shape) -> Column:
+    """With zeros or empty lists in its absent rows."""
+    if column.splits:
+        return column.where_present(lambda kept: kept, shape)
+    kept = tf.reshape(column.present, [-1] + [1] * len(column.item_shape))
+    return replace(column, values=tf.where(kept, column.values, tf.zeros_like(column.values)))
 
 
 def _result(column: Column, value: Value, rows: tf.Tensor) -> Column:

@@ -67,6 +67,10 @@ class Pack(KeyedStep):
         if not isinstance(self.ids, str | None):
             raise SchemaError(f'Pack: ids takes a name such as "seq", not {self.ids!r}.')
 
+    def value_keys(self, scope: Scope) -> list[str]:
+        """It goes by the mask."""
+        return []
+
     def forecast(self, forecast: Forecast) -> None:
         for name in known_names(forecast.scope, self.keys):
             forecast.as_list(name)
@@ -98,7 +102,7 @@ class Pack(KeyedStep):
         widths = padding.plan_widths(scope, rows, names, shapes, joint=True)
         fills = padding.fills(scope, self.pad_value, names)
         for name, value, shape, width, fill in zip(names, inputs, shapes, widths, fills, strict=True):
-            mask = padding.replace_by_padded(scope, name, shape, self.ids)
+            mask = padding.replace_by_padded(scope, name, shape, fill, self.ids)
             scope.companions[name] = {MASK: mask} | {
                 suffix: scope.new(
                     (self.ids or name) + suffix,

@@ -95,7 +95,7 @@ class Pad(Step):
         widths = padding.plan_widths(scope, measure, names, shapes, joint=measure.is_joint)
         fills = padding.fills(scope, self.pad_value, names)
         for name, value, shape, width, fill in zip(names, inputs, shapes, widths, fills, strict=True):
-            mask = padding.replace_by_padded(scope, name, shape)
+            mask = padding.replace_by_padded(scope, name, shape, fill)
             length = scope.new(name + LENGTH, Feature(tf.int32), late=True)
             scope.companions[name] = ({MASK: mask} if self.mask else {}) | (
                 {LENGTH: length} if self.lengths else {}

@@ -44,18 +44,16 @@ def plan_widths(
     return widths
 
 
-def replace_by_padded(scope: Scope, name: str, shape: Shape, stem: str | None = None) -> Value:
+def replace_by_padded(
+    scope: Scope, name: str, shape: Shape, fill: np.ndarray, stem: str | None = None
+) -> Value:
     """Gives the mask, which is named after `stem` if it is shared."""
     before = scope[name]
     depth = ragged_depth(list_shape(before.feature.shape))
     mask = scope.new((stem or name) + MASK, Feature(tf.bool, shape[:depth]), late=True, padded=True)
+    padding = {"padded": True, "mask": mask, "unpadded": before, "pad_value": fill}
     scope[name] = scope.new(
-        name,
-        Feature(before.feature.dtype, shape, unit=before.feature.unit),
-        late=True,
-        padded=True,
-        mask=mask,
-        unpadded=before,
+        name, Feature(before.feature.dtype, shape, unit=before.feature.unit), late=True, **padding
     )
     return mask
 

@@ -66,7 +66,11 @@ def _merged(scope: Scope, key: str, values: Mapping[str, Value]) -> Value:
             f"{found} would all be named {quote(key)}. Only optional features of one type can merge: "
             "choose another name, or declare them optional."
         )
-    merged = scope.new(key, features.pop(), late=any(value.late for value in values.values()))
+    late, reserves_zero = (
+        any(each.late for each in values.values()),
+        all(each.reserves_zero for each in values.values()),
+    )
+    merged = scope.new(key, features.pop(), late=late, reserves_zero=reserves_zero)
     # A record that holds none of them gets the first one's row, so one that a Map has filled goes first.
     inputs = sorted(values.values(), key=lambda value: value not in scope.filled)
     if inputs[0] in scope.filled:

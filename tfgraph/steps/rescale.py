@@ -1,6 +1,7 @@
 """Rescale."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
@@ -9,6 +10,7 @@ from tfgraph.accumulators.base import Arrays
 from tfgraph.accumulators.moments import Moments
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import register
+from tfgraph.limits import Limits
 from tfgraph.steps.fitted import FittedKeys, brief_numbers, change_values
 from tfgraph.steps.scaling import ScaleOp
 
@@ -34,4 +36,8 @@ class Rescale(FittedKeys):
             change_values(scope, name, op, tf.float32, {"min": low, "max": high})
 
         for name in self.numeric_names(scope):
-            self.learn(scope, [name], lambda _: Moments(), apply)
+            self.learn(scope, [name], partial(_moments, scope[name].feature.dtype), apply)
+
+
+def _moments(dtype: tf.DType, _: Limits) -> Moments:
+    return Moments(dtype)

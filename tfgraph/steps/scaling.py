@@ -1,12 +1,14 @@
-"""The op that Standardize and Rescale share."""
+"""The ops that Standardize and Rescale share."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 import tensorflow as tf
 
+from tfgraph.columns.checks import bad_size, checked
 from tfgraph.columns.densify import Kernels
 from tfgraph.compiler.op import REAL, ROW_WISE, Columns, Context, Op, Results
+from tfgraph.errors import quote
 from tfgraph.native import ops
 from tfgraph.steps.fitted import where_real
 
@@ -50,6 +52,26 @@ class ScaleOp(Op):
         else:
             result = tf.cast((tf.cast(values, wide) - origin) / unit, tf.float32)
         return tf.reshape(result, [-1, *item]) if by_lines else result
+
+
+class ScaleListsOp(ScaleOp):
+    """For lists that must all have one length, with an origin and a unit for each place."""
+
+    can_fail = True
+
+    def lower(self, inputs: Columns, context: Context) -> Results:
+        column, channels = inputs[0].solid(), max(self.origin.size, self.unit.size)
+        lengths = column.lengths(-1)
+        fits = tf.equal(lengths, channels) | tf.equal(lengths, 0)
+        values = checked(
+            column.values,
+            fits,
+            f"{quote(context.made.key)} has a list of ",
+            bad_size(lengths, fits),
+            f" numbers, but Standardize has statistics for {channels}. Truncate or Filter it first.",
+        )
+        scaled = self._scaled(tf.reshape(values, [-1, channels]), context.kernels)
+        return [replace(column, values=tf.reshape(scaled, [-1]))]
 
 
 def _cleared(values: tf.Tensor, real: tf.Tensor, kernels: Kernels) -> tf.Tensor:

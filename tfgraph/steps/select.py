@@ -64,8 +64,13 @@ class Select(Step):
         picked = self._picked(scope)
         tests = plan_tests(scope, {key: each for key, each in picked.items() if each is not None})
         for key, test in tests.items():
-            scope.update(key, SelectOp(), test, feature=replace(scope[key].feature, optional=True))
+            ends = scope.ends.get(scope[key])
+            scope.update(
+                key, SelectOp(), test, feature=replace(scope[key].feature, optional=True), absent_with=()
+            )
             scope.filled.discard(scope[key])
+            if ends:
+                scope.ends[scope[key]] = ends
         scope.features = {
             name: scope[name] for name in picked if not ((owner := scope.owner(name)) and owner[0] in picked)
         }

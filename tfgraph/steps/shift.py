@@ -10,11 +10,11 @@ from tfgraph.columns.shapes import fold
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, Step, register
-from tfgraph.errors import SchemaError, whole_number
+from tfgraph.errors import SchemaError, quote, whole_number
 from tfgraph.schema import list_shape
 from tfgraph.steps.constants import constant
 from tfgraph.steps.keys import known_names, unpadded_names
-from tfgraph.steps.lists import check_new_name, inherit_ids, plain_list
+from tfgraph.steps.lists import check_new_name, declared_shape, inherit_ids, plain_list
 
 
 @register
@@ -53,6 +53,11 @@ class Shift(Step):
     def plan(self, scope: Scope) -> None:
         unpadded_names(scope, self.key, "Shift")
         check_new_name(scope, self.into, [self.key])
+        if declared_shape(scope, self.key) in ((), (1,)) and self.by:
+            scope.refuse(
+                f"{quote(self.key)} is a single value, so its copy would hold only the fill: Shift moves items within "
+                "a record, and never between records. Tokenize or Decode it first, or declare the shape (None,)."
+            )
         value = plain_list(scope, self.key)
         feature, is_zero = value.feature, isinstance(self.fill, int) and not self.fill
         fill = constant(
@@ -63,6 +68,8 @@ class Shift(Step):
         shifted = replace(feature, shape=feature.shape or list_shape(()))
         scope[self.into] = scope.new(self.into, shifted, late=value.late)
         scope.emit(ShiftOp(self.by, fill), [value], [scope[self.into]])
+        if value in scope.ends:
+            scope.ends[scope[self.into]] = replace(scope.ends[value], are_exact=False)
         inherit_ids(scope, self.into, [self.key], [fill.tolist()])
 
 

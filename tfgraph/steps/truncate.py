@@ -6,10 +6,11 @@ import tensorflow as tf
 
 from tfgraph.columns.column import Column, lengths_of, splits_of
 from tfgraph.columns.deferred import AnyColumn, Deferred
+from tfgraph.compiler.ends import Ends
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, register
-from tfgraph.errors import SchemaError, one_of, quote, whole_number
+from tfgraph.errors import SchemaError, one_of, quote, quote_all, whole_number
 from tfgraph.monitor.meters import FlagMeter
 from tfgraph.schema import Feature, Shape
 from tfgraph.steps import first_axis
@@ -26,7 +27,8 @@ class Truncate(KeyedStep):
         max_length: The most items that stay.
         truncation_side: `"right"` drops the end, and `"left"` the start.
         axis: By default, the first variable one.
-        keep: Spares this many outermost items on the cut side, such as an end token.
+        keep: Spares this many outermost items on the cut side, such as an end token. By default, it spares
+            the constants that a `Concat` put there.
 
     >>> prep = tg.Pipeline(tg.Truncate("x", 3, keep=1)).compile({"x": tg.Feature("int64", (None,))})
     >>> x = prep({"x": [[1, 2, 3, 4, 9], [5, 9]]})["x"]
@@ -38,17 +40,21 @@ class Truncate(KeyedStep):
     _: KW_ONLY
     truncation_side: str = "right"
     axis: int | None = None
-    keep: int = 0
+    keep: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         one_of("Truncate: truncation_side", self.truncation_side, ("right", "left"))
-        self._set("keep", whole_number("Truncate: keep", self.keep))
         self._set("max_length", whole_number("Truncate: max_length", self.max_length))
-        if self.keep > self.max_length:
-            raise SchemaError(f"Truncate cannot keep {self.keep} items in {self.max_length}. Lower keep.")
+        if self.keep is not None:
+            self._set("keep", self._fitting(whole_number("Truncate: keep", self.keep)))
         if self.axis is not None:
             self._set("axis", whole_number("Truncate: axis", self.axis, None))
+
+    def _fitting(self, keep: int) -> int:
+        if keep > self.max_length:
+            raise SchemaError(f"Truncate cannot keep {keep} items in {self.max_length}. Lower keep.")
+        return keep
 
     def forecast(self, forecast: Forecast) -> None:
         for name in known_names(forecast.scope, self.keys):
@@ -77,25 +83,43 @@ class Truncate(KeyedStep):
                     f"{quote(name)} is {before.feature}, which has no axis {axis}. Choose one of its "
                     f"{len(shape)} axes, or Decode or Reshape it first."
                 )
-            if (
-                not axis
-                and self.truncation_side == "right"
-                and self.keep < (closing := scope.closed.get(before, 0))
-            ):
-                scope.warn(
-                    f"A long {quote(name)} loses the constant that Concat put at its end. To spare it, pass "
-                    f"keep={closing}, or give Concat a max_length in the place of this step."
-                )
+            axis, ends = axis % len(shape), scope.ends.get(before)
+            keep = self._kept(name, ends) if ends and not axis else self.keep or 0
             size = shape[axis]
             shape[axis] = None if size is None else min(size, self.max_length)
             flag = scope.new(name, Feature(tf.bool), late=before.late, hidden=True)
             scope[name] = scope.derive(
                 before, key=name, feature=replace(before.feature, shape=tuple(shape)), truncated=flag
             )
-            op = TruncateOp(axis % len(shape), self.max_length, self.truncation_side == "left", self.keep)
+            if ends:
+                scope.ends[scope[name]] = ends if axis else self._left_of(ends, keep)
+            op = TruncateOp(axis, self.max_length, self.truncation_side == "left", keep)
             inputs = [before, before.truncated] if before.truncated else [before]
             scope.emit(op, inputs, [scope[name], flag], reads=(frozenset({0}), frozenset(range(len(inputs)))))
             scope.observe(FlagMeter(f"{name}/truncated_fraction"), flag, subject=scope[name])
+
+    def _kept(self, name: str, ends: Ends) -> int:
+        """How many items to spare. Lists that line up are in doubt unless each is told."""
+        constants, siblings = ends.opening if self.truncation_side == "left" else ends.closing, ends.siblings
+        if not constants:
+            return self.keep or 0
+        if self.keep is None and ends.are_exact:
+            siblings.cut_by_default.append(name)
+        elif not ends.are_exact:
+            siblings.cut_as_told.append(name)
+        if (self.keep is None and not ends.are_exact) or (siblings.cut_by_default and siblings.cut_as_told):
+            lists = quote_all(dict.fromkeys([*siblings.cut_by_default, *siblings.cut_as_told]))
+            raise SchemaError(
+                f"A Concat put constants on the side that is cut, and it is in doubt what {lists} should keep of "
+                f"them. Write keep= in each Truncate of these lists: keep={constants} spares the outermost items, and "
+                "keep=0 cuts them. Or give the Concat a max_length, which cuts before any copy is made."
+            )
+        return self._fitting(constants) if self.keep is None else self.keep
+
+    def _left_of(self, ends: Ends, keep: int) -> Ends:
+        """What the cut list is still sure to have."""
+        head = keep if self.truncation_side == "left" else self.max_length - keep
+        return Ends(min(ends.opening, head), min(ends.closing, self.max_length - head), ends.are_exact)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,6 @@ from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import register, storable
 from tfgraph.errors import DataError, SchemaError, quote, quote_all, whole_number
 from tfgraph.monitor.meters import FlagMeter
-from tfgraph.notices import warn
 from tfgraph.schema import Feature
 from tfgraph.steps.constants import constant
 from tfgraph.steps.fitted import FittedKeys
@@ -53,8 +52,8 @@ def _lines_of(path: storage.PathLike) -> GivenValues:
             "or give the values as a list."
         )
     if spaced := [line for line, each in enumerate(lines, 1) if each != each.rstrip()]:
-        warn(
-            f"{quote(path)}, line {spaced[0]}: it ends in white space, which counts as part of the value. Remove "
+        raise DataError(
+            f"{quote(path)}, line {spaced[0]}: it ends in white space, which may not belong to the value. Remove "
             "that, or give the values as a list if it is meant."
         )
     return GivenValues(tuple(lines), is_from_file=True)
@@ -132,8 +131,9 @@ class Vocabulary(FittedKeys):
 
     def _apply(self, scope: Scope, name: str, known: Arrays | None) -> None:
         before, values = scope[name], known["values"] if known else np.zeros(0, object)
+        ids = replace(before.feature, dtype=tf.int64, unit=None)
         scope[name] = scope.derive(
-            before, key=name, feature=replace(before.feature, dtype=tf.int64, unit=None), changed=True
+            before, key=name, feature=ids, changed=True, reserves_zero=self.reserved > 0
         )
         scope.filled.discard(scope[name])
         unknown = scope.new(name, Feature(tf.bool, (None,)), late=before.late, hidden=True)

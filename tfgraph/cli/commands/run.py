@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfgraph.cli import display, loading
 from tfgraph.compiler.values import MASK, ROW_MASK, SEGMENT_IDS
-from tfgraph.dataset.options import Options
+from tfgraph.dataset.options import Options, shard_index_of
 from tfgraph.errors import DataError, printable
 from tfgraph.graph_errors import python_errors
 from tfgraph.monitor.monitor import Monitor
@@ -34,6 +34,8 @@ def run(args: argparse.Namespace) -> None:
     display.say(f"Native ops are not in use: {reason}" if reason else "Native ops are in use.")
     given = {field.name: getattr(args, field.name) for field in fields(Options) if hasattr(args, field.name)}
     given["batch_size"] = None if args.tokens_per_batch else args.batch_size or _BATCH_SIZE
+    given["shard_index"] = shard_index_of(args.num_shards, args.shard_index)
+    given["drop_remainder"] = args.drop_remainder
     with Monitor(args.logdir, every=_LOG_EVERY) if args.logdir else nullcontext() as monitor:
         batches = _drain(prep, source, Options(**given, monitor=monitor), args.batches)
     loading.report_skipped(source)

@@ -12,6 +12,7 @@ import tensorflow as tf
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column
 from tfgraph.compiler.plan import Node, Plan
+from tfgraph.compiler.planner import plan_step
 from tfgraph.compiler.program import needed_tasks
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.stages import Stage
@@ -60,8 +61,7 @@ class Walk:
         self.planned: list[Planned] = []
         for scope.step, step in enumerate(steps):
             first = len(scope.nodes)
-            if used := step if training else step.for_evaluation():
-                used.plan(scope)
+            plan_step(step, scope, training)
             companions = {
                 key + suffix: value for key, own in scope.companions.items() for suffix, value in own.items()
             }
@@ -93,7 +93,8 @@ class Walk:
                 ):
                     made.add(value)
             held.update(made.intersection(node.outputs))
-        return needed_tasks(nodes, made & self._useful, serving=False)
+        able = [node for node in nodes if node.guards is None or held.issuperset(node.inputs)]
+        return needed_tasks(able, made & self._useful, serving=False)
 
     def _surviving(self, tasks: Sequence[Task], before: Moment) -> Moment:
         """A row on which the step fails is noted, and the others go on."""
