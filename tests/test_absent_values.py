@@ -246,4 +246,5 @@ def test_what_a_map_fills_in_is_a_value_like_any_other(values, fill, step):
     assert found["x"] == plain(tg.Pipeline(tg.Fill("x", fill), step).fit(source)({"x": values}))["x"]
     assert found.get("x_mask", [True, False, True]) == [True, False, True]
     assert column(prep.dataset(source, batch_size=2), "x") == found["x"]
+    assert prep.explain().partition("  2. ")[2].partition("Outputs:")[0].count("  x: ") == 1
     assert "Not computed" not in str(prep.preview(source))

@@ -68,9 +68,13 @@ def test_the_fixes_for_boxes():
     }
 
 
-def test_boxes_that_a_flip_leaves_behind_warn():
+def test_boxes_that_a_flip_leaves_behind_are_no_label():
     with pytest.warns(UserWarning, match="does not move `boxes`"):
-        compiled(FLIP("x"), x=IMAGE, boxes=floats(None, 4))
+        prep = compiled(FLIP("x"), x=IMAGE, boxes=floats(None, 4))
+    source = tg.read({"x": [coordinates(1, 2).tolist()], "boxes": [[[0, 0, 0.5, 1]]]}, schema=prep.schema)
+    assert "does not move `boxes`" in refusal(lambda: prep.dataset(source, batch_size=1, label="boxes"))
+    assert len(list(prep.dataset(source, batch_size=1, inputs="x"))) == 1
+    assert len(list(prep.dataset(source, batch_size=1, label="boxes", training=False))) == 1
     compiled(FLIP("x"), tg.Select("x"), x=IMAGE, boxes=floats(None, 4))
 
 

@@ -38,6 +38,11 @@ PIPELINES = {
             seeded=True,
         ),
     ],
+    "checked": [
+        tg.Pad(),
+        tg.Map(lambda batch: {"x": tf.cast(batch["x"] % 1000, tf.float32)}),
+        tg.Cast("x", "float16"),
+    ],
 }
 
 

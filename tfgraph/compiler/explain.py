@@ -3,6 +3,7 @@
 from tfgraph.compiler.plan import Place
 from tfgraph.compiler.program import Program
 from tfgraph.compiler.tasks import Task
+from tfgraph.compiler.values import Value
 from tfgraph.errors import printable
 
 
@@ -25,9 +26,7 @@ def explain(program: Program, device: str) -> str:
         lines.append(
             f"  {index + 1}. {step}  [{place_of(tasks, device) if tasks else why_idle(program, index)}]"
         )
-        made = (
-            (value, task.op.learnt) for task in tasks for value in task.outputs.values() if not value.hidden
-        )
+        made = made_by(tasks)
         lines += [
             f"       {value.key}: {value.feature}{learnt and f'  ({learnt})'}" for value, learnt in made
         ]
@@ -36,6 +35,15 @@ def explain(program: Program, device: str) -> str:
         sizes = ", ".join(["batch", *("?" if size is None else str(size) for size in port.spec.shape[1:])])
         lines.append(f"  {name}: {port.spec.dtype.name}[{sizes}]{' ragged' if port.is_ragged else ''}")
     return "\n".join(map(printable, lines))
+
+
+def made_by(tasks: list[Task]) -> list[tuple[Value, str]]:
+    """Each feature as the tasks of one step leave it, with what they have learnt of it."""
+    made: dict[str, tuple[Value, str]] = {}
+    for task in tasks:
+        for value in [each for each in task.outputs.values() if not each.hidden]:
+            made[value.key] = value, task.op.learnt or made.get(value.key, (value, ""))[1]
+    return list(made.values())
 
 
 def place_of(tasks: list[Task], device: str) -> str:

@@ -71,6 +71,8 @@ class Scope:
         self.least_side: dict[Value, int] = {}
         # By step: what it does once all the steps are planned, such as a check that rests on later ones.
         self.reviews: list[tuple[int, Callable[[Scope], None]]] = []
+        # By name: the outputs that a step leaves wrong, with that step and the reason. Asking for one is an error.
+        self.spoilt: dict[str, tuple[int, str]] = {}
         # By step. The planner may plan several times, and issues only those of the plan that it keeps.
         self.warnings: list[tuple[int, str]] = []
 

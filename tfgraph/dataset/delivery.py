@@ -57,6 +57,8 @@ class Roles:
                 if name not in plan.outputs:
                     fix = 'Add remainder="pad".' if name == ROW_MASK else plan.advice_for(str(name))
                     raise SchemaError(f"{option}= names {quote(name)}, which is no output. {fix}")
+                if name in plan.spoilt:
+                    raise SchemaError(f"{option}= names {quote(name)}. {plan.spoilt[name]}")
         if weight is not None and label is None:
             raise SchemaError("weight= needs label=, since Keras reads (features, label, weight).")
         taken = {*listed["label"], *listed["weight"]}

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from tfgraph import markup
-from tfgraph.compiler.explain import place_of, why_idle
+from tfgraph.compiler.explain import made_by, place_of, why_idle
 from tfgraph.compiler.program import Program
 from tfgraph.compiler.tasks import Task
 from tfgraph.grids import Grid, counted, shortened
@@ -17,11 +17,9 @@ def _made(tasks: list[Task]) -> Html:
         tag(
             "div",
             f"{shortened(value.key)}: {value.feature} ",
-            tag("span", task.op.learnt and f"({task.op.learnt})", style="dim"),
+            tag("span", learnt and f"({learnt})", style="dim"),
         )
-        for task in tasks
-        for value in task.outputs.values()
-        if not value.hidden
+        for value, learnt in made_by(tasks)
     ]
     first, rest = lines[:_MOST_MADE], lines[_MOST_MADE:]
     return markup.joined([*first, markup.folded(f"{len(rest):,} more", *rest) if rest else ""])

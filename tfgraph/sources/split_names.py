@@ -16,6 +16,7 @@ _SPELLINGS = {
     **dict.fromkeys(["validation", "valid", "val"], "validation"),
     **dict.fromkeys(["test", "testing"], "test"),
     **dict.fromkeys(["eval", "evaluation"], "eval"),
+    **dict.fromkeys(["holdout", "heldout"], "holdout"),
     "dev": "dev",
 }
 # The Hub joins each pair. Here one stands in for the other, since a folder that has both means two things by them.

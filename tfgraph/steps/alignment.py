@@ -29,13 +29,18 @@ def check_alignment(scope: Scope) -> None:
                 "belongs to another image, name it with that one in a Resize, a crop or a flip."
             )
             return
-    for name, value in scope.features.items():
-        if is_named_as_points(value):
-            scope.warn(
-                f"It does not move {quote(name)}, which seems to hold places in the image. If you use those, "
-                "move both in one seeded Map instead. If not, leave them out with Select."
-            )
-            return
+    # Many records for classification carry boxes that nobody uses, so only asking for them is an error.
+    for number, name in enumerate(
+        name for name, value in scope.features.items() if is_named_as_points(value)
+    ):
+        message = (
+            f"It does not move {quote(name)}, which seems to hold places in the image. If you use those, "
+            "move both in one seeded Map instead. If not, leave them out with Select."
+        )
+        if not number:
+            scope.warn(message)
+        if scope.revision > 1:
+            scope.spoilt.setdefault(name, (scope.step, message))
 
 
 def _misaligned(scope: Scope, found: _Descents) -> Iterator[tuple[str, str, frozenset[int]]]:
