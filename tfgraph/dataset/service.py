@@ -19,8 +19,7 @@ CANNOT_RUN = "Service workers cannot run"
 _PATIENCE_SECONDS = 10
 # As long as a dispatcher waits by default before it takes a worker for missing.
 _SILENCE_SECONDS = 600
-# The end of an epoch may have to wait for one.
-_TICK_SECONDS = 0.1
+_TICK_SECONDS = 1
 _ELEMENT, _TICK, _END = range(3)
 
 
@@ -44,6 +43,18 @@ def distribute(address: str, stream: Stream, runs: ConcreteFunction) -> Stream:
     return _watched(job, address)
 
 
+def _ticks(count: tf.Tensor) -> tf.data.Dataset:
+    """No Python sleeps here, since a thread that is in it when the process ends would never be joined."""
+    numbers = tf.data.Dataset.range(count)
+    slowed = tf.raw_ops.SleepDataset(
+        input_dataset=tf.data.experimental.to_variant(numbers),
+        sleep_microseconds=_TICK_SECONDS * 10**6,
+        output_types=[tf.int64],
+        output_shapes=[[]],
+    )
+    return tf.data.experimental.from_variant(slowed, numbers.element_spec)
+
+
 def _watched(job: Stream, address: str) -> Stream:
     """Fails where TensorFlow would wait for ever, as it does for a dead worker.
 
@@ -57,17 +68,10 @@ def _watched(job: Stream, address: str) -> Stream:
             lambda parts: (kind, *(tf.nest.flatten(parts) if kind == _ELEMENT else blank))
         )
 
-    def sleep(_: object) -> bool:
-        time.sleep(_TICK_SECONDS)
-        return True
-
     def job_or_ticks(is_job: tf.Tensor) -> tf.data.Dataset:
         sent = marked(job.dataset, _ELEMENT).concatenate(marked(tf.data.Dataset.range(1), _END))
-        ticks = tf.data.Dataset.range(2**62 * (1 - is_job)).map(
-            plain(lambda number: tf.numpy_function(sleep, [number], tf.bool, stateful=False))
-        )
         # A count of -1 takes all.
-        return sent.take(-is_job).concatenate(marked(ticks, _TICK))
+        return sent.take(-is_job).concatenate(marked(_ticks(2**62 * (1 - is_job)), _TICK))
 
     both = tf.data.Dataset.range(2).interleave(
         plain(job_or_ticks), 2, num_parallel_calls=2, deterministic=False
@@ -81,7 +85,7 @@ def _watched(job: Stream, address: str) -> Stream:
     def count(silent: tf.Tensor, parts: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, tuple[tf.Tensor, ...]]:
         silent = tf.where(tf.equal(parts[0], _TICK), silent + 1, 0)
         return silent, (
-            checked(parts[0], silent <= round(_SILENCE_SECONDS / _TICK_SECONDS), message),
+            checked(parts[0], silent <= _SILENCE_SECONDS // _TICK_SECONDS, message),
             *parts[1:],
         )
 
