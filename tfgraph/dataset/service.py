@@ -19,7 +19,8 @@ CANNOT_RUN = "Service workers cannot run"
 _PATIENCE_SECONDS = 10
 # As long as a dispatcher waits by default before it takes a worker for missing.
 _SILENCE_SECONDS = 600
-_TICK_SECONDS = 1
+# The end of an epoch waits for a tick or two.
+_TICKS_A_SECOND = 10
 _ELEMENT, _TICK, _END = range(3)
 
 
@@ -48,7 +49,7 @@ def _ticks(count: tf.Tensor) -> tf.data.Dataset:
     numbers = tf.data.Dataset.range(count)
     slowed = tf.raw_ops.SleepDataset(
         input_dataset=tf.data.experimental.to_variant(numbers),
-        sleep_microseconds=_TICK_SECONDS * 10**6,
+        sleep_microseconds=10**6 // _TICKS_A_SECOND,
         output_types=[tf.int64],
         output_shapes=[[]],
     )
@@ -85,7 +86,7 @@ def _watched(job: Stream, address: str) -> Stream:
     def count(silent: tf.Tensor, parts: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, tuple[tf.Tensor, ...]]:
         silent = tf.where(tf.equal(parts[0], _TICK), silent + 1, 0)
         return silent, (
-            checked(parts[0], silent <= _SILENCE_SECONDS // _TICK_SECONDS, message),
+            checked(parts[0], silent <= _SILENCE_SECONDS * _TICKS_A_SECOND, message),
             *parts[1:],
         )
 
