@@ -129,7 +129,7 @@ def test_a_model_in_an_export_or_a_write_gets_no_absent_input(houses, tmp_path):
 
 def test_a_model_trained_on_the_zeros_of_revision_1_keeps_them():
     prep = tg.load(ROOT / "saved_models/revision-1/maps-placeholder.tfgraph")
-    with pytest.warns(UserWarning, match="`x` is absent.*as it did when it was saved"):
+    with pytest.warns(UserWarning, match="Where `x` is absent.*as it did when it was saved"):
         assert plain(next(iter(prep.dataset(tg.read(GAP), batch_size=3, inputs="x")))) == [1, 0, 3]
 
 
@@ -207,6 +207,59 @@ def test_several_gaps_add_up():
     ]:
         found = plain(compiled(tg.Map(result), **schema)(given))
         assert (found["a"], found["a_mask"]) == (values, [each > 0 for each in values])
+
+
+POSTS = {"title": ["Hi", None], "body": ["a b", "c d"], "x": [1.0, None], "z": [1.0, 2.0]}
+JOINED = tg.Map(lambda batch: {"text": batch["title"] + " " + batch["body"]})
+STACKED = tg.Map(lambda batch: {"f": tf.stack([batch["x"], batch["z"]], 1)})
+
+
+@pytest.mark.parametrize(
+    ("steps", "roles", "fill", "second"),
+    [
+        ([JOINED], {"inputs": "text"}, tg.Fill("title", ""), b" c d"),
+        (
+            [JOINED, tg.Tokenize("text"), tg.Pad("text")],
+            {"inputs": ["text", "text_mask"]},
+            tg.Fill("title", ""),
+            b"c",
+        ),
+        ([STACKED], {"inputs": "f"}, tg.Fill("x", 0), 2),
+        ([tg.Copy({"x": "raw"}), STACKED], {"inputs": ["f", "raw_mask"]}, None, None),
+    ],
+)
+def test_one_gap_wipes_out_no_other_feature_unnoticed(steps, roles, fill, second):
+    source = tg.read(POSTS)
+    message = refusal(lambda: batches(source, *steps, **roles))
+    assert "and so then is all of" in message and "before that Map" in message
+    if fill:
+        assert f'Fill("{fill.keys}"' in message
+        assert second in tf.nest.flatten(batches(source, fill, *steps, **roles))
+
+
+def test_a_combined_result_may_be_absent_on_purpose():
+    source = tg.read(POSTS)
+    assert batches(source, STACKED, tg.Fill("f", -1), inputs="f") == [[[1, 1], [-1, -1]]]
+    assert batches(source, STACKED, inputs=["f", "f_mask"])[0][0][1] == [True, False]
+    assert batches(source, STACKED, inputs="f", label="z", weight="x_mask")[0][2] == [True, False]
+    fill = tg.Map(lambda batch: {"g": tf.where(batch["f_mask"], batch["f"][:, 1], 9.0)})
+    assert batches(source, STACKED, fill, inputs="g") == [[1, 9]]
+    assert batches(source, JOINED, tg.Select("text"))[0]["text"] == [b"Hi a b", b""]
+
+
+def test_several_labels_take_a_weight_each():
+    source, roles = (
+        tg.read({"x": [1.0, 1.0], "a": [3.0, None], "b": [None, 5.0]}),
+        {"inputs": "x", "label": ["a", "b"]},
+    )
+    assert 'weight={"a": "a_mask", ...}' in refusal(lambda: batches(source, **roles, weight="b_mask"))
+    assert "for each label" in refusal(lambda: batches(source, **roles, weight={"a": "a_mask"}))
+    given = keras.Input(())
+    model = keras.Model(given, {key: keras.layers.Reshape((1,), name=key)(given) for key in "ab"})
+    model.compile(loss={key: keras.losses.MeanAbsoluteError("mean_with_sample_weight") for key in "ab"})
+    prep = tg.Pipeline().compile(source.schema)
+    weighted = prep.dataset(source, batch_size=2, **roles, weight={"a": "a_mask", "b": "b_mask"})
+    assert model.evaluate(weighted, verbose=0, return_dict=True)["loss"] == 2 + 4
 
 
 def test_a_list_that_is_computed_from_an_absent_value_is_empty():

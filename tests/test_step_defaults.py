@@ -188,7 +188,7 @@ NEXT = tg.Shift("ids", "next", by=-1)
     ],
 )
 def test_lists_that_line_up_must_be_told_what_to_keep(steps):
-    assert "Write keep= in each Truncate" in refusal(lambda: compiled(JOIN, *steps))
+    assert "write keep= in each Truncate" in refusal(lambda: compiled(JOIN, *steps))
 
 
 def test_lists_that_are_told_stay_in_line():

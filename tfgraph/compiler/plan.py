@@ -65,6 +65,7 @@ class Plan:
     observations: tuple[Observation, ...]
     outputs: Mapping[str, Port]
     filled: frozenset[Value]  # As in a Scope.
+    combined: tuple[Value, ...]  # Likewise.
     spoilt: Mapping[str, str]  # By name: why nobody may ask for that output.
     tracked: tuple[object, ...]  # The tables, variables and layers that an export must hold.
     lessons: tuple[Lesson, ...]

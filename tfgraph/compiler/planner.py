@@ -99,6 +99,7 @@ def _plan(steps: Sequence[Step], scope: Scope, schema: Schema, limits: Limits, t
         observations=tuple(scope.observations),
         outputs=scope.ports(),
         filled=frozenset(scope.filled),
+        combined=tuple(scope.combined),
         spoilt={name: f"{describe_step(written, step)}: {why}" for name, (step, why) in scope.spoilt.items()},
         tracked=tuple(scope.tracked),
         lessons=tuple(scope.lessons),

@@ -1,6 +1,7 @@
 """The part of a plan that some outputs need, found by one backward pass and cut into stages."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import tensorflow as tf
@@ -39,6 +40,13 @@ def needed_tasks(nodes: Sequence[Node], live: set[Value], serving: bool) -> list
         live.update(inputs.values())
         tasks.append(Task(node, inputs, outputs))
     return tasks[::-1]
+
+
+def ancestors(nodes: Sequence[Node], values: Iterable[Value]) -> set[Value]:
+    """The values, and all that they are computed from."""
+    live = set(values)
+    needed_tasks([replace(node, has_effect=False, guards=None) for node in nodes], live, serving=True)
+    return live
 
 
 def _at(place: Place, tasks: Iterable[Task]) -> tuple[Task, ...]:

@@ -65,6 +65,8 @@ class Scope:
         self.vetted: set[str] = set()
         # The optional values whose absent rows hold what a Map put there, and not zeros.
         self.filled: set[Value] = set()
+        # The results of a Map that one feature's gap makes absent although others go into them, until a Fill.
+        self.combined: list[Value] = []
         # The lists that start or end in constants, such as an end token.
         self.ends: dict[Value, Ends] = {}
         # The images whose height and width are known to be at least so much.

@@ -15,7 +15,7 @@ from tfgraph.compiler.plan import Plan
 from tfgraph.compiler.presence import requiring_inputs, requiring_labels
 from tfgraph.compiler.program import Program
 from tfgraph.compiler.values import ROW_MASK
-from tfgraph.errors import SchemaError, quote
+from tfgraph.errors import SchemaError, quote, quote_all
 from tfgraph.seeds import Seeds, fixed
 from tfgraph.tensors import AnyTensor, Nest
 
@@ -37,6 +37,8 @@ class Roles:
     bare: bool = False
     # Nobody chose the features, so a mask among them need not be heeded.
     by_default: bool = False
+    # The keys of the weights' dict, if those are not their names. Keras finds each weight under its label's key.
+    weighted: tuple[str, ...] | None = None
 
     @classmethod
     def of(
@@ -50,6 +52,8 @@ class Roles:
         if features is not None and inputs is not None:
             raise SchemaError("features= gives a dict, and inputs= bare tensors. Give only one.")
         first, features = ("features", features) if inputs is None else ("inputs", inputs)
+        weighted = tuple(weight) if isinstance(weight, Mapping) else None
+        weight = list(weight.values()) if isinstance(weight, Mapping) else weight
         given = {first: features, "label": label, "weight": weight}
         listed = {option: _listed(names) for option, names in given.items()}
         for option, names in listed.items():
@@ -61,13 +65,17 @@ class Roles:
                     raise SchemaError(f"{option}= names {quote(name)}. {plan.spoilt[name]}")
         if weight is not None and label is None:
             raise SchemaError("weight= needs label=, since Keras reads (features, label, weight).")
+        if weighted is not None and (isinstance(label, str) or set(weighted) != set(listed["label"])):
+            raise SchemaError(
+                f"weight= has the keys {quote_all(weighted)}. A dict names a weight for each label of a list."
+            )
         taken = {*listed["label"], *listed["weight"]}
         kept = [name for name in plan.outputs if name not in taken] if features is None else listed[first]
         targets = (
             names if names is None or isinstance(names, str) else tuple(listed[option])
             for option, names in list(given.items())[1:]
         )
-        return cls(tuple(kept), next(targets), next(targets), inputs is not None, features is None)
+        return cls(tuple(kept), next(targets), next(targets), inputs is not None, features is None, weighted)
 
     @property
     def names(self) -> set[str]:
@@ -76,6 +84,9 @@ class Roles:
     def checking_presence(self, plan: Plan) -> Plan:
         """The plan in which a record is an error if it lacks a value whose mask is not handed over."""
         labels, weights = _listed(self.label), _listed(self.weight)
+        if self.by_default and not labels:
+            # These are simply all the outputs.
+            return plan
         plan = requiring_labels(plan, labels, weights if self.by_default else [*weights, *self.features])
         plan = requiring_inputs(plan, self.features, [*labels, *weights])
         return requiring_inputs(plan, weights, labels)
@@ -86,6 +97,10 @@ class Roles:
             for names in (self.features, self.label, self.weight)
             if names is not None
         ]
+        if self.weighted is not None:
+            parts[2] = {
+                key: outputs[name] for key, name in zip(self.weighted, _listed(self.weight), strict=True)
+            }
         if self.bare:
             tensors = tuple(outputs[name] for name in self.features)
             # Keras would take a tuple on its own for (features, label).

@@ -212,7 +212,7 @@ class Preprocessor:
             features: The outputs to keep, as a dict. By default, all but the label and the weight.
             inputs: Instead: one output as a bare tensor, as a `Sequential` takes it, or a list as a tuple.
             label: Gives `(features, label)`. A name gives a tensor, and a list of names a dict.
-            weight: Gives `(features, label, weight)`, likewise.
+            weight: Gives `(features, label, weight)`, likewise. For several labels, a dict names each one's weight.
             device: Where to pad: `"auto"`, a name such as `"GPU:0"`, or `"defer"` to leave it to `device`.
             monitor: Gets the histograms, and the shares of padding and truncation.
             cache: A folder in which to store the records as the first steps leave them, or `True` for a

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
+from tfgraph.compiler.program import ancestors
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, register
 from tfgraph.errors import SchemaError, quote
@@ -72,6 +73,9 @@ class Fill(KeyedStep):
             feature = replace(before.feature, optional=False)
             scope.update(name, FillOp(value), feature=feature, changed=True, stored_key=stored_key)
             scope.filled.discard(scope[name])
+            if scope.combined:
+                settled = ancestors(scope.nodes, [before])
+                scope.combined = [each for each in scope.combined if each not in settled]
             if (facts := scope.facts.get(name)) and facts.num_ids:
                 scope.facts[name] = replace(facts, num_ids=max(facts.num_ids, int(value.max(initial=0)) + 1))
 

@@ -124,6 +124,8 @@ class Map(Step):
                 made[key] = absence.applied(scope.derive(ports[key].value, late=late), before)
             if absence.is_filled:
                 scope.filled.add(made[key])
+            if absence.is_combined:
+                scope.combined.append(made[key])
             if before in scope.ends and made[key].feature.shape[:1] == (None,):
                 scope.ends[made[key]] = replace(scope.ends[before], are_exact=False)
             presence: tuple[_Origin, ...] = (

@@ -21,6 +21,7 @@ class Absence:
     mask: str | None = None
     is_filled: bool = False  # Its absent rows keep what the function gave them.
     masks_read: frozenset[Value] = frozenset()
+    is_combined: bool = False  # A feature goes into it that may be there where it is absent.
 
     def applied(self, value: Value, before: Value | None) -> Value:
         """`before` is the feature that it replaces."""
@@ -77,7 +78,9 @@ class _Rule:
             return Absence(others, mask, is_filled, told)
         if not gaps and own and self._fills(own, values, told):
             return Absence((own,), is_filled=True, masks_read=told)
-        return Absence(gaps, masks_read=told)
+        absent_with = {gap for each in gaps for gap in each.gaps}
+        is_combined = any(not absent_with.issubset(each.gaps) for each in values)
+        return Absence(gaps, masks_read=told, is_combined=is_combined)
 
     def _sources(self, result: str) -> list[Port]:
         return [self.ports[name] for name in sorted(self.code.computed_from[result])]

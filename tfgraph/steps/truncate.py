@@ -111,8 +111,9 @@ class Truncate(KeyedStep):
             lists = quote_all(dict.fromkeys([*siblings.cut_by_default, *siblings.cut_as_told]))
             raise SchemaError(
                 f"A Concat put constants on the side that is cut, and it is in doubt what {lists} should keep of "
-                f"them. Write keep= in each Truncate of these lists: keep={constants} spares the outermost items, and "
-                "keep=0 cuts them. Or give the Concat a max_length, which cuts before any copy is made."
+                "them. Give the Concat a max_length, which cuts before any copy is made. Or write keep= in each "
+                f"Truncate of these lists: keep=0 cuts the constants, and keep={constants} spares them, which suits "
+                "marks but no shifted copy."
             )
         return self._fitting(constants) if self.keep is None else self.keep
 
