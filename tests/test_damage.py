@@ -89,7 +89,8 @@ def test_one_cut_file_among_good_ones(tmp_path, options):
         read_all(tg.read([a, b], sample=1), **options)
     source = tg.read([a, b], on_error="skip")
     found = [
-        read_all(source, **options, shard_index=index)["x"] for index in range(options.get("num_shards", 1))
+        read_all(source, **options | {"shard_index": index})["x"]
+        for index in range(options.get("num_shards", 1))
     ]
     assert (sorted(each for part in found for each in part), source.skipped) == ([1, 2, 4, 5], 1)
 

@@ -162,7 +162,8 @@ REAL_FILES = [
 @pytest.mark.filterwarnings("ignore:Leaving out")
 @pytest.mark.parametrize("path", REAL_FILES, ids=lambda path: str(getattr(path, "name", "")))
 def test_two_halves_of_any_real_file(path):
-    sides = tg.read(path).split([0.5, 0.5])
+    # The WMT folder has one shard of a set.
+    sides = tg.read(list(path.iterdir()) if path.name == "wmt" else path).split([0.5, 0.5])
     assert not all(each.count() for each in sides) or not tg.compare(*sides).drifted
 
 

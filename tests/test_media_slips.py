@@ -69,5 +69,5 @@ def test_a_crop_within_a_resize_has_a_fixed_shape(decodes):
 def test_statistics_for_another_range(recwarn):
     compiled(tg.Standardize("x", mean=0, stddev=255), x=IMAGE)
     assert not recwarn
-    with pytest.warns(UserWarning, match="Multiply both by 255"):
+    with pytest.raises(tg.SchemaError, match="Multiply both by 255"):
         compiled(tg.Standardize("x", mean=[0.485, 0.456, 0.406], stddev=0.225), x=IMAGE)

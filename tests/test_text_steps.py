@@ -154,7 +154,9 @@ def test_maps_before_the_mark_run_once(tmp_path):
     with pytest.warns(UserWarning, match="serves this dataset only"):
         assert cached([step, tg.Cache()], tmp_path, epochs=3) == [2, 4, 6] * 3
     assert seen == [1, 2, 3]
-    assert cached([step, tg.Cache()], None) == cached([step], True) == [2, 4, 6] and seen == [1, 2, 3] * 3
+    assert cached([step, tg.Cache()], None) == cached([step], True) == [2, 4, 6]
+    # Batches may be mapped at the same time.
+    assert sorted(seen) == sorted([1, 2, 3] * 3)
 
 
 def test_the_key_covers_the_maps_with_their_variables_and_tables(tmp_path):
