@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tfgraph.columns.deferred import byte_lengths
 from tfgraph.decoding import chunks
+from tfgraph.decoding.branches import as_one_op
 from tfgraph.decoding.chunks import Fields, part
 
 UPRIGHT = 1
@@ -36,7 +37,7 @@ def orientation(data: tf.Tensor) -> tf.Tensor:
         blocks = [partial(each, data) for each in (_of_jpeg, _of_png, _of_webp)]
         return _from_block(tf.switch_case(kind, [*blocks, lambda: tf.constant("")]))
 
-    return tf.cond(may_be_turned(data), read, lambda: tf.constant(UPRIGHT))
+    return tf.cond(may_be_turned(data), as_one_op(read), lambda: tf.constant(UPRIGHT))
 
 
 def upright(image: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:

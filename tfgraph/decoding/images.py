@@ -8,6 +8,7 @@ import tensorflow as tf
 from tfgraph.columns.checks import checked, largest
 from tfgraph.columns.column import positions_of
 from tfgraph.decoding import bitmaps, gifs
+from tfgraph.decoding.branches import as_one_op
 from tfgraph.decoding.chunks import Fields, contains
 from tfgraph.decoding.colours import Colours, is_opaque
 from tfgraph.decoding.file_kinds import checked_kind
@@ -169,11 +170,11 @@ def decode(data: tf.Tensor, dtype: tf.DType, colours: Colours, key: str) -> tf.T
         )
 
     def not_jpeg() -> tf.Tensor:
-        return tf.cond(tf.equal(first, b"\x89"), lambda: _png(data, dtype, colours), other)
+        return tf.cond(tf.equal(first, b"\x89"), lambda: _png(data, dtype, colours), as_one_op(other))
 
     if dtype == tf.uint16:
         # Only PNG has 16 bits.
         image = _png(data, dtype, colours)
     else:
-        image = tf.cond(tf.equal(first, b"\xff"), lambda: _jpeg(data, colours), not_jpeg)
+        image = tf.cond(tf.equal(first, b"\xff"), lambda: _jpeg(data, colours), as_one_op(not_jpeg))
     return tf.ensure_shape(image, [None, None, colours.channels or None])

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import tensorflow as tf
 
 from tfgraph.compiler.op import Choose
 from tfgraph.decoding import exif
+from tfgraph.decoding.branches import as_one_op
 from tfgraph.decoding.encodings import RESIZE_FIX, checked_shape
 from tfgraph.decoding.readers import PictureReader
 from tfgraph.limits import Limits
@@ -46,19 +48,20 @@ class WindowDecoder:
                 size = checked_shape(size, shape, item, reader.key, RESIZE_FIX)[0]
             return choose(size)
 
-        def whole() -> tuple[tf.Tensor, tf.Tensor]:
-            image = tf.ensure_shape(reader.whole(data), [None, None, channels])
+        def whole(decode: Callable[[], tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+            image = tf.ensure_shape(decode(), [None, None, channels])
             size = tf.shape(image)[:2]
             return cut(image, window_of(size)), size
 
         if not reader.colours or item.dtype != tf.uint8 or channels not in (1, 3):
-            return whole()
+            return whole(partial(reader.whole, data))
         shape = _shape_of_jpeg(data)
         # TensorFlow cannot turn CMYK into grey.
         is_plain = tf.equal(shape[2], 1) | tf.equal(shape[2], 3)
         if reader.orient:
             is_plain &= ~exif.may_be_turned(data)
-        return tf.cond(is_plain, lambda: _of_jpeg(data, shape[:2], window_of, channels), whole)
+        otherwise = partial(whole, as_one_op(partial(reader.whole, data)))
+        return tf.cond(is_plain, lambda: _of_jpeg(data, shape[:2], window_of, channels), otherwise)
 
 
 def _shape_of_jpeg(data: tf.Tensor) -> tf.Tensor:
