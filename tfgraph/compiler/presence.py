@@ -48,7 +48,7 @@ def _erasing(plan: Plan, names: Sequence[str], weights: Iterable[str]) -> dict[V
     """
     if not plan.combined:
         return {}
-    ports = [plan.outputs[name] for name in names]
+    ports, told = [plan.outputs[name] for name in names], _told(plan, weights)
     used = ancestors(plan.nodes, [port.value for port in ports])
     masked = ancestors(plan.nodes, [port.value for port in ports if port.told_gaps])
     return {
@@ -58,7 +58,7 @@ def _erasing(plan: Plan, names: Sequence[str], weights: Iterable[str]) -> dict[V
         for value in plan.combined
         if value in used and value not in masked
         for gap in value.gaps
-        if gap not in _told(plan, weights)
+        if gap not in told
     }
 
 

@@ -15,7 +15,7 @@ from tfgraph.compiler.user_code import UserCode
 from tfgraph.compiler.values import MASK, SUFFIXES, Port, Value
 from tfgraph.errors import SchemaError, quote, suggest
 from tfgraph.monitor.meters import Meter
-from tfgraph.schema import Feature
+from tfgraph.schema import Feature, Shape
 
 # The rules by which steps run today. A saved step keeps those that it was saved under, since a model was
 # trained on what it gave. Release 0.2 saved revision 1.
@@ -133,6 +133,11 @@ class Scope:
         if value.stored_key is not None:
             self.lists.add(value.stored_key)
         return value
+
+    def declared_shape(self, name: str) -> Shape:
+        """Also where a step has the feature parsed as a list."""
+        value = self[name]
+        return value.feature.shape if value.stored_key is None else self.schema[value.stored_key].shape
 
     def owner(self, name: str) -> tuple[str, str] | None:
         """The key and suffix, if `name` is a companion."""

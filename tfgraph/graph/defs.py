@@ -136,7 +136,10 @@ def used_arguments(name: str, library: Library) -> set[int]:
 
 def all_nodes(concrete: ConcreteFunction) -> Iterator[NodeDef]:
     """Every NodeDef of a traced function, those of nested functions too."""
-    graph_def = concrete.graph.as_graph_def()
+    return nodes_in(concrete.graph.as_graph_def())
+
+
+def nodes_in(graph_def: GraphDef) -> Iterator[NodeDef]:
     yield from graph_def.node
     for function in graph_def.library.function:
         yield from function.node_def

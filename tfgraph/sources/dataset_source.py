@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tfgraph import private_tf
 from tfgraph.errors import SchemaError
+from tfgraph.graph.defs import nodes_in
 from tfgraph.graph.traced import plain
 from tfgraph.limits import Limits
 from tfgraph.schema import Schema
@@ -23,8 +24,7 @@ _RANDOM_OPS = re.compile("Shuffle|^Random|DataService")
 
 def _has_random_order(dataset: tf.data.Dataset) -> bool:
     """Whether it shuffles, draws, or gives elements as they become ready. A seed may well differ by worker."""
-    graph = private_tf.dataset_graph(dataset)
-    nodes = [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
+    nodes = list(nodes_in(private_tf.dataset_graph(dataset)))
     orders = {node.attr["deterministic"].s for node in nodes if "deterministic" in node.attr}
     is_sloppy = b"false" in orders or (b"default" in orders and dataset.options().deterministic is False)
     return is_sloppy or any(_RANDOM_OPS.search(node.op) for node in nodes)

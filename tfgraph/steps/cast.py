@@ -52,10 +52,8 @@ class Cast(KeyedStep):
             is_safe = floating and (
                 feature.dtype == tf.bool or float(feature.dtype.max) <= float(self.dtype.max)
             )
-            before, changes = (
-                scope[name],
-                {"feature": replace(feature, dtype=self.dtype, unit=None), "changed": True},
-            )
+            before = scope[name]
+            changes = {"feature": replace(feature, dtype=self.dtype, unit=None), "changed": True}
             if is_safe or (before.late and floating and scope.revision == 1):
                 scope.update(name, CastOp(is_safe, is_checked=False), **changes)
             elif before.unpadded and not (before.changed or before.unpadded.late):

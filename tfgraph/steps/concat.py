@@ -20,7 +20,7 @@ from tfgraph.monitor.meters import FlagMeter
 from tfgraph.schema import Feature
 from tfgraph.steps.constants import constant
 from tfgraph.steps.keys import known_names, unpadded_names
-from tfgraph.steps.lists import check_new_name, declared_shape, inherit_ids, plain_list
+from tfgraph.steps.lists import check_new_name, inherit_ids, plain_list
 
 _MARK_DTYPES = {"b": tf.bool, "i": tf.int64, "u": tf.int64, "f": tf.float32}
 
@@ -166,7 +166,7 @@ class Concat(Step):
 
 def _require_if_fixed(scope: Scope, name: str) -> None:
     """Were a part of a fixed shape left out, the later ones would take its places."""
-    value, shape = scope[name], declared_shape(scope, name)
+    value, shape = scope[name], scope.declared_shape(name)
     may_lack = value.feature.optional or None in value.feature.shape
     if scope.revision > 1 and may_lack and None not in shape and all(shape):
         scope.emit(_RequiredOp(), [value], [required := scope.derive(value, key=name, hidden=True)])

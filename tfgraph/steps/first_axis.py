@@ -13,7 +13,7 @@ def warn_if_single(scope: Scope, name: str) -> None:
     stored = value.stored_key
     if stored in scope.vetted:
         return
-    shape = value.feature.shape if stored is None else schema[stored].shape
+    shape = scope.declared_shape(name)
     one_step = isinstance(schema, InferredSchema) and stored in schema.one_step_keys
     if value.feature.dtype == tf.string and shape in ((), (1,)):
         scope.warn(

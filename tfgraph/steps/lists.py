@@ -9,7 +9,7 @@ from tfgraph.compiler.lessons import Facts
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.values import Value
 from tfgraph.errors import SchemaError, quote, quote_all
-from tfgraph.schema import Shape, ragged_depth
+from tfgraph.schema import ragged_depth
 from tfgraph.steps import first_axis
 
 
@@ -23,12 +23,6 @@ def plain_list(scope: Scope, name: str) -> Value:
         )
     first_axis.warn_if_single(scope, name)
     return value
-
-
-def declared_shape(scope: Scope, name: str) -> Shape:
-    """Also where a step has the feature parsed as a list."""
-    value = scope[name]
-    return value.feature.shape if value.stored_key is None else scope.schema[value.stored_key].shape
 
 
 def check_new_name(scope: Scope, name: str, replaced: Iterable[str] = ()) -> None:

@@ -14,7 +14,7 @@ from tfgraph.errors import SchemaError, quote, whole_number
 from tfgraph.schema import list_shape
 from tfgraph.steps.constants import constant
 from tfgraph.steps.keys import known_names, unpadded_names
-from tfgraph.steps.lists import check_new_name, declared_shape, inherit_ids, plain_list
+from tfgraph.steps.lists import check_new_name, inherit_ids, plain_list
 
 
 @register
@@ -53,7 +53,7 @@ class Shift(Step):
     def plan(self, scope: Scope) -> None:
         unpadded_names(scope, self.key, "Shift")
         check_new_name(scope, self.into, [self.key])
-        if declared_shape(scope, self.key) in ((), (1,)) and self.by:
+        if scope.declared_shape(self.key) in ((), (1,)) and self.by:
             scope.refuse(
                 f"{quote(self.key)} is a single value, so its copy would hold only the fill: Shift moves items within "
                 "a record, and never between records. Tokenize or Decode it first, or declare the shape (None,)."
