@@ -70,7 +70,7 @@ std::string changed(Input& input, std::string contents) {
 }
 
 // The frame at `offset`, if there is a sound one.
-std::optional<Place> place_at(Bytes contents, int64_t offset, bool checks_record) {
+std::optional<Location> location_at(Bytes contents, int64_t offset, bool checks_record) {
   if (offset < 0 || static_cast<size_t>(offset) + 16 > contents.size()) return std::nullopt;
   const Bytes frame = contents.substr(offset);
   const auto length = load<uint64_t>(frame.data());
@@ -79,12 +79,12 @@ std::optional<Place> place_at(Bytes contents, int64_t offset, bool checks_record
   }
   const auto checksum = load<uint32_t>(&frame[12 + length]);
   if (checks_record && masked(crc32c(frame.substr(12, length))) != checksum) return std::nullopt;
-  return Place{0, offset, static_cast<int64_t>(length), checksum};
+  return Location{0, offset, static_cast<int64_t>(length), checksum};
 }
 
-bool is_same_frame(const std::optional<Place>& found, const Place& place) {
-  return found && found->offset == place.offset && found->length == place.length &&
-         found->checksum == place.checksum;
+bool is_same_frame(const std::optional<Location>& found, const Location& location) {
+  return found && found->offset == location.offset && found->length == location.length &&
+         found->checksum == location.checksum;
 }
 
 void check_checksums(Bytes contents, size_t cut) {
@@ -98,67 +98,67 @@ void check_checksums(Bytes contents, size_t cut) {
 }
 
 // Goes on where the last call stopped, as Python does.
-std::vector<Place> checked_scan(const MemoryFile& file, Scan wanted) {
+std::vector<Location> checked_scan(const MemoryFile& file, Scan wanted) {
   const Bytes contents = Bytes(file.contents()).substr(0, std::max<int64_t>(wanted.file_size, 0));
-  std::vector<Place> places;
+  std::vector<Location> locations;
   for (int64_t count = wanted.most_records; count == wanted.most_records;) {
-    std::vector<Place> out(wanted.most_records);
+    std::vector<Location> out(wanted.most_records);
     count = scan(file.path().c_str(), wanted, out.data());
     EXPECT(0 <= count && count <= wanted.most_records);
     out.resize(count);
-    for (const Place& place : out) {
-      EXPECT(place.id == wanted.id++);
-      EXPECT(is_same_frame(place_at(contents, wanted.offset, wanted.checks_records), place));
-      wanted.offset = place.end();
-      places.push_back(place);
+    for (const Location& location : out) {
+      EXPECT(location.id == wanted.id++);
+      EXPECT(is_same_frame(location_at(contents, wanted.offset, wanted.checks_records), location));
+      wanted.offset = location.end();
+      locations.push_back(location);
     }
   }
-  EXPECT(!place_at(contents, wanted.offset, wanted.checks_records));
-  return places;
+  EXPECT(!location_at(contents, wanted.offset, wanted.checks_records));
+  return locations;
 }
 
 using Files = std::array<MemoryFile, 2>;
 
 // Gives whether all could be read.
-bool checked_fetch(const Files& files, const std::vector<Place>& places, int64_t most_bytes) {
-  const auto is_there = [&](const Place& place) {
-    return place.file() < files.size() && place.length <= most_bytes &&
-           is_same_frame(place_at(files[place.file()].contents(), place.offset, true), place);
+bool checked_fetch(const Files& files, const std::vector<Location>& locations, int64_t most_bytes) {
+  const auto is_there = [&](const Location& location) {
+    return location.file() < files.size() && location.length <= most_bytes &&
+           is_same_frame(location_at(files[location.file()].contents(), location.offset, true), location);
   };
-  std::vector<Place> moved = places;
+  std::vector<Location> moved = locations;
   // The third file cannot be opened.
   const Fetched fetched =
       fetch({files[0].path(), files[1].path(), ""}, most_bytes, moved.data(), moved.size());
   if (fetched.failed) {
-    EXPECT(!is_there(places.at(*fetched.failed)));
+    EXPECT(!is_there(locations.at(*fetched.failed)));
     return false;
   }
   const Bytes data(fetched.data.data(), fetched.size);
-  for (size_t row = 0; row < places.size(); ++row) {
-    const Place& place = places[row];
-    EXPECT(is_there(place));
-    EXPECT(moved[row].id == place.id && moved[row].length == place.length);
-    EXPECT(data.substr(moved[row].offset, place.length) ==
-           Bytes(files[place.file()].contents()).substr(place.offset + kHeaderBytes, place.length));
+  for (size_t row = 0; row < locations.size(); ++row) {
+    const Location& location = locations[row];
+    EXPECT(is_there(location));
+    EXPECT(moved[row].id == location.id && moved[row].length == location.length);
+    EXPECT(data.substr(moved[row].offset, location.length) ==
+           Bytes(files[location.file()].contents()).substr(location.offset + kHeaderBytes, location.length));
   }
   return true;
 }
 
 // In any order, some twice, and some forged.
-std::vector<Place> chosen(Input& input, const std::vector<Place>& found) {
-  std::vector<Place> places(input.number() % kMostPlaces);
-  for (Place& place : places) {
-    if (!found.empty()) place = found[input.number() % found.size()];
-    const std::array fields{&place.id, &place.offset, &place.length, &place.checksum};
+std::vector<Location> chosen(Input& input, const std::vector<Location>& found) {
+  std::vector<Location> locations(input.number() % kMostPlaces);
+  for (Location& location : locations) {
+    if (!found.empty()) location = found[input.number() % found.size()];
+    const std::array fields{&location.id, &location.offset, &location.length, &location.checksum};
     const size_t forged = input.number() % 16;
     if (0 < forged && forged <= fields.size()) *fields[forged - 1] ^= input.number<int64_t>();
   }
-  return places;
+  return locations;
 }
 
 void check(Input input) {
   static Files files;
-  std::vector<Place> found;
+  std::vector<Location> found;
   for (size_t number = 0; number < files.size(); ++number) {
     MemoryFile& file = files[number];
     file.write(contents_from(input));
@@ -170,10 +170,10 @@ void check(Input input) {
     // The file may have changed since its size was taken.
     if ((flags & 2) != 0) wanted.file_size = input.number<int64_t>();
     if ((flags & 4) != 0) wanted.offset = input.number<int64_t>();
-    const std::vector<Place> places = checked_scan(file, wanted);
-    const bool is_read = checked_fetch(files, places, INT64_MAX);
+    const std::vector<Location> locations = checked_scan(file, wanted);
+    const bool is_read = checked_fetch(files, locations, INT64_MAX);
     EXPECT(is_read || !wanted.checks_records);
-    found.insert(found.end(), places.begin(), places.end());
+    found.insert(found.end(), locations.begin(), locations.end());
   }
   files[0].write(changed(input, files[0].contents()));
   const int64_t most_bytes = INT64_MAX >> (input.number() % 64);

@@ -36,9 +36,9 @@ def file(
     return bytes([scale, len(frames)]) + b"".join(frames) + bytes([9, 0, flags, 3]) + forged
 
 
-def fetch(places: Sequence[bytes], change: int = 0, at: int = 0) -> bytes:
-    """How the first file changes, no limit on a record, and the places to read."""
-    return struct.pack("<BIBB", change, at, 0, len(places)) + b"".join(places)
+def fetch(locations: Sequence[bytes], change: int = 0, at: int = 0) -> bytes:
+    """How the first file changes, no limit on a record, and the locations to read."""
+    return struct.pack("<BIBB", change, at, 0, len(locations)) + b"".join(locations)
 
 
 def framing(rng: random.Random) -> Iterator[bytes]:
@@ -47,8 +47,8 @@ def framing(rng: random.Random) -> Iterator[bytes]:
 
     for number in range(32):
         files = [file(frames([0, 0, 0, flaw, 0]), flags=number // 16) for flaw in (0, number % 5)]
-        places = [bytes([rng.randrange(10), 0]) for _ in range(6)]
-        yield b"".join(files) + fetch(places, number % 3, rng.randrange(500))
+        locations = [bytes([rng.randrange(10), 0]) for _ in range(6)]
+        yield b"".join(files) + fetch(locations, number % 3, rng.randrange(500))
     for flags in 0, CHECKS_RECORDS:
         growing = [frame(b"abc", doublings) for doublings in (2, 13, 15, 1, 15, 15, 0)]
         yield file(growing, LARGE, flags) + file([]) + fetch([b"\0\0", b"\3\0", b"\6\0"])

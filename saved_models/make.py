@@ -16,7 +16,7 @@ import tensorflow as tf
 import tfgraph as tg
 from saved_models import streams
 from tests.tokenizer_files import small_sentencepiece, small_wordpiece
-from tfgraph.dataset.cache_file import FORMAT_VERSION
+from tfgraph.dataset.cache.file_format import FORMAT_VERSION
 from tfgraph.profiling.stats import VERSION as PROFILE_VERSION
 
 HERE = Path(__file__).parent

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfgraph import private_tf
 from tfgraph.exits import in_this_process
-from tfgraph.graph.traced import plain
+from tfgraph.graph.traced import no_autograph
 from tfgraph.tensors import Nest
 
 _Made = TypeVar("_Made")
@@ -113,7 +113,7 @@ class Stream:
 
     def finish(self, fn: Callable[[Nest], Nest], parallel: int = 0) -> tf.data.Dataset:
         """A map of few, small ops, to elements that tf.data knows. `parallel` is calls for each core."""
-        call = plain(lambda *parts: fn(self._whole(parts)))
+        call = no_autograph(lambda *parts: fn(self._whole(parts)))
         return (
             private_tf.map_one_thread_each(self.dataset, call, parallel * cores())
             if parallel
@@ -122,7 +122,7 @@ class Stream:
 
     def map(self, fn: Callable[[Nest], Nest], parallel: int = 0) -> "Stream":
         def transform(flatten: Callable[[Nest], Nest]) -> tf.data.Dataset:
-            call = plain(lambda *parts: flatten(fn(self._whole(parts))))
+            call = no_autograph(lambda *parts: flatten(fn(self._whole(parts))))
             return self.dataset.map(call, parallel * cores(), True) if parallel else self.dataset.map(call)
 
         return self._through(transform)
@@ -131,15 +131,17 @@ class Stream:
         """Quicker to start and to call, for a few small ops that call no function."""
         return self._through(
             lambda flatten: private_tf.map_inline(
-                self.dataset, plain(lambda *parts: flatten(fn(self._whole(parts))))
+                self.dataset, no_autograph(lambda *parts: flatten(fn(self._whole(parts))))
             )
         )
 
     def filter(self, keep: Callable[[Nest], tf.Tensor]) -> "Stream":
-        return Stream(self.dataset.filter(plain(lambda *parts: keep(self._whole(parts)))), self.spec)
+        return Stream(self.dataset.filter(no_autograph(lambda *parts: keep(self._whole(parts)))), self.spec)
 
     def take_while(self, keep: Callable[[Nest], tf.Tensor]) -> "Stream":
-        return Stream(self.dataset.take_while(plain(lambda *parts: keep(self._whole(parts)))), self.spec)
+        return Stream(
+            self.dataset.take_while(no_autograph(lambda *parts: keep(self._whole(parts)))), self.spec
+        )
 
     def flat_map(self, fn: Callable[[Nest], "Stream"]) -> "Stream":
         def transform(flatten: Callable[[Nest], Nest]) -> tf.data.Dataset:
@@ -148,7 +150,7 @@ class Stream:
                 flatten(stream.spec)
                 return stream.dataset
 
-            return self.dataset.flat_map(plain(inner))
+            return self.dataset.flat_map(no_autograph(inner))
 
         return self._through(transform)
 
@@ -161,7 +163,7 @@ class Stream:
                 state, element = step(tf.nest.pack_sequence_as(start, list(state)), self._whole(parts))
                 return tuple(tf.nest.flatten(state)), flatten(element)
 
-            return self.dataset.scan(tuple(tf.nest.flatten(start)), plain(call))
+            return self.dataset.scan(tuple(tf.nest.flatten(start)), no_autograph(call))
 
         return self._through(transform)
 
@@ -180,7 +182,7 @@ class Stream:
             places = tf.data.Dataset.from_tensor_slices(numbers(self._whole(parts)))
             return tf.data.Dataset.zip(tf.data.Dataset.from_tensors(parts).repeat(), places)
 
-        dataset = self.dataset.flat_map(plain(each))
+        dataset = self.dataset.flat_map(no_autograph(each))
         return Stream(dataset, (self.spec, *dataset.element_spec[1]))
 
 
@@ -213,9 +215,9 @@ def stepped(
             tensor.set_shape(result.shape)
         return tuple(made[1 : 1 + len(state)]), (made[0], *made[1 + len(state) :])
 
-    steps = tf.data.Dataset.range(2**62).scan(tuple(start), plain(advance))
+    steps = tf.data.Dataset.range(2**62).scan(tuple(start), no_autograph(advance))
     found = private_tf.map_inline(
-        steps.take_while(plain(lambda more, *_: more)), plain(lambda _, *parts: parts)
+        steps.take_while(no_autograph(lambda more, *_: more)), no_autograph(lambda _, *parts: parts)
     )
     # Python may have to wait for its turn.
     return found.prefetch(1)

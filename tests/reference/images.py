@@ -1,7 +1,7 @@
 """The entries for the image steps.
 
 A call draws afresh, so each random step comes after a Resize that leaves it only one result to give.
-tests/test_crops.py checks the draws themselves.
+tests/steps/image/test_crops.py checks the draws themselves.
 """
 
 import numpy as np

@@ -19,10 +19,10 @@ from tfgraph.pipeline.archive import MAGIC
 from tfgraph.pipeline.pipeline import Pipeline
 from tfgraph.pipeline.preprocessor import Preprocessor
 from tfgraph.schema import Schema
-from tfgraph.sources.files import Files
-from tfgraph.sources.opening import read
+from tfgraph.sources.files.names import Files
+from tfgraph.sources.files.streams import READ_ERRORS, opened
+from tfgraph.sources.read import read
 from tfgraph.sources.source import Source
-from tfgraph.sources.streams import READ_ERRORS, opened
 from tfgraph.sources.table_options import TableOptions
 
 

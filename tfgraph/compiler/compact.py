@@ -92,7 +92,7 @@ def _shared_size(sizes: Iterable[tf.Tensor]) -> tf.Tensor:
 
 
 def _sizes_with_slack(
-    device: Stage, sealed: Batch, columns: Mapping[Value, Column], lengths: Mapping[Value, list[tf.Tensor]]
+    device: Stage, measured: Batch, columns: Mapping[Value, Column], lengths: Mapping[Value, list[tf.Tensor]]
 ) -> dict[str, tf.Tensor]:
     """The rows for each tensor whose size would follow the records' lengths.
 
@@ -108,8 +108,8 @@ def _sizes_with_slack(
             continue
         value, measure = task.inputs.values()
         if value not in exact and (own := lengths[value]):
-            widths = sealed.columns[measure.id].solid().widths(measure.feature.shape)
-            cells[value] = sealed.rows * math.prod(
+            widths = measured.columns[measure.id].solid().widths(measure.feature.shape)
+            cells[value] = measured.rows * math.prod(
                 width if isinstance(width, int) else tf.cast(width, tf.int64) for width in widths
             )
             is_packed = len(own) > len(widths)
@@ -127,13 +127,13 @@ def _sizes_with_slack(
 
 
 def compact(
-    device: Stage, sealed: Batch, seeds: Seeds | None, slack: bool = False, kernels: Kernels = Kernels.CPU
+    device: Stage, measured: Batch, seeds: Seeds | None, slack: bool = False, kernels: Kernels = Kernels.CPU
 ) -> Compact:
     """All that the stage `device` needs. With `slack`, its tensors take only a few shapes."""
-    sent = {"rows": sealed.rows}
+    sent = {"rows": measured.rows}
     if device.is_random:
         sent.update(zip(_SEED_NAMES, tf.unstack(tf.concat(seeds, 0), 4), strict=True))
-    given = {value: sealed.columns[value.id] for value in device.needs if not _is_known(value)}
+    given = {value: measured.columns[value.id] for value in device.needs if not _is_known(value)}
     # Where the native op makes a deferred cut, only the types of these are used, and their ops never run.
     columns = {
         value: each.solid(kernels is Kernels.NATIVE) if isinstance(each, Deferred) else each.solid()
@@ -142,7 +142,7 @@ def compact(
     lengths = {
         value: list(map(given[value].lengths, range(len(each.splits)))) for value, each in columns.items()
     }
-    sizes = _sizes_with_slack(device, sealed, columns, lengths) if slack else {}
+    sizes = _sizes_with_slack(device, measured, columns, lengths) if slack else {}
     if narrowed := [value for value, column in columns.items() if _is_narrowed(column)]:
         rows = [sizes.get(f"bytes{value.id}") for value in narrowed]
         if kernels is Kernels.NATIVE:

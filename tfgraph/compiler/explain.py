@@ -1,6 +1,6 @@
 """A program as text."""
 
-from tfgraph.compiler.plan import Place
+from tfgraph.compiler.plan import Phase
 from tfgraph.compiler.program import Program
 from tfgraph.compiler.tasks import Task
 from tfgraph.compiler.values import Value
@@ -18,13 +18,13 @@ def explain(program: Program, device: str) -> str:
     skipped = [key for key in plan.schema if key not in program.parsed]
     lines += [f"Skipped: {', '.join(skipped) or 'nothing'}", "Steps:"]
     by_step: dict[int, list[Task]] = {}
-    for task in program.records.tasks + program.seal.tasks + program.device.tasks:
+    for task in program.records.tasks + program.measure.tasks + program.device.tasks:
         if not task.outputs or not all(value.per_batch for value in task.outputs.values()):
             by_step.setdefault(task.node.step, []).append(task)
     for index, step in enumerate(plan.steps):
         tasks = by_step.get(index, [])
         lines.append(
-            f"  {index + 1}. {step}  [{place_of(tasks, device) if tasks else why_idle(program, index)}]"
+            f"  {index + 1}. {step}  [{where_it_runs(tasks, device) if tasks else why_idle(program, index)}]"
         )
         made = made_by(tasks)
         lines += [
@@ -46,8 +46,8 @@ def made_by(tasks: list[Task]) -> list[tuple[Value, str]]:
     return list(made.values())
 
 
-def place_of(tasks: list[Task], device: str) -> str:
-    places = {f"device half, on {device}" if task.place is Place.DEVICE else "host" for task in tasks}
+def where_it_runs(tasks: list[Task], device: str) -> str:
+    places = {f"device half, on {device}" if task.phase is Phase.DEVICE else "host" for task in tasks}
     remarks = {task.remark for task in tasks} - {""}
     return ", ".join([" and ".join(sorted(places, reverse=True)), *sorted(remarks)])
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tfgraph.compiler.op import REAL
-from tfgraph.compiler.plan import Place
+from tfgraph.compiler.plan import Phase
 from tfgraph.compiler.tasks import Task
 from tfgraph.compiler.values import REAL_ROWS, Value
 
 
 def _may_move(task: Task) -> bool:
-    if task.place is not Place.RECORDS or not task.op.is_movable:
+    if task.phase is not Phase.RECORDS or not task.op.is_movable:
         return False
     # Lists would lose the few shapes that XLA needs, and a table's columns are too small to gain.
     shape = task.inputs[0].feature.shape
@@ -27,7 +27,7 @@ def with_moves(tasks: Sequence[Task]) -> list[Task]:
         if _may_move(task) and (made := task.outputs[0]) not in on_host:
             widest[index] = max(made.feature.dtype.size, widest_from.get(made, 0))
             widest_from[task.inputs[0]] = max(widest[index], widest_from.get(task.inputs[0], 0))
-        elif task.place is not Place.DEVICE:
+        elif task.phase is not Phase.DEVICE:
             on_host.update(task.inputs.values())
     result, moved = list(tasks), set()
     for index in sorted(widest):

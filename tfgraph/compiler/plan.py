@@ -4,17 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
-from tfgraph.compiler.lessons import Facts, Lesson
+from tfgraph.compiler.analyzers import Analyzer, Facts
 from tfgraph.compiler.op import Op
 from tfgraph.compiler.user_code import UserCode
 from tfgraph.compiler.values import REAL_ROWS, ROW_MASK, Port, Value
 from tfgraph.errors import SchemaError, quote, suggest
 from tfgraph.limits import Limits
-from tfgraph.monitor.meters import Meter
+from tfgraph.monitor.metrics import Metric
 from tfgraph.schema import Schema
 
 
-class Place(Enum):
+class Phase(Enum):
     RECORDS = "on the host, on any number of records"
     BATCH = "on the host, once the batch is formed"
     DEVICE = "in the device half"
@@ -26,7 +26,7 @@ class Node:
     inputs: tuple[Value, ...]
     outputs: tuple[Value, ...]
     step: int
-    place: Place
+    phase: Phase
     # For each output, the positions of the inputs that it reads. None means all of them.
     reads: tuple[frozenset[int], ...] | None = None
     # The inputs that it reads whichever output is used.
@@ -43,7 +43,7 @@ class Node:
 class Observation:
     """Something that a Monitor counts, from the columns of `values`."""
 
-    meter: Meter
+    metric: Metric
     values: tuple[Value, ...]
     step: int
     # With a subject, it reports on the delivered rows of that value, and only if something else needs that.
@@ -68,7 +68,7 @@ class Plan:
     combined: tuple[Value, ...]  # Likewise.
     spoilt: Mapping[str, str]  # By name: why nobody may ask for that output.
     tracked: tuple[object, ...]  # The tables, variables and layers that an export must hold.
-    lessons: tuple[Lesson, ...]
+    analyzers: tuple[Analyzer, ...]
     facts: Mapping[str, Facts]
     # As in a Scope.
     code: Mapping[tuple[int, int], Sequence[UserCode]]

@@ -102,7 +102,7 @@ def _plan(steps: Sequence[Step], scope: Scope, schema: Schema, limits: Limits, t
         combined=tuple(scope.combined),
         spoilt={name: f"{describe_step(written, step)}: {why}" for name, (step, why) in scope.spoilt.items()},
         tracked=tuple(scope.tracked),
-        lessons=tuple(scope.lessons),
+        analyzers=tuple(scope.analyzers),
         facts=scope.facts,
         code=scope.code,
         stand_ins=scope.stand_ins,

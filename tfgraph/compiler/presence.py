@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfgraph.columns.checks import checked
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
-from tfgraph.compiler.plan import Node, Place, Plan
+from tfgraph.compiler.plan import Node, Phase, Plan
 from tfgraph.compiler.program import ancestors
 from tfgraph.compiler.scope import AS_SAVED
 from tfgraph.compiler.values import MASK, Value
@@ -81,7 +81,7 @@ def _with_checks(plan: Plan, messages: Mapping[Value, str]) -> Plan:
             )
         before = [n for n, node in enumerate(nodes) if node.op.traits.rows == "fewer" or gap in node.outputs]
         step = nodes[before[-1]].step if before else -1
-        check = Node(_PresentOp(message), (gap,), (), step, Place.RECORDS, has_effect=True)
+        check = Node(_PresentOp(message), (gap,), (), step, Phase.RECORDS, has_effect=True)
         nodes.insert(before[-1] + 1 if before else 0, check)
     return replace(plan, nodes=tuple(nodes)) if messages else plan
 

@@ -12,12 +12,12 @@ from tfgraph.columns.deferred import AnyColumn
 from tfgraph.columns.densify import Kernels
 from tfgraph.compiler import fusing
 from tfgraph.compiler.moving import with_moves
-from tfgraph.compiler.plan import Node, Observation, Place, Plan
+from tfgraph.compiler.plan import Node, Observation, Phase, Plan
 from tfgraph.compiler.stages import Stage, last_row_change, tally
 from tfgraph.compiler.tasks import Task
 from tfgraph.compiler.values import REAL_ROWS, Port, Value, column_spec
 from tfgraph.errors import SchemaError, quote_all
-from tfgraph.monitor.meters import Meter, Tallies
+from tfgraph.monitor.metrics import Metric, Tallies
 from tfgraph.schema import Feature
 from tfgraph.seeds import Seeds
 from tfgraph.tensors import AnyTensor, ConcreteFunction
@@ -49,8 +49,8 @@ def ancestors(nodes: Sequence[Node], values: Iterable[Value]) -> set[Value]:
     return live
 
 
-def _at(place: Place, tasks: Iterable[Task]) -> tuple[Task, ...]:
-    return tuple(task for task in tasks if task.place is place)
+def _at(phase: Phase, tasks: Iterable[Task]) -> tuple[Task, ...]:
+    return tuple(task for task in tasks if task.phase is phase)
 
 
 def _unless_moved(tasks: Sequence[Task], device: Stage, kept: Iterable[Value]) -> list[Task]:
@@ -70,7 +70,7 @@ def _observed(observations: Iterable[Observation]) -> list[Value]:
 class Program:
     """Three stages, in this order. Whoever runs them forms the batches between the first two.
 
-    `records` works on any number of records, and may drop or add some. `seal` computes and checks the widths of a
+    `records` works on any number of records, and may drop or add some. `measure` computes and checks the widths of a
     batch, after which nothing can fail. `device` pads it. With `in_order`, buckets pick each batch's width, and
     group no records.
     """
@@ -106,7 +106,7 @@ class Program:
         # One for each padded feature whose widths the host settles. Its shape has those that are known.
         self.delivered_widths = [
             value
-            for task in _at(Place.BATCH, delivering)
+            for task in _at(Phase.BATCH, delivering)
             for value in task.outputs.values()
             if value.per_batch
         ]
@@ -116,14 +116,14 @@ class Program:
         self.batch_observations = [each for each in self._observations if each not in early.values()]
         # A monitor must not change what crosses to the device, so it has no say in the moves.
         placed = delivering if self.packing else with_moves(delivering)
-        self.device = self._stage(_at(Place.DEVICE, placed), results)
+        self.device = self._stage(_at(Phase.DEVICE, placed), results)
         watched = _observed(self.batch_observations)
-        late = _at(Place.DEVICE, needed_tasks(plan.nodes, set(watched), serving)) if watched else ()
+        late = _at(Phase.DEVICE, needed_tasks(plan.nodes, set(watched), serving)) if watched else ()
         self._watch = self._stage(late if any(value.late for value in watched) else (), watched)
-        self.seal = self._stage(_at(Place.BATCH, tasks), (*self.device.needs, *self._watch.needs))
-        of_records = [value for value in self.seal.needs if value is not REAL_ROWS]
+        self.measure = self._stage(_at(Phase.BATCH, tasks), (*self.device.needs, *self._watch.needs))
+        of_records = [value for value in self.measure.needs if value is not REAL_ROWS]
         kept = [*of_records, *_observed(early.values())]
-        on_host = _unless_moved(_at(Place.RECORDS, tasks), self.device, kept)
+        on_host = _unless_moved(_at(Phase.RECORDS, tasks), self.device, kept)
         self.records = self._stage(fusing.marked(on_host, kept), of_records, early)
         self._check_joining()
 
@@ -140,7 +140,7 @@ class Program:
         needed_tasks(self.plan.nodes, live, serving)
         # Of two reports on one key, the later covers the earlier.
         by_tag = {
-            each.meter.tag: each
+            each.metric.tag: each
             for each in self.plan.observations
             if each.subject is None or each.subject in live
         }
@@ -163,7 +163,7 @@ class Program:
         others = [
             task
             for task in tasks
-            if task.node.place is not Place.RECORDS and task.node.step != self.packing.node.step
+            if task.node.phase is not Phase.RECORDS and task.node.step != self.packing.node.step
         ]
         used = set(results).union(*(task.inputs.values() for task in others))
         if loose := sorted({value.key for value in used if not value.late}):
@@ -196,12 +196,12 @@ class Program:
         return {key: value.feature for key, value in self.parsed.items()}
 
     @property
-    def meters(self) -> list[Meter]:
-        return [each.meter for each in self._observations]
+    def metrics(self) -> list[Metric]:
+        return [each.metric for each in self._observations]
 
     @property
     def is_random(self) -> bool:
-        return any(stage.is_random for stage in (self.records, self.seal, self.device, self._watch))
+        return any(stage.is_random for stage in (self.records, self.measure, self.device, self._watch))
 
     @property
     def unseeded_steps(self) -> list[int]:
@@ -255,7 +255,7 @@ class Program:
         return records.each(size_of(rows) - 1, lambda column: column.solid().nested(rows))
 
     def packed(self, batch: Batch, *, apart: bool = False) -> Batch:
-        """A whole batch as `seal` takes it, whether or not there is a Pack. `apart` gives each record a row."""
+        """A whole batch as `measure` takes it, whether or not there is a Pack. `apart` gives each record a row."""
         if self.packing is None or (packing := self.packing.op.packing) is None:
             return batch
         if apart:
@@ -265,7 +265,7 @@ class Program:
         return self.in_rows(batch.take(order), rows)
 
     def with_empty_rows(self, batch: Batch, count: tf.Tensor) -> Batch:
-        """For a batch that is ready for `seal`. It gains the value that tells the real rows."""
+        """For a batch that is ready for `measure`. It gains the value that tells the real rows."""
         columns: dict[int, AnyColumn] = {REAL_ROWS.id: Column(tf.range(batch.rows + count) < batch.rows)}
         for value in self.records.results:
             # An empty packed row has no records, so the axes after that one do not matter.
@@ -274,15 +274,15 @@ class Program:
         return Batch(batch.rows + count, columns)
 
     def finish(
-        self, sealed: Batch, seeds: Seeds | None, kernels: Kernels = Kernels.CPU
+        self, measured: Batch, seeds: Seeds | None, kernels: Kernels = Kernels.CPU
     ) -> dict[str, AnyTensor]:
         """Runs `device`, and gives the outputs by name."""
-        columns = self.device(sealed, seeds, kernels=kernels).batch.columns
+        columns = self.device(measured, seeds, kernels=kernels).batch.columns
         return {name: port.tensor(columns[port.value.id]) for name, port in self.outputs.items()}
 
-    def tally_sealed(
-        self, sealed: Batch, seeds: Seeds | None, real_rows: tf.Tensor, kernels: Kernels = Kernels.CPU
+    def tally_measured(
+        self, measured: Batch, seeds: Seeds | None, real_rows: tf.Tensor, kernels: Kernels = Kernels.CPU
     ) -> Tallies:
         """What the device half makes is counted from a second run, on the host, of just what is observed."""
-        watched = self._watch(sealed, seeds, kernels=kernels).batch
+        watched = self._watch(measured, seeds, kernels=kernels).batch
         return tally(self.batch_observations, watched, kernels, tf.stack([0, real_rows]))

@@ -7,14 +7,14 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfgraph.compiler.analyzers import Analyzer, Facts
 from tfgraph.compiler.ends import Ends
-from tfgraph.compiler.lessons import Facts, Lesson
 from tfgraph.compiler.op import Op
-from tfgraph.compiler.plan import Node, Observation, Place
+from tfgraph.compiler.plan import Node, Observation, Phase
 from tfgraph.compiler.user_code import UserCode
 from tfgraph.compiler.values import MASK, SUFFIXES, Port, Value
 from tfgraph.errors import SchemaError, quote, suggest
-from tfgraph.monitor.meters import Meter
+from tfgraph.monitor.metrics import Metric
 from tfgraph.schema import Feature, Shape
 
 # The rules by which steps run today. A saved step keeps those that it was saved under, since a model was
@@ -42,9 +42,9 @@ class Scope:
         self.nodes: list[Node] = []
         self.observations: list[Observation] = []
         self.tracked: list[object] = []
-        # For `fit`, a step that has yet to learn adds a lesson. Otherwise it is an error.
+        # For `fit`, a step that has yet to learn adds an analyzer. Otherwise it is an error.
         self.is_fitting = False
-        self.lessons: list[Lesson] = []
+        self.analyzers: list[Analyzer] = []
         # By the name that a feature had last.
         self.facts: dict[str, Facts] = {}
         # For saving, by step and the id of an argument: a function's traces, and what to save in another's place.
@@ -109,10 +109,10 @@ class Scope:
         """`details` are the optional fields of Node."""
         inputs, outputs = tuple(inputs), tuple(outputs)
         if op.traits.on_device or any(value.late for value in inputs):
-            place = Place.DEVICE
+            phase = Phase.DEVICE
         else:
-            place = Place.BATCH if any(value.per_batch for value in inputs + outputs) else Place.RECORDS
-        self.nodes.append(Node(op, inputs, outputs, self.step, place, **details))
+            phase = Phase.BATCH if any(value.per_batch for value in inputs + outputs) else Phase.RECORDS
+        self.nodes.append(Node(op, inputs, outputs, self.step, phase, **details))
 
     def update(self, name: str, op: Op, *others: Value, **changes: Any) -> None:
         """Replaces a feature by what `op` makes of it and of `others`. `changes` are fields of Value."""
@@ -124,8 +124,8 @@ class Scope:
     def keep_code(self, fn: object, code: UserCode) -> None:
         self.code.setdefault((self.step, id(fn)), []).append(code)
 
-    def observe(self, meter: Meter, *values: Value, subject: Value | None = None) -> None:
-        self.observations.append(Observation(meter, values, self.step, subject))
+    def observe(self, metric: Metric, *values: Value, subject: Value | None = None) -> None:
+        self.observations.append(Observation(metric, values, self.step, subject))
 
     def take_as_list(self, name: str) -> Value:
         """A small sample can make a list look fixed, so a stored feature is then parsed as a list."""

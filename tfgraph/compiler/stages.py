@@ -20,7 +20,7 @@ from tfgraph.compiler.tasks import Task
 from tfgraph.compiler.values import REAL_ROWS, Value
 from tfgraph.errors import quote
 from tfgraph.limits import Limits
-from tfgraph.monitor.meters import Tallies
+from tfgraph.monitor.metrics import Tallies
 from tfgraph.seeds import Seeds
 
 
@@ -43,7 +43,9 @@ def tally(
     if bounds is None and observations:
         bounds = tf.stack([0, batch.rows])
     return {
-        each.meter.tag: each.meter.count([batch.columns[value.id] for value in each.values], bounds, kernels)
+        each.metric.tag: each.metric.count(
+            [batch.columns[value.id] for value in each.values], bounds, kernels
+        )
         for each in observations
     }
 

@@ -127,7 +127,7 @@ class Step(ABC):
 
 @dataclass(frozen=True, repr=False)
 class Fitted(Step):
-    """A step that learns from the data. While it plans for `fit`, it adds a Lesson for what it still lacks."""
+    """A step that learns from the data. While it plans for `fit`, it adds an Analyzer for what it still lacks."""
 
     @property
     def state(self) -> Mapping[str, Arrays]:

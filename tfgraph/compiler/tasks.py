@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tfgraph.columns.batch import Batch
 from tfgraph.compiler.op import Columns, Decoder, Op, Traits
-from tfgraph.compiler.plan import Node, Place
+from tfgraph.compiler.plan import Node, Phase
 from tfgraph.compiler.values import Value
 from tfgraph.graph_errors import step_scope
 
@@ -33,8 +33,8 @@ class Task:
         return self.node.op.traits
 
     @property
-    def place(self) -> Place:
-        return Place.DEVICE if self.is_moved else self.node.place
+    def phase(self) -> Phase:
+        return Phase.DEVICE if self.is_moved else self.node.phase
 
     @property
     def remark(self) -> str:

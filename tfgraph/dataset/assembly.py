@@ -16,9 +16,9 @@ from tfgraph.dataset.feed import Feed, RunStage
 from tfgraph.dataset.options import Options
 from tfgraph.dataset.remainder import Remainder
 from tfgraph.dataset.tuning import Tuning
-from tfgraph.graph.traced import plain
+from tfgraph.graph.traced import no_autograph
 from tfgraph.monitor.counting import Counter
-from tfgraph.monitor.meters import Tallies
+from tfgraph.monitor.metrics import Tallies
 from tfgraph.native.library import say_if_missing
 from tfgraph.seeds import Seeds, Use
 from tfgraph.sources.blocks import PLACES, BlockSize, cuts, record_sizes
@@ -50,7 +50,7 @@ class Assembly:
         self.remainder = Remainder(options, "packed row" if self.program.packing else "record")
         self.counter = None
         if options.monitor is not None:
-            self.counter = Counter(options.monitor, self.program.meters, options.start_batch)
+            self.counter = Counter(options.monitor, self.program.metrics, options.start_batch)
         self._gpu = None if options.device == "defer" else device.choose_gpu(options.device, delivery)
         say_if_missing()
         self.feed = Feed(self.program, source, options, self.tuning, progress)
@@ -109,7 +109,9 @@ class Assembly:
 
         return lots.map(tallied, parallel=1).map(count)
 
-    def _sealed(self, lot: Lot, start: tf.Tensor, stop: tf.Tensor, index: Size) -> tuple[Batch, Seeds | None]:
+    def _measured(
+        self, lot: Lot, start: tf.Tensor, stop: tf.Tensor, index: Size
+    ) -> tuple[Batch, Seeds | None]:
         seeds = None
         if self.program.is_random:
             seeds = self.feed.order.seeds_for(lot.block.epoch.seed, Use.BATCH, lot.first + index)
@@ -118,7 +120,7 @@ class Assembly:
         batch = self.tuning.on_batches(batch, seeds, memory=self.feed.memory).batch
         if self.options.remainder == "pad":
             batch = self.program.with_empty_rows(batch, -batch.rows % self._full_rows(batch))
-        return self.program.seal(batch, seeds, most_rows=max(self.tuning.sizes)).batch, seeds
+        return self.program.measure(batch, seeds, most_rows=max(self.tuning.sizes)).batch, seeds
 
     def _full_rows(self, batch: Batch) -> Size:
         if self.tuning.known_rows or not self.program.bucketing:
@@ -130,15 +132,15 @@ class Assembly:
         pieces = lots.pieces(lambda lot: (lot.bounds[:-1], lot.bounds[1:], tf.range(size_of(lot.bounds) - 1)))
         counter, ahead = self.counter, self.tuning.batches_ahead
         if counter is None or not self._counts_each_batch:
-            return self._tuned(pieces.finish(lambda piece: deliver(*self._sealed(*piece)), parallel=ahead))
+            return self._tuned(pieces.finish(lambda piece: deliver(*self._measured(*piece)), parallel=ahead))
 
         def tallied(piece: _Piece) -> tuple[Nest, Tallies]:
-            sealed = self._sealed(*piece)
-            return deliver(*sealed), self.program.tally_sealed(
-                *sealed, piece[2] - piece[1], self.tuning.kernels
+            measured = self._measured(*piece)
+            return deliver(*measured), self.program.tally_measured(
+                *measured, piece[2] - piece[1], self.tuning.kernels
             )
 
-        count = plain(lambda outputs, tallies: counter.count(outputs, {}, tallies, 1))
+        count = no_autograph(lambda outputs, tallies: counter.count(outputs, {}, tallies, 1))
         return self._tuned(pieces.finish(tallied, parallel=ahead).map(count).prefetch(2))
 
     def _finish_stacked(self, lots: Stream, stack: int) -> tf.data.Dataset:
@@ -161,7 +163,7 @@ class Assembly:
             lot, start, stop = piece
             rows = self.tuning.known_rows or tf.minimum(stop - start, size)
             batches = (stop - start + rows - 1) // rows
-            outputs = self.delivery.on_host(*self._sealed(lot, start, stop, 0), kernels=self.tuning.kernels)
+            outputs = self.delivery.on_host(*self._measured(lot, start, stop, 0), kernels=self.tuning.kernels)
             return tf.nest.map_structure(
                 lambda each: tf.reshape(each, [batches, rows, *each.shape[1:]]), outputs
             )

@@ -111,7 +111,7 @@ class Roles:
 
 @dataclass(frozen=True)
 class Delivery:
-    """Finishes sealed batches: on the host, or as a compact batch that a device finishes."""
+    """Finishes measured batches: on the host, or as a compact batch that a device finishes."""
 
     program: Program
     roles: Roles
@@ -125,25 +125,25 @@ class Delivery:
         return "compact_" + hashlib.sha256(text.encode()).hexdigest()[:8]
 
     def on_host(
-        self, sealed: Batch, seeds: Seeds | None, rows: int | None = None, kernels: Kernels = Kernels.CPU
+        self, measured: Batch, seeds: Seeds | None, rows: int | None = None, kernels: Kernels = Kernels.CPU
     ) -> Nest:
         """`rows` is the batch size, if it is known to hold."""
         return _with_rows(
-            self.roles.arrange(self.program.finish(sealed, seeds, kernels)),
+            self.roles.arrange(self.program.finish(measured, seeds, kernels)),
             rows,
         )
 
     def compact(
-        self, sealed: Batch, seeds: Seeds | None, slack: bool = False, kernels: Kernels = Kernels.CPU
+        self, measured: Batch, seeds: Seeds | None, slack: bool = False, kernels: Kernels = Kernels.CPU
     ) -> dict[str, Compact]:
-        return {self.name: compact(self.program.device, sealed, seeds, slack, kernels)}
+        return {self.name: compact(self.program.device, measured, seeds, slack, kernels)}
 
     def compact_spec(self) -> Nest:
         def host_half(batch: Batch) -> dict[str, Compact]:
             program, seeds = self.program, fixed()
             batch = program.packed(program.records(batch, seeds).batch, apart=True)
             batch = program.with_empty_rows(batch, tf.zeros([], tf.int64))
-            return self.compact(program.seal(batch, seeds).batch, seeds)
+            return self.compact(program.measure(batch, seeds).batch, seeds)
 
         return tf.nest.map_structure(
             lambda each: tf.TensorSpec(each.shape, each.dtype), self.program.trace(host_half)[1]

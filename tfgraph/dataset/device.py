@@ -10,7 +10,7 @@ from tfgraph import private_tf
 from tfgraph.dataset.delivery import Delivery
 from tfgraph.errors import SchemaError, quote, quote_all
 from tfgraph.graph.kernels import ops_without_gpu_kernel, transfers
-from tfgraph.graph.traced import plain
+from tfgraph.graph.traced import no_autograph
 from tfgraph.notices import warn
 from tfgraph.tensors import ConcreteFunction, Nest
 
@@ -33,7 +33,7 @@ class Placement(NamedTuple):
 
 def device_half(delivery: Delivery) -> ConcreteFunction:
     """As it would run on a GPU."""
-    return private_tf.trace_for_gpu(plain(delivery.on_device), delivery.compact_spec())[0]
+    return private_tf.trace_for_gpu(no_autograph(delivery.on_device), delivery.compact_spec())[0]
 
 
 def on_a_gpu(delivery: Delivery, gpu: str) -> Placement:
@@ -111,7 +111,7 @@ class GpuDataset(private_tf.SameDataset):
         copied = self.compact.prefetch(PREFETCH).apply(tf.data.experimental.copy_to_device(name))
         with tf.device(name):
             # The first prefetch lets the next copy overlap the padding.
-            padded = private_tf.map_on_gpu(copied.prefetch(2), plain(self._finish)).prefetch(2)
+            padded = private_tf.map_on_gpu(copied.prefetch(2), no_autograph(self._finish)).prefetch(2)
             return private_tf.delivered(padded, _NO_CHECKPOINT)
 
     def __iter__(self) -> tf.data.Iterator:

@@ -16,14 +16,14 @@ from tfgraph.compiler.memory import Memory
 from tfgraph.compiler.program import Program
 from tfgraph.compiler.stages import Outcome, Stage
 from tfgraph.dataset import service
-from tfgraph.dataset.cache import Cache
-from tfgraph.dataset.cache_reader import CacheReader
+from tfgraph.dataset.cache.filling import Cache
+from tfgraph.dataset.cache.reader import CacheReader
 from tfgraph.dataset.extent import Extent
 from tfgraph.dataset.joining import joined, split_at_join
 from tfgraph.dataset.options import Options
 from tfgraph.dataset.order import Order
 from tfgraph.dataset.tuning import Tuning
-from tfgraph.monitor.meters import Tallies
+from tfgraph.monitor.metrics import Tallies
 from tfgraph.seeds import Seeds, Use
 from tfgraph.sources.blocks import PLACES
 from tfgraph.sources.source import Request, Source

@@ -9,7 +9,7 @@ from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column
 from tfgraph.compiler.op import Joining
 from tfgraph.compiler.stages import Stage
-from tfgraph.monitor.meters import Tallies
+from tfgraph.monitor.metrics import Tallies
 from tfgraph.sources.blocks import Block
 from tfgraph.stream import Stream, either, loosened
 from tfgraph.tensors import Seed

@@ -13,7 +13,7 @@ from tfgraph.dataset.batching import Lot
 from tfgraph.dataset.extent import Start
 from tfgraph.dataset.options import Options
 from tfgraph.dataset.remainder import Remainder
-from tfgraph.graph.traced import plain
+from tfgraph.graph.traced import no_autograph
 from tfgraph.stream import Stream, call_if
 
 # The epochs that an endless pass is taken to have.
@@ -77,7 +77,11 @@ class Passes:
             )
             return tf.data.Dataset.range(first, number * self._length + length)
 
-        return tf.data.Dataset.range(1).map(plain(lambda _: self._begin())).flat_map(plain(numbers))
+        return (
+            tf.data.Dataset.range(1)
+            .map(no_autograph(lambda _: self._begin()))
+            .flat_map(no_autograph(numbers))
+        )
 
     def resume(self, lots: Stream, remainder: Remainder) -> Stream:
         """Numbers the batches of each epoch, and passes over the first `start_batch` before they are padded."""

@@ -10,7 +10,7 @@ from tfgraph import storage
 from tfgraph.columns.checks import checked
 from tfgraph.errors import SchemaError, quote
 from tfgraph.graph.defs import python_ops
-from tfgraph.graph.traced import plain
+from tfgraph.graph.traced import no_autograph
 from tfgraph.stream import Stream
 from tfgraph.tensors import ConcreteFunction
 
@@ -75,7 +75,7 @@ def _watched(job: Stream, address: str) -> Stream:
         return sent.take(-is_job).concatenate(marked(_ticks(2**62 * (1 - is_job)), _TICK))
 
     both = tf.data.Dataset.range(2).interleave(
-        plain(job_or_ticks), 2, num_parallel_calls=2, deterministic=False
+        no_autograph(job_or_ticks), 2, num_parallel_calls=2, deterministic=False
     )
     merged = Stream.of(both)
     message = (

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfgraph import seeds
 from tfgraph.columns.column import positions_of, size_of, with_zeros
-from tfgraph.graph.traced import plain
+from tfgraph.graph.traced import no_autograph
 from tfgraph.seeds import Use
 from tfgraph.sources.blocks import BlockSize, cuts, join_reads, record_sizes
 from tfgraph.stream import Stream
@@ -74,7 +74,7 @@ class Shuffle:
             return tf.gather(records, order[start:stop]), tf.gather(ids, order[start:stop])
 
         groups = -(-self.buffer // group)
-        windows = _buffered(turns.map(plain(grouped)).unbatch(), groups, seed).batch(groups)
+        windows = _buffered(turns.map(no_autograph(grouped)).unbatch(), groups, seed).batch(groups)
         return Stream.of(windows).numbered().map(ordered).pieces(bounds).finish(block)
 
 

@@ -10,7 +10,7 @@ from tfgraph.graph.function import FunctionBuilder, GraphFunction
 from tfgraph.tensors import ConcreteFunction
 
 # AutoGraph only slows the tracing of tfgraph's own code.
-plain = tf.autograph.experimental.do_not_convert
+no_autograph = tf.autograph.experimental.do_not_convert
 
 # The name of a call into Python whose inputs alone decide its result, so that a cache's key covers it.
 VOUCHED = "tfgraph_pure_python"

@@ -16,7 +16,7 @@ from tfgraph.exits import in_this_process
 from tfgraph.monitor import lengths
 from tfgraph.monitor.events import EventWriter
 from tfgraph.monitor.histogram import HistogramBuilder
-from tfgraph.monitor.meters import HistogramMeter, Meter
+from tfgraph.monitor.metrics import HistogramMetric, Metric
 
 _log = logging.getLogger("tfgraph")
 
@@ -37,7 +37,7 @@ class Monitor:
         self._step = 0
         self._closed = False
         self._totals: dict[str, HistogramBuilder] = {}
-        self._window: dict[Meter, list[np.ndarray]] = {}
+        self._window: dict[Metric, list[np.ndarray]] = {}
         self._at_exit = atexit.register(in_this_process(self.close))
 
     def histograms(self) -> dict[str, tf.compat.v1.HistogramProto]:
@@ -78,21 +78,21 @@ class Monitor:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _register(self, meters: Sequence[Meter]) -> None:
+    def _register(self, metrics: Sequence[Metric]) -> None:
         with self._lock:
             if self._closed:
                 raise SchemaError(f"The Monitor of {quote(self.logdir)} is closed. Make a new one.")
-            for meter in meters:
-                if isinstance(meter, HistogramMeter):
-                    total = self._totals.setdefault(meter.tag, HistogramBuilder(meter.limits))
-                    if not np.array_equal(total.limits, bucket_limits(meter.limits)):
+            for metric in metrics:
+                if isinstance(metric, HistogramMetric):
+                    total = self._totals.setdefault(metric.tag, HistogramBuilder(metric.limits))
+                    if not np.array_equal(total.limits, bucket_limits(metric.limits)):
                         raise SchemaError(
-                            f"This Monitor already counts {quote(meter.tag)} with other limits. "
+                            f"This Monitor already counts {quote(metric.tag)} with other limits. "
                             "Give each pipeline its own Monitor."
                         )
 
     def _record(
-        self, meters: Sequence[Meter], tallies: Sequence[np.ndarray], first: int, batches: int
+        self, metrics: Sequence[Metric], tallies: Sequence[np.ndarray], first: int, batches: int
     ) -> None:
         """Takes one row of each tally for each of `batches` batches, the first of which has number `first`.
 
@@ -103,8 +103,8 @@ class Monitor:
             done = 0
             while True:
                 rows = min(batches - done, self.every - self._step % self.every)
-                for meter, tally in zip(meters, tallies, strict=True):
-                    self._add(meter, tally[done : done + rows] if batches else tally)
+                for metric, tally in zip(metrics, tallies, strict=True):
+                    self._add(metric, tally[done : done + rows] if batches else tally)
                 done += rows
                 self._step += rows
                 if rows and self._step % self.every == 0:
@@ -112,32 +112,32 @@ class Monitor:
                 if done == batches:
                     return
 
-    def _add(self, meter: Meter, rows: np.ndarray) -> None:
-        parts = self._window.setdefault(meter, [])
+    def _add(self, metric: Metric, rows: np.ndarray) -> None:
+        parts = self._window.setdefault(metric, [])
         parts.append(rows.copy())
         if len(parts) > 32:
-            parts[:] = [meter.combine(np.concatenate(parts))[None]]
+            parts[:] = [metric.combine(np.concatenate(parts))[None]]
 
     def _read_window(self) -> tuple[dict[str, HistogramBuilder], dict[str, float]]:
         histograms: dict[str, HistogramBuilder] = {}
         scalars: dict[str, float] = {}
         fractions: dict[str, np.ndarray] = {}
-        for meter, parts in self._window.items():
-            tally = meter.combine(np.concatenate(parts))
-            if isinstance(meter, HistogramMeter):
+        for metric, parts in self._window.items():
+            tally = metric.combine(np.concatenate(parts))
+            if isinstance(metric, HistogramMetric):
                 total, squares, non_finite, negated_low, high = tally[-5:]
-                builder = histograms.setdefault(meter.tag, HistogramBuilder(meter.limits))
-                counts = lengths.shown_counts(tally[:-5], meter.limits) if meter.of_lengths else tally[:-5]
+                builder = histograms.setdefault(metric.tag, HistogramBuilder(metric.limits))
+                counts = lengths.shown_counts(tally[:-5], metric.limits) if metric.of_lengths else tally[:-5]
                 builder._absorb(counts, total, squares, -negated_low, high)
-                if meter.non_finite_tag:
-                    scalars[meter.non_finite_tag] = float(non_finite)
+                if metric.non_finite_tag:
+                    scalars[metric.non_finite_tag] = float(non_finite)
                 elif counts.any():
                     for percent in lengths.PERCENTS:
-                        scalars[f"{meter.tag}_p{percent}"] = lengths.percentile(
-                            tally[:-5], meter.limits, percent, high
+                        scalars[f"{metric.tag}_p{percent}"] = lengths.percentile(
+                            tally[:-5], metric.limits, percent, high
                         )
             else:
-                tag = meter.shown or meter.tag
+                tag = metric.shown or metric.tag
                 fractions[tag] = fractions.get(tag, 0) + tally
         return histograms, scalars | {
             tag: float(part / whole) for tag, (part, whole) in fractions.items() if whole

@@ -16,10 +16,10 @@ import tensorflow as tf
 
 from tfgraph.errors import DataError
 
-# Takes places, and their records or None where they could not be read. Gives mended records, or raises.
+# Takes locations, and their records or None where they could not be read. Gives mended records, or raises.
 Advisor: TypeAlias = Callable[[np.ndarray, Sequence[bytes | None]], Sequence[bytes]]
 
-_INTERFACE = 3
+_INTERFACE = 4
 _Pointer, _Number = ctypes.c_void_p, ctypes.c_int64
 _Advise = ctypes.CFUNCTYPE(
     ctypes.c_bool, _Number, ctypes.POINTER(_Number), ctypes.POINTER(_Pointer), ctypes.c_size_t, _Pointer
@@ -77,6 +77,8 @@ def _load() -> ctypes.CDLL | str:
         return f"they do not load ({error}). {_REINSTALL}"
     library.tfgraph_answer.argtypes = _Pointer, ctypes.c_char_p, ctypes.c_size_t
     library.tfgraph_scan.argtypes = ctypes.c_char_p, *[_Number] * 4, ctypes.c_bool, _Pointer
+    library.tfgraph_scan_piece.argtypes = ctypes.c_char_p, *[_Number] * 3, _Pointer
+    library.tfgraph_scan_piece.restype = _Number
     library.tfgraph_survey.argtypes = ctypes.c_char_p, _Number, _Pointer, _Number, _Pointer, _Number
     library.tfgraph_scan.restype = library.tfgraph_survey.restype = _Number
     library.tfgraph_register.argtypes, library.tfgraph_register.restype = (_Pointer, _Advise), ctypes.c_char_p
@@ -106,13 +108,13 @@ def number_for(advisor: Advisor) -> int:
 @_Advise
 def _advise(
     number: int,
-    places: "ctypes._Pointer[ctypes.c_int64]",
+    locations: "ctypes._Pointer[ctypes.c_int64]",
     starts: Sequence[int | None],
     count: int,
     answers: int,
 ) -> bool:
     try:
-        asked = np.ctypeslib.as_array(places, (count, 4)).copy()
+        asked = np.ctypeslib.as_array(locations, (count, 4)).copy()
         records = [
             None if start is None else ctypes.string_at(start, length)
             for start, length in zip(starts[:count], asked[:, 2].tolist(), strict=True)
@@ -130,14 +132,22 @@ def _advise(
 def scan(
     path: str, first_id: int, offset: int, file_size: int, most: int, checks_records: bool
 ) -> np.ndarray:
-    """As `tfgraph.sources.places.scan`. Other threads run meanwhile."""
-    places = np.empty((most, 4), np.int64)
+    """As `tfgraph.sources.tfrecord.locations.scan`. Other threads run meanwhile."""
+    locations = np.empty((most, 4), np.int64)
     count = _library().tfgraph_scan(
-        os.fsencode(path), first_id, offset, file_size, most, checks_records, places.ctypes.data
+        os.fsencode(path), first_id, offset, file_size, most, checks_records, locations.ctypes.data
     )
     if count < 0:
         raise MemoryError
-    return places[:count]
+    return locations[:count]
+
+
+def scan_piece(piece: bytes, first_id: int, most: int) -> np.ndarray:
+    """The same for frames in memory, whose records it checks."""
+    locations = np.empty((most, 4), np.int64)
+    return locations[
+        : _library().tfgraph_scan_piece(piece, len(piece), first_id, most, locations.ctypes.data)
+    ]
 
 
 class Finding(NamedTuple):

@@ -16,10 +16,10 @@ _NO_LIMIT = 2**62
 
 
 class Records(NamedTuple):
-    """Records that lie at `places` in the uint8 vector `data`, or else a vector of strings and no places."""
+    """Records that lie at `locations` in the uint8 vector `data`, or else a vector of strings and no locations."""
 
     data: tf.Tensor
-    places: tf.Tensor
+    locations: tf.Tensor
 
     @classmethod
     def of(cls, strings: tf.Tensor) -> "Records":
@@ -44,10 +44,10 @@ def _limit(limit: int | None) -> int:
     return _NO_LIMIT if limit is None else min(limit, _NO_LIMIT)
 
 
-def fetch(places: tf.Tensor, paths: Sequence[str], most_bytes: int, advisor: Advisor) -> Records:
+def fetch(locations: tf.Tensor, paths: Sequence[str], most_bytes: int, advisor: Advisor) -> Records:
     data, moved = private_tf.add_op(
         "TfgraphFetch",
-        places=places,
+        locations=locations,
         paths=list(map(os.fsencode, paths)),
         most_bytes=min(most_bytes, _NO_LIMIT),
         advisor=number_for(advisor),

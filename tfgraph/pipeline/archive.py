@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from tfgraph import storage
 from tfgraph.errors import DataError, quote
-from tfgraph.sources.streams import READ_ERRORS, opened
+from tfgraph.sources.files.streams import READ_ERRORS, opened
 
 MAGIC, VERSION = b"tfgraph-preprocessor", 2
 

@@ -13,16 +13,16 @@ from tfgraph.columns.column import size_of
 from tfgraph.compiler.program import Program
 from tfgraph.errors import SchemaError
 from tfgraph.monitor.counting import Counter
-from tfgraph.monitor.meters import Tallies
+from tfgraph.monitor.metrics import Tallies
 from tfgraph.seeds import Seeds
 from tfgraph.sources.dicts import from_dict, from_table, is_table
-from tfgraph.sources.parse import parse
+from tfgraph.sources.tfrecord.parse import parse
 from tfgraph.tensors import AnyTensor
 
 _Input: TypeAlias = Mapping[str, object] | tf.Tensor
 
 
-class Sealed(NamedTuple):
+class Measured(NamedTuple):
     batch: Batch
     seeds: Seeds | None
     tallies: Tallies
@@ -51,7 +51,7 @@ def _is_single(given: _Input) -> bool:
     return isinstance(given, tf.Tensor) and given.shape.rank == 0
 
 
-def host_half(program: Program, x: object, drawn: Seeds | None = None) -> Sealed:
+def host_half(program: Program, x: object, drawn: Seeds | None = None) -> Measured:
     """Without `drawn`, random steps get fresh seeds."""
     given = _as_input(x)
     if _is_single(given):
@@ -68,7 +68,7 @@ def host_half(program: Program, x: object, drawn: Seeds | None = None) -> Sealed
             records = tf.reshape(given, [-1])
             columns, rows = parse(records, program.features, program.plan.schema), size_of(records)
         batch, tallies, _ = program.records(program.start(columns, tf.range(rows)), drawn)
-        return Sealed(program.seal(program.packed(batch), drawn).batch, drawn, tallies)
+        return Measured(program.measure(program.packed(batch), drawn).batch, drawn, tallies)
 
 
 def run(
@@ -86,7 +86,7 @@ def run(
     if single:
         outputs = {name: tensor[0] for name, tensor in outputs.items()}
     return (
-        counter.count(outputs, tallies, program.tally_sealed(batch, drawn, batch.rows), 1)
+        counter.count(outputs, tallies, program.tally_measured(batch, drawn, batch.rows), 1)
         if counter
         else outputs
     )

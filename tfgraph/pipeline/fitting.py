@@ -13,7 +13,7 @@ from tfgraph import seeds
 from tfgraph.accumulators.base import Accumulator, Arrays
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column, positions_of, size_of
-from tfgraph.compiler.lessons import Lesson
+from tfgraph.compiler.analyzers import Analyzer
 from tfgraph.compiler.memory import Memory
 from tfgraph.compiler.plan import Plan
 from tfgraph.compiler.planner import describe_step, make_plan
@@ -24,7 +24,7 @@ from tfgraph.dataset import service
 from tfgraph.errors import DataError, quote_all
 from tfgraph.graph_errors import python_errors
 from tfgraph.limits import Limits
-from tfgraph.monitor.meters import Tallies
+from tfgraph.monitor.metrics import Tallies
 from tfgraph.pipeline.ledger import Ledger, Summaries
 from tfgraph.seeds import Seeds, Use
 from tfgraph.sources.blocks import Block, BlockSize
@@ -51,33 +51,39 @@ def fitted(steps: Sequence[Step], limits: Limits, reading: Reading) -> tuple[Ste
     learning = [step.with_state({}) for step in steps]
     while (
         plan := make_plan(learning, reading.source.schema, limits, training=False, is_fitting=True)
-    ).lessons:
-        ready = [each for each in plan.lessons if not _waits(plan, each)]
-        for lesson, arrays in zip(ready, _Pass(plan, ready, reading).run(), strict=True):
-            step = learning[lesson.step]
-            learning[lesson.step] = step.with_state({**step.state, **dict.fromkeys(lesson.inputs, arrays)})
+    ).analyzers:
+        ready = [each for each in plan.analyzers if not _waits(plan, each)]
+        for analyzer, arrays in zip(ready, _Pass(plan, ready, reading).run(), strict=True):
+            step = learning[analyzer.step]
+            learning[analyzer.step] = step.with_state(
+                {**step.state, **dict.fromkeys(analyzer.inputs, arrays)}
+            )
     return tuple(learning)
 
 
-def _program(plan: Plan, lessons: Sequence[Lesson]) -> Program:
-    """Makes the lessons' inputs, with no filter that comes after them."""
+def _program(plan: Plan, analyzers: Sequence[Analyzer]) -> Program:
+    """Makes the analyzers' inputs, with no filter that comes after them."""
     values = [
-        each for lesson in lessons for value in lesson.inputs.values() for each in (value, value.mask) if each
+        each
+        for analyzer in analyzers
+        for value in analyzer.inputs.values()
+        for each in (value, value.mask)
+        if each
     ]
     ports = {str(value.id): Port(value) for value in values}
-    nodes = tuple(node for node in plan.nodes if node.step <= max(each.step for each in lessons))
+    nodes = tuple(node for node in plan.nodes if node.step <= max(each.step for each in analyzers))
     return Program(replace(plan, nodes=nodes, outputs=ports, observations=()))
 
 
-def _waits(plan: Plan, lesson: Lesson) -> bool:
-    program = _program(plan, [lesson])
+def _waits(plan: Plan, analyzer: Analyzer) -> bool:
+    program = _program(plan, [analyzer])
     made = {
         value
         for stage in (program.records, program.device)
         for task in stage.tasks
         for value in task.outputs.values()
     }
-    return any(value in made for each in plan.lessons for value in each.outputs)
+    return any(value in made for each in plan.analyzers for value in each.outputs)
 
 
 def _real_values(value: Value, batch: Batch) -> tf.Tensor:
@@ -101,21 +107,21 @@ def _real_lists(value: Value, batch: Batch) -> tf.RaggedTensor:
 
 
 class _Pass:
-    def __init__(self, plan: Plan, lessons: Sequence[Lesson], reading: Reading) -> None:
-        self._plan, self._lessons, self._reading = plan, lessons, reading
+    def __init__(self, plan: Plan, analyzers: Sequence[Analyzer], reading: Reading) -> None:
+        self._plan, self._analyzers, self._reading = plan, analyzers, reading
         self._memory = Memory(is_divided=reading.service is not None)
-        # Lessons that see the same records share a program.
-        groups: dict[object, list[Lesson]] = defaultdict(list)
+        # Analyzers that see the same records share a program.
+        groups: dict[object, list[Analyzer]] = defaultdict(list)
         filters = [node.step for node in plan.nodes if node.op.traits.rows != "same"]
-        for each in lessons:
+        for each in analyzers:
             is_late = any(value.late for value in each.inputs.values())
             groups[sum(step < each.step for step in filters), is_late].append(each)
         self._programs = [(_program(plan, own), own) for own in groups.values()]
-        # For each array of a block's summaries: the position of its lesson, and of its feature there.
+        # For each array of a block's summaries: the position of its analyzer, and of its feature there.
         self._layout: list[tuple[int, int]] = []
 
     def _accumulators(self) -> list[Accumulator]:
-        return [each.accumulator(self._plan.limits) for each in self._lessons]
+        return [each.accumulator(self._plan.limits) for each in self._analyzers]
 
     def _stage(
         self, columns: Mapping[str, Column], ids: tf.Tensor, seed: Seed, number: tf.Tensor
@@ -124,16 +130,18 @@ class _Pass:
         accumulators = self._accumulators()
         arrays: list[tf.Tensor] = []
         self._layout = []
-        for program, lessons in self._programs:
+        for program, analyzers in self._programs:
             batch = program.records(
                 program.start({key: columns[key] for key in program.features}, ids),
                 drawn,
                 memory=self._memory,
             ).batch
-            batch = program.device(program.seal(program.packed(batch, apart=True), drawn).batch, drawn).batch
-            for lesson in lessons:
-                position = self._lessons.index(lesson)
-                for feature, value in enumerate(lesson.inputs.values()):
+            batch = program.device(
+                program.measure(program.packed(batch, apart=True), drawn).batch, drawn
+            ).batch
+            for analyzer in analyzers:
+                position = self._analyzers.index(analyzer)
+                for feature, value in enumerate(analyzer.inputs.values()):
                     real = _real_lists if accumulators[position].takes_lists else _real_values
                     summary = accumulators[position].summary(real(value, batch))
                     arrays += summary
@@ -177,21 +185,21 @@ class _Pass:
         for place, array in zip(self._layout, summaries, strict=True):
             by_feature[place].append(array)
         for (position, _), arrays in by_feature.items():
-            with self._naming(self._lessons[position]):
+            with self._naming(self._analyzers[position]):
                 accumulators[position].add(*arrays)
 
     def _merge(self, accumulators: Sequence[Accumulator], later: Sequence[Accumulator]) -> None:
-        for lesson, own, other in zip(self._lessons, accumulators, later, strict=True):
-            with self._naming(lesson):
+        for analyzer, own, other in zip(self._analyzers, accumulators, later, strict=True):
+            with self._naming(analyzer):
                 own.merge(other)
 
     @contextmanager
-    def _naming(self, lesson: Lesson) -> Iterator[None]:
+    def _naming(self, analyzer: Analyzer) -> Iterator[None]:
         try:
             yield
         except DataError as error:
             raise DataError(
-                f"{describe_step(self._plan.steps, lesson.step)}: {quote_all(lesson.inputs)} {error}"
+                f"{describe_step(self._plan.steps, analyzer.step)}: {quote_all(analyzer.inputs)} {error}"
             ) from None
 
     def run(self) -> list[Arrays]:
@@ -209,10 +217,10 @@ class _Pass:
                     break
         if reading.service is not None:
             ledger.check_complete()
-        return list(map(self._result, self._lessons, totals))
+        return list(map(self._result, self._analyzers, totals))
 
-    def _result(self, lesson: Lesson, total: Accumulator) -> Arrays:
-        with self._naming(lesson):
+    def _result(self, analyzer: Analyzer, total: Accumulator) -> Arrays:
+        with self._naming(analyzer):
             found = total.result()
             if found is None:
                 raise DataError(

@@ -9,9 +9,9 @@ from functools import cached_property
 import tensorflow as tf
 
 from tfgraph import storage
+from tfgraph.compiler.analyzers import Facts
 from tfgraph.compiler.compact import Compact
 from tfgraph.compiler.explain import explain
-from tfgraph.compiler.lessons import Facts
 from tfgraph.compiler.plan import Plan
 from tfgraph.compiler.planner import beside_training, describe_step, make_plan
 from tfgraph.compiler.program import Program
@@ -23,10 +23,10 @@ from tfgraph.dataset.options import Options, shard_index_of
 from tfgraph.dataset.timing import seconds_by_stage
 from tfgraph.errors import SchemaError, quote, suggest
 from tfgraph.graph.function import GraphFunction
-from tfgraph.graph.traced import plain
+from tfgraph.graph.traced import no_autograph
 from tfgraph.limits import Limits
 from tfgraph.monitor.counting import Counter
-from tfgraph.monitor.meters import HistogramMeter
+from tfgraph.monitor.metrics import HistogramMetric
 from tfgraph.monitor.monitor import Monitor
 from tfgraph.notices import warn
 from tfgraph.pipeline import call, saving
@@ -34,13 +34,13 @@ from tfgraph.pipeline.graph_function import graph_function
 from tfgraph.pipeline.preview.making import preview
 from tfgraph.pipeline.preview.result import Preview
 from tfgraph.pipeline.showing import preprocessor_html
-from tfgraph.pipeline.write import Job, write
 from tfgraph.schema import Schema
 from tfgraph.serving.export import export
 from tfgraph.sources.dataset_source import DatasetSource
-from tfgraph.sources.output import Written
 from tfgraph.sources.source import Source
 from tfgraph.tensors import AnySpec, AnyTensor, Nest
+from tfgraph.writing.output import Written
+from tfgraph.writing.write import Job, write
 
 
 class Preprocessor:
@@ -92,7 +92,7 @@ class Preprocessor:
         self._deliveries.setdefault(delivery.name, delivery)
         return delivery
 
-    @plain
+    @no_autograph
     def __call__(self, x: object) -> dict[str, AnyTensor]:
         """Runs the steps, eagerly or in `Dataset.map`.
 
@@ -101,17 +101,17 @@ class Preprocessor:
         """
         return call.run(self._whole.program, x)
 
-    @plain
+    @no_autograph
     def host(self, x: object) -> dict[str, Compact]:
         """Parses, checks, filters and cuts. The result is only for `device`.
 
         Args:
             x: A vector of serialized records, or a batch dict.
         """
-        sealed = call.host_half(self._whole.program, x)
-        return self._whole.compact(sealed.batch, sealed.seeds, slack=True)
+        measured = call.host_half(self._whole.program, x)
+        return self._whole.compact(measured.batch, measured.seeds, slack=True)
 
-    @plain
+    @no_autograph
     def device(self, compact: Mapping[str, Compact]) -> Nest:
         """Pads and masks, with ops that have GPU kernels.
 
@@ -138,7 +138,7 @@ class Preprocessor:
         def transform(batches: tf.data.Dataset) -> tf.data.Dataset:
             on_host = batches.map(self, num_parallel_calls=tf.data.AUTOTUNE).prefetch(devices.PREFETCH)
             if gpu := devices.choose_gpu(device, self._whole):
-                compact = batches.map(plain(exact), num_parallel_calls=tf.data.AUTOTUNE)
+                compact = batches.map(no_autograph(exact), num_parallel_calls=tf.data.AUTOTUNE)
                 return devices.GpuDataset(on_host, compact, gpu, self._whole.on_device)
             return on_host
 
@@ -162,8 +162,8 @@ class Preprocessor:
             monitor: Gets the histograms, and the shares of padding and truncation.
         """
         program = Program(self._plan(training=True), monitored=True)
-        counter = Counter(monitor, program.meters)
-        return plain(lambda x: call.run(program, x, counter))
+        counter = Counter(monitor, program.metrics)
+        return no_autograph(lambda x: call.run(program, x, counter))
 
     def dataset(
         self,
@@ -242,7 +242,7 @@ class Preprocessor:
         )
         return self._dataset(source, options, bool(training), (features, label, weight, inputs))
 
-    @plain
+    @no_autograph
     def _dataset(
         self,
         source: Source | tf.data.Dataset,
@@ -265,7 +265,7 @@ class Preprocessor:
             )
         return Assembly(delivery, source, options, progress).build()
 
-    @plain
+    @no_autograph
     def _seconds_by_stage(self, source: Source, options: Options) -> dict[str, float]:
         return seconds_by_stage(self._delivery_for(source, replace(options, monitor=None)), source, options)
 
@@ -274,7 +274,7 @@ class Preprocessor:
     ) -> Delivery:
         # A record whose histogram cannot be made is skipped. That must not depend on whether anyone looks.
         has_histograms = any(
-            isinstance(each.meter, HistogramMeter) for each in self._plan(training).observations
+            isinstance(each.metric, HistogramMetric) for each in self._plan(training).observations
         )
         monitored = options.monitor is not None or (source.faults.skipping and has_histograms)
         plan = self._plan(training)

@@ -27,7 +27,7 @@ from tfgraph.schema import Feature, Schema
 from tfgraph.tensors import ConcreteFunction
 
 _MANIFEST = "manifest.json"
-_UNFIT = (
+_MALFORMED = (
     ValueError,
     LookupError,
     TypeError,
@@ -219,5 +219,5 @@ def read(path: storage.PathLike) -> Saved:
         )
         steps = tuple(map(_Decoder(parts).step, stored["steps"]))
         return Saved(steps, schema, Limits(**stored["limits"]), bool(stored["training"]))
-    except _UNFIT as error:
+    except _MALFORMED as error:
         raise archive.damaged(path, f"{type(error).__name__}, {storage.reason(error)[:300]}") from None

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from tfgraph import markup
-from tfgraph.compiler.explain import made_by, place_of, why_idle
+from tfgraph.compiler.explain import made_by, where_it_runs, why_idle
 from tfgraph.compiler.program import Program
 from tfgraph.compiler.tasks import Task
 from tfgraph.grids import Grid, counted, shortened
@@ -27,13 +27,13 @@ def _made(tasks: list[Task]) -> Html:
 
 def _steps(program: Program) -> Grid:
     by_step: dict[int, list[Task]] = defaultdict(list)
-    for task in program.records.tasks + program.seal.tasks + program.device.tasks:
+    for task in program.records.tasks + program.measure.tasks + program.device.tasks:
         if not task.outputs or not all(value.per_batch for value in task.outputs.values()):
             by_step[task.node.step].append(task)
     rows = []
     for index, step in enumerate(program.plan.steps):
         tasks = by_step[index]
-        place = place_of(tasks, "the CPU or a GPU") if tasks else why_idle(program, index)
+        place = where_it_runs(tasks, "the CPU or a GPU") if tasks else why_idle(program, index)
         rows.append((index + 1, tag("code", shortened(step, _STEP_WIDTH)), place, _made(tasks)))
     return Grid([">", "Step", "Runs", "Gives"], rows)
 

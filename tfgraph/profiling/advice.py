@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph.errors import whole_number
-from tfgraph.steps.best_fit import best_fit
+from tfgraph.steps.padding._best_fit import best_fit
 
 KEPT_PERCENTS = (95, 99, 100)
 # Rows of several records leave the smallest gaps.

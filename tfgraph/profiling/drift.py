@@ -14,11 +14,11 @@ from tfgraph.profiling.feature import FeatureProfile
 from tfgraph.profiling.scan import profile
 from tfgraph.profiling.showing import comparison_html
 from tfgraph.profiling.stats import FORMAT, Profile
-from tfgraph.sources.files import Files
-from tfgraph.sources.shards import sniff
+from tfgraph.sources.files.data_file import sniff
+from tfgraph.sources.files.names import Files
+from tfgraph.sources.files.streams import READ_ERRORS, opened
+from tfgraph.sources.files.table_files import format_of, suffix_of
 from tfgraph.sources.source import Source
-from tfgraph.sources.streams import READ_ERRORS, opened
-from tfgraph.sources.table_files import format_of, suffix_of
 from tfgraph.sources.times import finest
 
 THRESHOLD = 0.1

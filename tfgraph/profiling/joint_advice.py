@@ -11,8 +11,8 @@ from tfgraph.errors import whole_number
 from tfgraph.profiling.advice import KEPT_PERCENTS, RECORDS_IN_A_ROW, Advice, best_edges, count_arrays
 from tfgraph.profiling.joint import JointLengths, rounded_up
 from tfgraph.schema import Feature
-from tfgraph.steps.best_fit import plan_rows
-from tfgraph.steps.pack import RowsOp
+from tfgraph.steps.padding._best_fit import plan_rows
+from tfgraph.steps.padding.pack import RowsOp
 
 _WIDTH_STEP = 8
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfgraph.columns.column import Column
 from tfgraph.errors import SchemaError, quote
-from tfgraph.graph.traced import plain
+from tfgraph.graph.traced import no_autograph
 from tfgraph.graph_errors import python_errors
 from tfgraph.notices import warn
 from tfgraph.pipeline.pipeline import Pipeline
@@ -19,8 +19,8 @@ from tfgraph.profiling.joint import JointCollector, Together, groups_of
 from tfgraph.profiling.stats import Profile
 from tfgraph.profiling.unpadded import Unpadded
 from tfgraph.schema import Feature
-from tfgraph.sources.files import Files
-from tfgraph.sources.opening import as_source, read
+from tfgraph.sources.files.names import Files
+from tfgraph.sources.read import as_source, read
 from tfgraph.sources.source import Source
 from tfgraph.stream import tuned
 from tfgraph.tensors import AnyTensor
@@ -149,7 +149,7 @@ def _of_pipeline(
         columns = rows.as_lists(batch)
         return next(iter(columns.values())).rows, {key: _numbers(each) for key, each in columns.items()}
 
-    return counts, rows.batches(source, records).map(plain(condensed)).prefetch(1)
+    return counts, rows.batches(source, records).map(no_autograph(condensed)).prefetch(1)
 
 
 def _numbers(column: Column) -> tuple[tf.Tensor, ...]:

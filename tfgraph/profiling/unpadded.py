@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfgraph.columns.column import Column
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
-from tfgraph.compiler.plan import Node, Place, Plan
+from tfgraph.compiler.plan import Node, Phase, Plan
 from tfgraph.compiler.planner import describe_step, make_plan
 from tfgraph.compiler.program import Program
 from tfgraph.compiler.scope import Scope
@@ -56,8 +56,8 @@ def _before_padding(prep: Preprocessor) -> tuple[Plan, dict[str, Value], list[st
     end = min(settle_widths, default=len(steps))
     plan = make_plan([*steps[:end], look, *steps[end:], last], whole.schema, whole.limits, training=False)
     nodes = [node for node in plan.nodes if node.step < end]
-    if maps := [node for node in nodes if node.place is Place.RECORDS and not node.op.traits.per_row]:
-        keep_all = Node(_KeepAll(), (), (), maps[-1].step, Place.RECORDS, has_effect=True)
+    if maps := [node for node in nodes if node.phase is Phase.RECORDS and not node.op.traits.per_row]:
+        keep_all = Node(_KeepAll(), (), (), maps[-1].step, Phase.RECORDS, has_effect=True)
         nodes.insert(nodes.index(maps[-1]) + 1, keep_all)
     return (
         replace(plan, nodes=tuple(nodes), observations=()),

@@ -23,7 +23,7 @@ from tfgraph.serving.inputs import Specs, length_specs, tensor_specs
 from tfgraph.serving.models import Model
 from tfgraph.serving.requests import Input, from_request
 from tfgraph.sources.dicts import common_rows
-from tfgraph.sources.parse import check_parsable, parse
+from tfgraph.sources.tfrecord.parse import check_parsable, parse
 from tfgraph.tensors import ConcreteFunction
 
 KEEP = "keep"
@@ -42,7 +42,7 @@ def _answer(
             for value in program.records.results
         }
         batch = Batch(rows, spread | {REAL_ROWS.id: Column(keep)})
-    outputs = program.finish(program.seal(program.packed(batch, apart=True), fixed).batch, fixed)
+    outputs = program.finish(program.measure(program.packed(batch, apart=True), fixed).batch, fixed)
     outputs = model(outputs, rows) if model else outputs
     if extra.keys() & outputs.keys():
         raise SchemaError(

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfgraph.compiler.plan import Plan
 from tfgraph.compiler.user_code import UserCode
 from tfgraph.errors import SchemaError, quote, quote_all
-from tfgraph.graph.traced import plain
+from tfgraph.graph.traced import no_autograph
 from tfgraph.tensors import AnyTensor, Nest
 
 
@@ -68,7 +68,7 @@ class Model:
         """The keys that the model's graph reads."""
         specs = {name: port.spec for name, port in plan.outputs.items()}
         try:
-            code = UserCode(plain(lambda batch: self._call(dict(batch))), specs)
+            code = UserCode(no_autograph(lambda batch: self._call(dict(batch))), specs)
         except SchemaError as error:
             raise SchemaError(
                 f"Cannot call the model on {quote_all(specs)}. Name its keys with inputs=. {error}"

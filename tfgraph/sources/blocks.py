@@ -12,9 +12,9 @@ from tfgraph import private_tf, seeds
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import positions_of, size_of, splits_of, with_zeros
 from tfgraph.columns.deferred import byte_lengths
-from tfgraph.graph.traced import plain
-from tfgraph.monitor.meters import Tallies
-from tfgraph.sources.places import LENGTH
+from tfgraph.graph.traced import no_autograph
+from tfgraph.monitor.metrics import Tallies
+from tfgraph.sources.tfrecord.locations import LENGTH
 from tfgraph.tensors import Nest, Seed
 
 # A block costs about a millisecond of dispatch, whatever its size. No result depends on these.
@@ -126,7 +126,7 @@ def join_reads(reads: tf.data.Dataset, size: BlockSize) -> tf.data.Dataset:
         whole = tf.compat.v1.cond(tf.reduce_min(counts) < rows, without_holes, lambda: flat, strict=True)
         return tf.nest.pack_sequence_as(reads.element_spec, whole)
 
-    return private_tf.map_inline(reads, plain(spread)).unbatch().batch(slots).map(plain(joined))
+    return private_tf.map_inline(reads, no_autograph(spread)).unbatch().batch(slots).map(no_autograph(joined))
 
 
 def record_sizes(records: tf.Tensor) -> tf.Tensor:

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tfgraph import private_tf
 from tfgraph.errors import SchemaError
 from tfgraph.graph.defs import nodes_in
-from tfgraph.graph.traced import plain
+from tfgraph.graph.traced import no_autograph
 from tfgraph.limits import Limits
 from tfgraph.schema import Schema
 from tfgraph.sources.blocks import Epoch, join_reads
@@ -64,10 +64,10 @@ class DatasetSource(Source):
         def read(_: Epoch | None) -> tf.data.Dataset:
             found = records.batch(order.turn or request.size.read_rows)
             if records.element_spec.shape.rank is None:
-                found = found.map(plain(lambda block: tf.ensure_shape(block, [None])))
+                found = found.map(no_autograph(lambda block: tf.ensure_shape(block, [None])))
             if not order.turn:
                 found = join_reads(found, request.size)
-            return found.scan(tf.zeros([], tf.int64), plain(number))
+            return found.scan(tf.zeros([], tf.int64), no_autograph(number))
 
         parser = Parser(Examples(request.features, request.schema), request)
         stored = stored_blocks(request, read)

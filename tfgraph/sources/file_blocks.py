@@ -17,16 +17,16 @@ import tensorflow as tf
 from tfgraph.columns.column import positions_of, size_of
 from tfgraph.columns.deferred import byte_lengths
 from tfgraph.errors import DataError
-from tfgraph.graph.traced import plain
+from tfgraph.graph.traced import no_autograph
 from tfgraph.sources import blocks
 from tfgraph.sources.blocks import Epoch
+from tfgraph.sources.files.versions import FileVersion
 from tfgraph.sources.formats import Format, Numbered, Record, size_in_bytes
-from tfgraph.sources.frames import FRAME_BYTES
 from tfgraph.sources.origins import END
 from tfgraph.sources.reader import ID_BITS, ChangeError, Reader, change_id, place_of, record_id_of
 from tfgraph.sources.share import Share
 from tfgraph.sources.source import Request
-from tfgraph.sources.stamps import Stamp
+from tfgraph.sources.tfrecord.frames import FRAME_BYTES
 from tfgraph.sources.watch import Watch
 from tfgraph.stream import cores
 from tfgraph.tensors import Seed
@@ -82,7 +82,7 @@ class FileBlocks:
         found = self.reader.rest(first, self.form.read(self.reader, file))
         return [each for each in found if self.share.owns(each[0])]
 
-    @plain
+    @no_autograph
     def _own(self, records: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         kept = positions_of(self.share.owns(ids) | (ids < 0) | (ids >= END))
         return tf.gather(records, kept), tf.gather(ids, kept)
@@ -91,12 +91,14 @@ class FileBlocks:
         """TFRecord files, which TensorFlow reads and Python checks for changes."""
         watch = Watch(self.reader)
         # With only constants to wait for, the call would be folded, and made once for all epochs.
-        stamps = tf.numpy_function(lambda _: watch.stamps(self.share.files), [seed], tf.int64, stateful=False)
-        stamps = tf.ensure_shape(stamps, [len(self.reader.shards), len(Stamp._fields)])
+        versions = tf.numpy_function(
+            lambda _: watch.versions(self.share.files), [seed], tf.int64, stateful=False
+        )
+        versions = tf.ensure_shape(versions, [len(self.reader.data_files), len(FileVersion._fields)])
 
-        @plain
+        @no_autograph
         def read(file: tf.Tensor, saved: tf.Tensor) -> tf.data.Dataset:
-            given = [file, tf.gather(stamps, file), saved]
+            given = [file, tf.gather(versions, file), saved]
             answers = tf.numpy_function(watch.opening, given, [tf.bool, tf.string, tf.int64], stateful=False)
             readable, compression, safe = (tf.ensure_shape(each, []) for each in answers)
             found = self._unchecked(file, compression, safe, self.reader.has_unsafe_records)
@@ -108,8 +110,8 @@ class FileBlocks:
 
             return self._numbered_in_graph(file, found, ending)
 
-        # A checkpoint holds the elements of the files that are open, and so their stamps.
-        each = tf.data.Dataset.from_tensor_slices((files, tf.gather(stamps, files)))
+        # A checkpoint holds the elements of the files that are open, and so their versions.
+        each = tf.data.Dataset.from_tensor_slices((files, tf.gather(versions, files)))
         if not self._turn or len(self.share.files) <= 1:
             return each.flat_map(read)
         # One thread reads as fast as three parse. Any number of them gives the same order.
@@ -141,16 +143,16 @@ class FileBlocks:
     def _marker(self, first: int, error: DataError) -> tuple[int, Record]:
         return ~(change_id(place_of(first)[0]) if isinstance(error, ChangeError) else first), self.form.blank
 
-    @plain
+    @no_autograph
     def _on_worker(self, file: tf.Tensor) -> tf.data.Dataset:
         """A service's workers have no Python, so they hold a file to what was known of it beforehand."""
-        shards = list(map(self.reader.last_seen, range(len(self.reader.shards))))
+        data_files = list(map(self.reader.last_seen, range(len(self.reader.data_files))))
         safe = [
             self.reader.safe_records(n) if each.container == "tfrecord" else 0
-            for n, each in enumerate(shards)
+            for n, each in enumerate(data_files)
         ]
-        compression = tf.gather([each.compression for each in shards], file)
-        stated_size = tf.gather(tf.constant([each.stated_size for each in shards], tf.int64), file)
+        compression = tf.gather([each.compression for each in data_files], file)
+        stated_size = tf.gather(tf.constant([each.stated_size for each in data_files], tf.int64), file)
         found = self._unchecked(
             file, compression, tf.gather(tf.constant(safe, tf.int64), file), max(safe) >= 0
         )
@@ -167,10 +169,12 @@ class FileBlocks:
             ids = tf.concat([ids, [END + (following if self.request.tracks_origins else sent)]], 0)
             return tf.fill(tf.shape(ids), b""), ids
 
-        return self._numbered_in_graph(file, opens.ignore_errors().flat_map(plain(lambda *_: found)), ending)
+        return self._numbered_in_graph(
+            file, opens.ignore_errors().flat_map(no_autograph(lambda *_: found)), ending
+        )
 
     def _path(self, file: tf.Tensor) -> tf.Tensor:
-        return tf.gather([each.path for each in self.reader.shards], file)
+        return tf.gather([each.path for each in self.reader.data_files], file)
 
     def _unchecked(
         self, file: tf.Tensor, compression: tf.Tensor, safe: tf.Tensor, limited: bool
@@ -210,10 +214,10 @@ class FileBlocks:
         zero = tf.zeros([], tf.int64)
         found = found.concatenate(tf.data.Dataset.from_tensors(tf.zeros([0], tf.string)))
         # Functions that only hand on their arguments are not run, which saves two changes of thread.
-        kept = found.scan((zero, zero), plain(number)).filter(plain(lambda wanted, *_: wanted))
-        return kept.map(plain(lambda _, records, ids: (records, ids)))
+        kept = found.scan((zero, zero), no_autograph(number)).filter(no_autograph(lambda wanted, *_: wanted))
+        return kept.map(no_autograph(lambda _, records, ids: (records, ids)))
 
-    def _numbered(self, file: int, noted: Stamp) -> Iterator[tuple[int, Record]]:
+    def _numbered(self, file: int, noted: FileVersion) -> Iterator[tuple[int, Record]]:
         last = record_id_of(file, 0) - 1
         try:
             if self.reader.has_changed(file, noted):
@@ -236,8 +240,8 @@ class FileBlocks:
             yield self.form.arrays(block)
 
     def _in_python(self, files: np.ndarray) -> Iterator[_Arrays]:
-        stamps = Watch(self.reader).stamps(files.tolist()).tolist()
-        readers = (self._numbered(file, Stamp(*stamps[file])) for file in files.tolist())
+        versions = Watch(self.reader).versions(files.tolist()).tolist()
+        readers = (self._numbered(file, FileVersion(*versions[file])) for file in files.tolist())
         if self._turn:
             yield from in_turns(map(self._joined, readers))
         else:

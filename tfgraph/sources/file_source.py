@@ -14,28 +14,28 @@ from tfgraph.columns.column import Column
 from tfgraph.errors import DataError, SchemaError, quote, quote_all
 from tfgraph.native.library import has_native_ops
 from tfgraph.schema import Feature, Schema
-from tfgraph.sources.ahead import READS, at_once, map_ahead
 from tfgraph.sources.bad_records import BadRecords, Reading
 from tfgraph.sources.blocks import BlockSize
 from tfgraph.sources.failures import recover, try_blocks
 from tfgraph.sources.file_blocks import FileBlocks
+from tfgraph.sources.files.data_file import DataFile
+from tfgraph.sources.files.round_trips import READS, at_once, map_ahead
 from tfgraph.sources.formats import Examples, Format, Members
 from tfgraph.sources.indexed_blocks import Indexed, IndexedBlocks
-from tfgraph.sources.infer import infer
 from tfgraph.sources.native_formats import NativeExamples, PlacedExamples, suits_native_parser
 from tfgraph.sources.origins import with_origin
-from tfgraph.sources.parse import parse
 from tfgraph.sources.place_faults import PlaceFaults
-from tfgraph.sources.places import ID
 from tfgraph.sources.reader import Reader
 from tfgraph.sources.receipts import audited, with_receipt
-from tfgraph.sources.record_units import RecordUnits
 from tfgraph.sources.scanned_blocks import ScannedBlocks
-from tfgraph.sources.shards import Shard
 from tfgraph.sources.share import Numbering
 from tfgraph.sources.source import Placed, Request
 from tfgraph.sources.splits import NumberedSource
 from tfgraph.sources.stored import Parser, placed_blocks, stored_blocks
+from tfgraph.sources.tfrecord.infer import infer
+from tfgraph.sources.tfrecord.locations import ID
+from tfgraph.sources.tfrecord.parse import parse
+from tfgraph.sources.tfrecord.units import RecordUnits
 from tfgraph.sources.times import converted, units_of
 from tfgraph.stream import Stream
 
@@ -46,18 +46,20 @@ class FileSource(NumberedSource):
     def __init__(
         self, reader: Reader, schema: Schema, is_sampled: bool, units: RecordUnits | None = None
     ) -> None:
-        self.units = units or RecordUnits.of(reader.shards, schema)
+        self.units = units or RecordUnits.of(reader.data_files, schema)
         super().__init__(self.units.schema, reader.faults, reader.limits)
         self.reader, self._is_sampled = reader, is_sampled
-        self.unfit = {key: each for key, each in self.units.problems.items() if key in schema}
+        self.unreadable = {key: each for key, each in self.units.problems.items() if key in schema}
 
     @property
-    def shards(self) -> list[Shard]:
-        return list(self.reader.shards)
+    def data_files(self) -> list[DataFile]:
+        return list(self.reader.data_files)
 
     @property
     def kinds(self) -> list[str]:
-        return [f"{_KINDS[each.container]}, {each.compression.lower() or 'plain'}" for each in self.shards]
+        return [
+            f"{_KINDS[each.container]}, {each.compression.lower() or 'plain'}" for each in self.data_files
+        ]
 
     @property
     def typical_record_bytes(self) -> float:
@@ -123,7 +125,7 @@ class FileSource(NumberedSource):
 
     def _has_places(self, request: Request) -> bool:
         """Whether a native op can read the files."""
-        is_seekable = all(shard.is_seekable for shard in self.reader.shards)
+        is_seekable = all(data_file.is_seekable for data_file in self.reader.data_files)
         return is_seekable and not self.reader.has_tar and not request.service and has_native_ops()
 
     def _reading(self, request: Request) -> Reading:
@@ -139,14 +141,16 @@ class FileSource(NumberedSource):
 
     def _format(self, request: Request, faults: PlaceFaults) -> Format:
         """Tar samples become Examples only to mix with TFRecords, or to meet a schema of more than strings."""
-        only_tar = self.reader.has_tar and all(shard.container != "tfrecord" for shard in self.reader.shards)
+        only_tar = self.reader.has_tar and all(
+            data_file.container != "tfrecord" for data_file in self.reader.data_files
+        )
         strings = all(each.dtype == tf.string and len(each.shape) <= 1 for each in request.features.values())
         if only_tar and strings and not request.schema.sequence_keys:
             return Members(request.features)
         stock = Examples(request.features, request.schema, self.limits)
         natively = not request.service and has_native_ops() and suits_native_parser(stock, self.reader)
         if self._has_places(request):
-            paths = [shard.path for shard in self.shards]
+            paths = [data_file.path for data_file in self.data_files]
             return PlacedExamples(request.features, stock, paths, faults.explain, natively)
         return NativeExamples(request.features, request.schema, self.limits) if natively else stock
 
@@ -160,22 +164,24 @@ class FileSource(NumberedSource):
         return self.reader.describe(record_id)
 
     def fingerprint(self) -> str:
-        shards, states = self.reader.shards, []
-        width = at_once((shard.path for shard in shards), READS)
-        found = map_ahead(partial(self.reader.current, thorough=True), range(len(shards)), width)
-        for shard, now in zip(shards, found, strict=True):
+        data_files, states = self.reader.data_files, []
+        width = at_once((data_file.path for data_file in data_files), READS)
+        found = map_ahead(partial(self.reader.current, thorough=True), range(len(data_files)), width)
+        for data_file, now in zip(data_files, found, strict=True):
             # This source cannot read such a file, and a cache would keep that under the file's new key.
-            if now.container != shard.container or (
-                shard.container == "tar" and not now.stamp.same_version(shard.stamp)
+            if now.container != data_file.container or (
+                data_file.container == "tar" and not now.version.same_version(data_file.version)
             ):
-                raise DataError(f"{quote(shard.name)} has changed since it was opened. Call tg.read again.")
+                raise DataError(
+                    f"{quote(data_file.name)} has changed since it was opened. Call tg.read again."
+                )
             path = now.path if storage.is_remote(now.path) else os.path.normpath(now.path)
             # A cache outlasts chmod, and a restore from a backup that keeps the times.
-            states.append((path, now.stamp._replace(status_changed=0, inode=0)))
+            states.append((path, now.version._replace(status_changed=0, inode=0)))
         return repr([*states, *self.units.stored.items(), *units_of(self.schema).items()])
 
     def with_own_faults(self) -> "FileSource":
         return FileSource(self.reader.with_own_faults(), self.schema, self._is_sampled, self.units)
 
     def __repr__(self) -> str:
-        return f"<Source of {len(self.reader.shards)} files with {quote_all(self.schema)}>"
+        return f"<Source of {len(self.reader.data_files)} files with {quote_all(self.schema)}>"

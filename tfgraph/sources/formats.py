@@ -15,11 +15,11 @@ from tfgraph.columns.deferred import byte_lengths
 from tfgraph.errors import DataError, quote
 from tfgraph.limits import Limits
 from tfgraph.schema import SCHEMA_FIX, STORED_DTYPES, Feature, Schema, fixed_elements, stored_list_names
-from tfgraph.sources import tar
-from tfgraph.sources.examples import open_record, values_of
 from tfgraph.sources.faults import Fault
-from tfgraph.sources.parse import from_flat, parse
 from tfgraph.sources.reader import Reader
+from tfgraph.sources.tar import index as tar
+from tfgraph.sources.tfrecord.examples import open_record, values_of
+from tfgraph.sources.tfrecord.parse import from_flat, parse
 from tfgraph.stream import either
 
 # One record in Python: a string, a row of them, or its place.

@@ -9,15 +9,17 @@ import tensorflow as tf
 
 from tfgraph import storage
 from tfgraph.errors import quote
-from tfgraph.sources import blocks, places, tar
+from tfgraph.sources import blocks
 from tfgraph.sources.blocks import Epoch
 from tfgraph.sources.faults import DAMAGE_FIX, OTHER_RECORDS, Fault
+from tfgraph.sources.files.versions import digest
 from tfgraph.sources.formats import Format, Numbered, Record, size_in_bytes
 from tfgraph.sources.place_faults import PlaceFaults, marker_place
 from tfgraph.sources.reader import ID_BITS, Catalog, Reader, change_id, place_of, record_id_of
 from tfgraph.sources.share import Numbering, Share
 from tfgraph.sources.source import Request, not_indexed
-from tfgraph.sources.stamps import digest
+from tfgraph.sources.tar import index as tar
+from tfgraph.sources.tfrecord import locations
 from tfgraph.stream import stepped
 
 _SCANNED_AT_ONCE = 2**16
@@ -29,9 +31,11 @@ def _catalog(reader: Reader, files: tuple[int, ...]) -> Catalog:
     faults, counts, found = PlaceFaults(reader, has_index=True), [], []
 
     def scanned(file: int) -> Iterator[np.ndarray]:
-        shard, offset = reader.shards[file], 0
-        stamp = faults.stamps[file] = shard.stamp if shard.container == "tar" else reader.stamp(file)
-        if shard.container == "tar":
+        data_file, offset = reader.data_files[file], 0
+        version = faults.versions[file] = (
+            data_file.version if data_file.container == "tar" else reader.version(file)
+        )
+        if data_file.container == "tar":
             index = reader.tar_index(file)
             counts.append(len(index.by_record[0]))
             found.extend([(record_id_of(file, counts[-1]), index.damage)] if index.damage else [])
@@ -39,39 +43,39 @@ def _catalog(reader: Reader, files: tuple[int, ...]) -> Catalog:
         counts.append(0)
         while True:
             first = record_id_of(file, counts[-1])
-            part = places.scan(
-                shard.path, first, offset, stamp.size, _SCANNED_AT_ONCE, reader.faults.skipping
+            part = locations.scan(
+                data_file.path, first, offset, version.size, _SCANNED_AT_ONCE, reader.faults.skipping
             )
             if not len(part):
-                found.extend([] if offset == stamp.size else [faults.at(first, offset)])
+                found.extend([] if offset == version.size else [faults.at(first, offset)])
                 return
-            offset, counts[-1] = int(places.end_of(part[-1])), counts[-1] + len(part)
+            offset, counts[-1] = int(locations.end_of(part[-1])), counts[-1] + len(part)
             yield part
 
-    index = places.Index.of(part for file in files for part in scanned(file))
-    return Catalog(faults.stamps, counts, index, [(record_id, fault.message) for record_id, fault in found])
+    index = locations.Index.of(part for file in files for part in scanned(file))
+    return Catalog(faults.versions, counts, index, [(record_id, fault.message) for record_id, fault in found])
 
 
 class Indexed:
     """Where each of one shard's records lies."""
 
     def __init__(self, reader: Reader, share: Share) -> None:
-        for shard in reader.shards:
-            if not shard.is_seekable:
-                kind = "on a remote file system" if storage.is_remote(shard.path) else "compressed"
-                raise not_indexed(f"{quote(shard.name)} is {kind}")
+        for data_file in reader.data_files:
+            if not data_file.is_seekable:
+                kind = "on a remote file system" if storage.is_remote(data_file.path) else "compressed"
+                raise not_indexed(f"{quote(data_file.name)} is {kind}")
         known = reader.catalogs.get(share.files)
         if known is None or any(
-            not reader.stamp(file).same_version(each) for file, each in known.stamps.items()
+            not reader.version(file).same_version(each) for file, each in known.versions.items()
         ):
             known = reader.catalogs[share.files] = _catalog(reader, share.files)
         for record_id, message in known.faults:
             reader.faults.report(record_id, message)
-        self.stamps, self._index = known.stamps, known.tfrecords
-        contents = [(each.size, each.start_digest, each.end_digest) for each in known.stamps.values()]
+        self.versions, self._index = known.versions, known.tfrecords
+        contents = [(each.size, each.start_digest, each.end_digest) for each in known.versions.values()]
         self.numbering = Numbering(share, known.counts, digest(repr(contents).encode()))
         indexed = np.array(known.counts, np.int64) * [
-            reader.shards[file].container != "tar" for file in share.files
+            reader.data_files[file].container != "tar" for file in share.files
         ]
         self._first_entries = (indexed.cumsum() - indexed).astype(np.int64)
 
@@ -92,7 +96,7 @@ class IndexedBlocks:
     ) -> None:
         self.reader, self.form, self._request, self._faults = reader, form, request, faults
         self._indexed = Indexed(reader, share)
-        faults.stamps = self._indexed.stamps
+        faults.versions = self._indexed.versions
 
     def read(self, epoch: Epoch | None) -> tf.data.Dataset:
         assert epoch is not None
@@ -132,16 +136,18 @@ class IndexedBlocks:
     def _marked(self, marker: int | None) -> tuple[np.ndarray, np.ndarray]:
         """A block of just that marker, or an empty one."""
         place = marker_place(marker)
-        ids = place[:, places.ID].copy()
+        ids = place[:, locations.ID].copy()
         if self.form.dtype == tf.string:
             return self.form.arrays([(each, self.form.blank) for each in ids.tolist()])
         return place, ids
 
     def _records(self, ids: np.ndarray, entries: np.ndarray) -> tuple[Numbered, int]:
         """Those that fit in a block, and how many of `ids` that used up."""
-        is_tfrecord = np.array([shard.container != "tar" for shard in self.reader.shards])[ids >> ID_BITS]
+        is_tfrecord = np.array([data_file.container != "tar" for data_file in self.reader.data_files])[
+            ids >> ID_BITS
+        ]
         located = np.zeros((len(ids), 4), np.int64)
-        located[:, places.ID] = ids
+        located[:, locations.ID] = ids
         located[is_tfrecord] = self._indexed.places(ids[is_tfrecord], entries[is_tfrecord])
         block: Numbered = []
         size = taken = 0
@@ -172,20 +178,22 @@ class IndexedBlocks:
     ) -> tuple[int, Record | Fault]:
         """A fault comes with the id under which it counts."""
         file, index = place_of(record_id)
-        shard, limits = self.reader.shards[file], self.reader.limits
+        data_file, limits = self.reader.data_files[file], self.reader.limits
         try:
             if file not in files:
-                files[file] = stack.enter_context(open(shard.path, "rb", buffering=0))  # noqa: SIM115
-            if shard.container == "tar":
-                sample = tar.sample_at(files[file], index, shard, self.reader.tar_index(file), limits)
+                files[file] = stack.enter_context(open(data_file.path, "rb", buffering=0))  # noqa: SIM115
+            if data_file.container == "tar":
+                sample = tar.sample_at(files[file], index, data_file, self.reader.tar_index(file), limits)
                 return record_id, sample if isinstance(sample, Fault) else self.form.of_sample(sample)
             record = (
-                places.read(files[file], offset, length, checksum) if length <= limits.record_bytes else None
+                locations.read(files[file], offset, length, checksum)
+                if length <= limits.record_bytes
+                else None
             )
         except (OSError, EOFError) as error:
             if self._faults.has_changed(file):
                 return self._faults.change(file)
             return change_id(file), Fault(
-                f"Cannot read {quote(shard.name)}: {storage.reason(error)}. {DAMAGE_FIX}"
+                f"Cannot read {quote(data_file.name)}: {storage.reason(error)}. {DAMAGE_FIX}"
             )
         return self._faults.of_record(record_id, offset) if record is None else (record_id, record)

@@ -10,14 +10,15 @@ import tensorflow as tf
 
 from tfgraph.errors import DataError
 from tfgraph.schema import STEPS_SUFFIX
-from tfgraph.sources import once, tar
-from tfgraph.sources.examples import open_record, values_of
+from tfgraph.sources import once
 from tfgraph.sources.file_source import FileSource
-from tfgraph.sources.opening import Opened, files_as_source, source_of
+from tfgraph.sources.read import Opened, files_as_source, source_of
 from tfgraph.sources.reader import Reader
 from tfgraph.sources.source import Source
 from tfgraph.sources.splits import NumberedSource
 from tfgraph.sources.table_options import Inference, TableOptions
+from tfgraph.sources.tar import index as tar
+from tfgraph.sources.tfrecord.examples import open_record, values_of
 
 _STEPS_SEEN = 4
 
@@ -30,7 +31,7 @@ class Overview(NamedTuple):
 
 def overview(source: Source) -> Overview:
     assert isinstance(source, NumberedSource)
-    size = sum(each.size for each in source.shards)
+    size = sum(each.size for each in source.data_files)
     return Overview(list(dict.fromkeys(source.kinds)), size, not isinstance(source, FileSource))
 
 
@@ -38,7 +39,7 @@ def first_values(source: Source, records: int) -> dict[str, list[Sequence[int | 
     """By key, the stored values of the first good records, or of their first steps. It reports no fault."""
     seen: dict[str, list[Sequence[int | float | bytes]]] = defaultdict(list)
     if not isinstance(source, FileSource):
-        features = {key: each for key, each in source.schema.items() if key not in source.unfit}
+        features = {key: each for key, each in source.schema.items() if key not in source.unreadable}
         with suppress(DataError):
             for row in islice(once.as_dicts(source.in_order(features, records), list(features)), records):
                 for key, value in row.items():
@@ -65,8 +66,8 @@ def verified(
     """A source that has counted what is wrong in the files, and with a schema, the records that do not fit it."""
     if not opened.formats:
         # Every length and checksum is checked before TensorFlow reads any.
-        reader = Reader(opened.shards, how.faults, how.limits)
-        for file in range(len(reader.shards)):
+        reader = Reader(opened.data_files, how.faults, how.limits)
+        for file in range(len(reader.data_files)):
             for record_id, record in reader.good(file, reader.records(file)):
                 progress(1)
                 try:

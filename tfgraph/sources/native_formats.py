@@ -13,12 +13,12 @@ from tfgraph.errors import DataError
 from tfgraph.native import ops, parse
 from tfgraph.native.library import Advisor
 from tfgraph.sources.bad_records import failure_of
-from tfgraph.sources.examples import open_record
 from tfgraph.sources.formats import Examples, Format
-from tfgraph.sources.parse import check_parsable, from_flat
-from tfgraph.sources.places import ID
 from tfgraph.sources.reader import Reader
-from tfgraph.sources.serialize import fill
+from tfgraph.sources.tfrecord.examples import open_record
+from tfgraph.sources.tfrecord.locations import ID
+from tfgraph.sources.tfrecord.parse import check_parsable, from_flat
+from tfgraph.sources.tfrecord.serialize import fill
 
 # This many records stand for the encoding of all.
 _GLANCE = 16
@@ -33,7 +33,7 @@ def suits_native_parser(form: Examples, reader: Reader) -> bool:
         except DataError:
             return False
 
-    first = islice(reader.records(0) if reader.shards[0].container == "tfrecord" else (), _GLANCE)
+    first = islice(reader.records(0) if reader.data_files[0].container == "tfrecord" else (), _GLANCE)
     return (
         form.features.keys().isdisjoint(form.schema.sequence_keys)
         and all(map(parse.can_parse, form.features.values()))

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column, size_of
 from tfgraph.graph_errors import python_errors
-from tfgraph.monitor.meters import Tallies
+from tfgraph.monitor.metrics import Tallies
 from tfgraph.stream import Stream, tuned
 
 _NOT_IN_TEXT = re.compile(r"[\0-\x08\x0e-\x1a]")

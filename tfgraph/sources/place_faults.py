@@ -8,11 +8,12 @@ from typing import NoReturn, cast
 import numpy as np
 
 from tfgraph.errors import DataError, quote
-from tfgraph.sources import places, tfrecord
 from tfgraph.sources.faults import Fault
+from tfgraph.sources.files.versions import ABSENT, FileVersion
 from tfgraph.sources.formats import Numbered
 from tfgraph.sources.reader import Reader, change_id, place_of
-from tfgraph.sources.stamps import ABSENT, Stamp
+from tfgraph.sources.tfrecord import locations
+from tfgraph.sources.tfrecord import records as tfrecord
 
 
 class PlaceFaults:
@@ -21,7 +22,7 @@ class PlaceFaults:
     def __init__(self, reader: Reader, has_index: bool = False) -> None:
         self._reader, self._has_index = reader, has_index
         # By file: the version that the places are of.
-        self.stamps: dict[int, Stamp] = {}
+        self.versions: dict[int, FileVersion] = {}
         self._errors: dict[int, str] = {}
 
     def marker(self, record_id: int, fault: Fault) -> int | None:
@@ -38,14 +39,14 @@ class PlaceFaults:
         return ~record_id
 
     def has_changed(self, file: int) -> bool:
-        return self._reader.has_changed(file, self.stamps.get(file, ABSENT))
+        return self._reader.has_changed(file, self.versions.get(file, ABSENT))
 
     def change(self, file: int) -> tuple[int, Fault]:
-        shard = self._reader.shards[file]
-        if not self._has_index or shard.container == "tar":
+        data_file = self._reader.data_files[file]
+        if not self._has_index or data_file.container == "tar":
             return change_id(file), self._reader.change(file)
         return change_id(file), Fault(
-            f"{quote(shard.name)} has changed since shuffle=True indexed it. Call dataset again."
+            f"{quote(data_file.name)} has changed since shuffle=True indexed it. Call dataset again."
         )
 
     def at(self, record_id: int, offset: int) -> tuple[int, Fault]:
@@ -53,16 +54,16 @@ class PlaceFaults:
         file, index = place_of(record_id)
         if self.has_changed(file):
             return self.change(file)
-        shard = self._reader.last_seen(file)
-        if not shard.container:
-            return record_id, shard.unrecognised()
-        if shard.container == "tar" or shard.compression:
+        data_file = self._reader.last_seen(file)
+        if not data_file.container:
+            return record_id, data_file.unrecognised()
+        if data_file.container == "tar" or data_file.compression:
             return change_id(file), Fault(
-                f"{quote(shard.name)} is no longer a plain TFRecord file. Call tg.read again."
+                f"{quote(data_file.name)} is no longer a plain TFRecord file. Call tg.read again."
             )
-        found = next(tfrecord.records(shard, self._reader.limits, offset, index), None)
+        found = next(tfrecord.records(data_file, self._reader.limits, offset, index), None)
         # A file that is gone counts once, whether a scan or a read misses it.
-        counted = change_id(file) if self._reader.stamp(file) == ABSENT else record_id
+        counted = change_id(file) if self._reader.version(file) == ABSENT else record_id
         return (counted, found) if isinstance(found, Fault) else self.change(file)
 
     def of_record(self, record_id: int, offset: int) -> tuple[int, Fault]:
@@ -71,13 +72,13 @@ class PlaceFaults:
         return counted if isinstance(fault, tfrecord.Oversize) else change_id(place_of(record_id)[0]), fault
 
     def _raise_for(self, marker: int) -> NoReturn:
-        name = self._reader.shards[place_of(~marker)[0]].name
+        name = self._reader.data_files[place_of(~marker)[0]].name
         restored = f"{quote(name)} could not be read when this iterator was saved. Start the pass again."
         raise DataError(self._errors.get(~marker, restored))
 
     def explain(self, failed: np.ndarray, _: Sequence[bytes | None]) -> NoReturn:
         """For the native op that reads."""
-        record_id, offset = failed[0, : places.LENGTH].tolist()
+        record_id, offset = failed[0, : locations.LENGTH].tolist()
         if record_id < 0:
             self._raise_for(record_id)
         raise DataError(self._reader.faults.worded(self.of_record(record_id, offset)[1].message))
@@ -92,13 +93,13 @@ class PlaceFaults:
         self.raise_markers(block)
         reader, good = self._reader, set()
         found = sorted(cast(list[int], place) for _, place in block)
-        for file, own in groupby(found, lambda place: place_of(place[places.ID])[0]):
+        for file, own in groupby(found, lambda place: place_of(place[locations.ID])[0]):
             waiting = list(own)
-            with suppress(OSError), open(reader.shards[file].path, "rb") as stored:
+            with suppress(OSError), open(reader.data_files[file].path, "rb") as stored:
                 for record_id, offset, length, checksum in waiting:
                     if (
                         length <= reader.limits.record_bytes
-                        and places.read(stored, offset, length, checksum) is not None
+                        and locations.read(stored, offset, length, checksum) is not None
                     ):
                         good.add(record_id)
             for record_id, offset, length, _ in waiting:
@@ -111,4 +112,4 @@ class PlaceFaults:
 
 def marker_place(marker: int | None) -> np.ndarray:
     """A block with one place that no op can read, or with none."""
-    return places.NO_PLACES if marker is None else np.array([[marker, 0, -1, 0]], np.int64)
+    return locations.NO_PLACES if marker is None else np.array([[marker, 0, -1, 0]], np.int64)

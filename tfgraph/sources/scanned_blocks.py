@@ -9,15 +9,15 @@ from dataclasses import dataclass, field
 import numpy as np
 import tensorflow as tf
 
-from tfgraph.sources import places
 from tfgraph.sources.blocks import Epoch
 from tfgraph.sources.file_blocks import OPEN_FILES
+from tfgraph.sources.files.versions import ABSENT, FileVersion
 from tfgraph.sources.formats import Format, Numbered
 from tfgraph.sources.place_faults import PlaceFaults, marker_place
 from tfgraph.sources.reader import Reader, record_id_of
 from tfgraph.sources.share import Share
 from tfgraph.sources.source import Request
-from tfgraph.sources.stamps import ABSENT, Stamp
+from tfgraph.sources.tfrecord import locations
 from tfgraph.sources.watch import Watch
 from tfgraph.stream import stepped
 
@@ -65,18 +65,18 @@ class ScannedBlocks:
         assert epoch is not None
         order = self.request.order
         cursor = _Cursor(0, 0, 0, [_Seat()] * (OPEN_FILES if order.turn else 1)).array()
-        stamps = tf.zeros([len(self.reader.shards), len(Stamp._fields)], tf.int64)
-        start = tf.constant(cursor), order.files(np.array(self.share.files, np.int64), epoch.seed), stamps
+        versions = tf.zeros([len(self.reader.data_files), len(FileVersion._fields)], tf.int64)
+        start = tf.constant(cursor), order.files(np.array(self.share.files, np.int64), epoch.seed), versions
         return stepped(self._step, start, (self.form.spec, tf.TensorSpec([None], tf.int64)))
 
     def resolved(self, block: Numbered) -> Numbered:
         return self.faults.readable(block)
 
-    def _step(self, state: np.ndarray, files: np.ndarray, stamps: np.ndarray) -> list[np.ndarray] | None:
+    def _step(self, state: np.ndarray, files: np.ndarray, versions: np.ndarray) -> list[np.ndarray] | None:
         cursor, order = _Cursor.of(state), self.request.order
         if cursor.owner != self._owner:
-            stamps, cursor.owner = self._stamps(stamps if cursor.owner else None), self._owner
-        turns = self._turns(cursor, files, stamps)
+            versions, cursor.owner = self._versions(versions if cursor.owner else None), self._owner
+        turns = self._turns(cursor, files, versions)
         if not turns:
             return None
         for file in dict(turns):
@@ -85,18 +85,20 @@ class ScannedBlocks:
                 turns.append((file, marker_place(self.faults.marker(*self.faults.change(file)))))
                 cursor.seats = [_Seat() if seat.file == file else seat for seat in cursor.seats]
         block = order.joined([found for _, found in turns])
-        return [cursor.array(), files, stamps, block, block[:, places.ID].copy()]
+        return [cursor.array(), files, versions, block, block[:, locations.ID].copy()]
 
-    def _stamps(self, saved: np.ndarray | None) -> np.ndarray:
+    def _versions(self, saved: np.ndarray | None) -> np.ndarray:
         """The files as they are now. After a restore they may be copies, but must hold what they held."""
-        now = Watch(self.reader).stamps(self.share.files)
+        now = Watch(self.reader).versions(self.share.files)
         for file in self.share.files if saved is not None else ():
-            before = Stamp(*saved[file].tolist())  # type: ignore[index]
-            if before != ABSENT and not before.same_content(Stamp(*now[file].tolist())):
+            before = FileVersion(*saved[file].tolist())  # type: ignore[index]
+            if before != ABSENT and not before.same_content(FileVersion(*now[file].tolist())):
                 now[file] = before
         return now
 
-    def _turns(self, cursor: _Cursor, files: np.ndarray, stamps: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    def _turns(
+        self, cursor: _Cursor, files: np.ndarray, versions: np.ndarray
+    ) -> list[tuple[int, np.ndarray]]:
         """Each with its file. As in `Dataset.interleave`, a file's end shows only at its next turn."""
         turns, wanted = [], self.request.size.place_rows
         while wanted > 0 and (
@@ -107,22 +109,22 @@ class ScannedBlocks:
                 seat = cursor.seats[cursor.turn] = _Seat(int(files[cursor.opened]))
                 cursor.opened += 1
             if (file := seat.file) != _NO_FILE:
-                self.faults.stamps[file] = stamp = Stamp(*stamps[file].tolist())
-                turns.append((file, self._scan(seat, stamp.size, self.request.order.turn or wanted)))
+                self.faults.versions[file] = version = FileVersion(*versions[file].tolist())
+                turns.append((file, self._scan(seat, version.size, self.request.order.turn or wanted)))
                 wanted -= len(turns[-1][1])
             cursor.turn = (cursor.turn + 1) % len(cursor.seats)
         return turns
 
     def _scan(self, seat: _Seat, size: int, rows: int) -> np.ndarray:
         """Up to `rows` places of this shard. It frees the seat if the file has no more."""
-        first, path = record_id_of(seat.file, seat.count), self.reader.shards[seat.file].path
+        first, path = record_id_of(seat.file, seat.count), self.reader.data_files[seat.file].path
         # When skipping, a damaged record ends its file, which must be known before any later one is used.
-        found = places.scan(
+        found = locations.scan(
             path, first, seat.offset, size, rows * self.share.stride, self.reader.faults.skipping
         )
         if len(found):
-            seat.offset, seat.count = int(places.end_of(found[-1])), seat.count + len(found)
-            return found if self.share.stride == 1 else found[self.share.owns(found[:, places.ID])]
+            seat.offset, seat.count = int(locations.end_of(found[-1])), seat.count + len(found)
+            return found if self.share.stride == 1 else found[self.share.owns(found[:, locations.ID])]
         seat.file = _NO_FILE
         return (
             found

@@ -25,13 +25,13 @@ def _cell(value: object) -> str:
 def source_html(
     files: Sequence[str],
     schema: Schema,
-    unfit: Mapping[str, str],
+    unreadable: Mapping[str, str],
     in_order: Callable[[Mapping[str, Feature], int], Stream],
 ) -> str:
     """A fault is shown and not raised, since a notebook shows a source without being asked to read it."""
-    keys = [key for key in schema if key not in unfit]
+    keys = [key for key in schema if key not in unreadable]
     shown, rest = keys[:_MOST_FEATURES], keys[_MOST_FEATURES:]
-    first, problems = [], list(unfit.values())
+    first, problems = [], list(unreadable.values())
     try:
         for record in islice(
             once.as_dicts(in_order({key: schema[key] for key in shown}, _ROWS), shown), _ROWS

@@ -12,15 +12,15 @@ from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column
 from tfgraph.errors import SchemaError, quote_all, whole_number
 from tfgraph.limits import Limits
-from tfgraph.monitor.meters import Tallies
+from tfgraph.monitor.metrics import Tallies
 from tfgraph.notices import warn
 from tfgraph.schema import Feature, Schema
 from tfgraph.sources import once
 from tfgraph.sources.blocks import BlockSize
 from tfgraph.sources.faults import Faults
+from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.formats import Format
 from tfgraph.sources.orders import InOrder, Order
-from tfgraph.sources.shards import Shard
 from tfgraph.sources.showing import source_html
 from tfgraph.sources.sides import Side, sides_of
 from tfgraph.sources.times import units_of
@@ -87,7 +87,7 @@ class Source(ABC):
     def __init__(self, schema: Schema, faults: Faults, limits: Limits) -> None:
         self._schema, self.faults, self.limits = schema, faults, limits
         # By key: why a column is known to be unreadable. That is an error only where the column is used.
-        self.unfit: Mapping[str, str] = {}
+        self.unreadable: Mapping[str, str] = {}
         # By key: the unit in which a split hashes a time. It stays when files or sources in a finer one are added.
         self.first_units: Mapping[str, str] = units_of(schema)
         # How many splits its records have been through. Each must draw anew.
@@ -101,7 +101,7 @@ class Source(ABC):
     @property
     def files(self) -> list[str]:
         """The paths that it reads, in order."""
-        return [shard.name for shard in self.shards]
+        return [data_file.name for data_file in self.data_files]
 
     @property
     def skipped(self) -> int:
@@ -121,7 +121,7 @@ class Source(ABC):
         return once.with_text(list(islice(once.as_dicts(blocks, list(features)), n)))
 
     def _repr_html_(self) -> str:
-        return source_html(self.files, self.schema, self.unfit, self.with_own_faults().in_order)
+        return source_html(self.files, self.schema, self.unreadable, self.with_own_faults().in_order)
 
     def count(self) -> int:
         """The number of records in an epoch. It reads the files, but checks no feature."""
@@ -154,9 +154,9 @@ class Source(ABC):
 
     def readable_features(self) -> dict[str, Feature]:
         """For a look at all the data, which one bad column must not prevent. It warns of those left out."""
-        if self.unfit:
-            warn(f"Leaving out {quote_all(self.unfit)}. {next(iter(self.unfit.values()))}")
-        return {key: feature for key, feature in self.schema.items() if key not in self.unfit}
+        if self.unreadable:
+            warn(f"Leaving out {quote_all(self.unreadable)}. {next(iter(self.unreadable.values()))}")
+        return {key: feature for key, feature in self.schema.items() if key not in self.unreadable}
 
     def is_empty(self) -> bool:
         """Whether it is known to have no record. It may read up to the first, and raises for no bad one."""
@@ -177,14 +177,14 @@ class Source(ABC):
         return self.blocks(Request(features, self.schema, once.by_position, InOrder(), size, most_rows))
 
     @property
-    def shards(self) -> list[Shard]:
+    def data_files(self) -> list[DataFile]:
         """The files that it reads, as they were when they were opened."""
         return []
 
     @property
     def file_numbers(self) -> int:
         """How many its records' ids use. Data in memory takes one."""
-        return max(len(self.shards), 1)
+        return max(len(self.data_files), 1)
 
     @property
     @abstractmethod

@@ -14,16 +14,16 @@ from tfgraph.columns.column import Column, positions_of, size_of
 from tfgraph.columns.gather import gathered
 from tfgraph.errors import DataError
 from tfgraph.graph_errors import python_errors
-from tfgraph.monitor.meters import Tallies
+from tfgraph.monitor.metrics import Tallies
 from tfgraph.native.library import has_native_ops
 from tfgraph.schema import Feature
 from tfgraph.sources.blocks import PLACES, Block, BlockSize
+from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.orders import Derived, InOrder, Order
-from tfgraph.sources.places import ID
-from tfgraph.sources.shards import Shard
 from tfgraph.sources.share import Numbering, Share
 from tfgraph.sources.sides import Side
 from tfgraph.sources.source import Placed, Request, Source
+from tfgraph.sources.tfrecord.locations import ID
 from tfgraph.sources.times import units_of, with_units
 from tfgraph.stream import Stream, tuned
 
@@ -51,7 +51,7 @@ class NumberedSource(Source):
         """The columns and ids of up to `rows` records, without the time that it takes to trace a dataset."""
 
     def share(self, num_shards: int, shard_index: int) -> Share:
-        return Share.of([each.size for each in self.shards] or [1], num_shards, shard_index)
+        return Share.of([each.size for each in self.data_files] or [1], num_shards, shard_index)
 
     def indexed_count(self, num_shards: int, shard_index: int) -> int:
         return self.numbering(num_shards, shard_index).total
@@ -104,14 +104,18 @@ class SplitSource(Source):
     def __init__(self, whole: NumberedSource, sides: tuple[Side, ...]) -> None:
         super().__init__(whole.schema, whole.faults, whole.limits)
         self._whole, self._sides = whole, sides
-        self.unfit, self.first_units, self.split_depth = whole.unfit, whole.first_units, sides[-1].depth + 1
+        self.unreadable, self.first_units, self.split_depth = (
+            whole.unreadable,
+            whole.first_units,
+            sides[-1].depth + 1,
+        )
         self._has_records = False
         # By shard: a version of the whole's numbering, and the numbers of this side's records.
         self._members: dict[tuple[int, int], tuple[int, np.ndarray]] = {}
 
     @property
-    def shards(self) -> list[Shard]:
-        return self._whole.shards
+    def data_files(self) -> list[DataFile]:
+        return self._whole.data_files
 
     @property
     def typical_record_bytes(self) -> float:

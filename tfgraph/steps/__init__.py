@@ -1,1 +1,1 @@
-"""A file for each step, with its arguments, its check and its lowering."""
+"""A file for each step, in a folder for each family. A helper's name starts with an underscore."""

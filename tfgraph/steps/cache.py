@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Step, register
 from tfgraph.errors import SchemaError
-from tfgraph.steps.conditions import require_host
+from tfgraph.steps.selection._conditions import require_host
 
 
 @register

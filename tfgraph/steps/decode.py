@@ -20,8 +20,8 @@ from tfgraph.decoding.readers import PictureReader
 from tfgraph.decoding.windows import WindowDecoder
 from tfgraph.errors import SchemaError, one_of, quote, whole_number
 from tfgraph.schema import Feature, as_dtype, as_shape, fixed_elements
-from tfgraph.steps.annotations import first_annotation
-from tfgraph.steps.keys import KeyedStep, known_names, unpadded_names
+from tfgraph.steps._keys import KeyedStep, known_names, unpadded_names
+from tfgraph.steps.image._annotations import first_annotation
 
 _DEFAULT_ITEMS = {
     "image": Feature(tf.uint8, (None, None, 3)),

@@ -4,8 +4,8 @@ import os
 
 from tfgraph.cli import display, loading
 from tfgraph.errors import printable
-from tfgraph.sources.convert import convert
-from tfgraph.steps.selections import ByKey, ByRegex, as_selection
+from tfgraph.steps.selection.selections import ByKey, ByRegex, as_selection
+from tfgraph.writing.convert import convert
 
 
 def run(args: argparse.Namespace) -> None:

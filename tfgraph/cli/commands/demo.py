@@ -9,7 +9,7 @@ from tfgraph.cli import display
 from tfgraph.cli.commands.inspect import describe
 from tfgraph.cli.docstrings import find_docstrings, write_records, write_table
 from tfgraph.errors import DataError, printable, quote
-from tfgraph.sources.opening import read
+from tfgraph.sources.read import read
 
 # The README shows this program, and a test keeps the two alike.
 _PROGRAM = """\

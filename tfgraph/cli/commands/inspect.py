@@ -10,7 +10,7 @@ from tfgraph.profiling.scan import profile
 from tfgraph.profiling.stats import Profile
 from tfgraph.sources.faults import Faults
 from tfgraph.sources.inspection import overview, verified
-from tfgraph.sources.opening import describe_missing, open_files, report_losses
+from tfgraph.sources.read import describe_missing, open_files, report_losses
 from tfgraph.sources.source import Source
 from tfgraph.sources.table_options import Inference
 
@@ -65,9 +65,9 @@ def describe(source: Source, records: int | None, out: str | None = None) -> Non
     )
     guesses = hints(source)
     _show_features(source, found, guesses, is_table)
-    if source.unfit:
+    if source.unreadable:
         display.heading("These columns cannot be read, which is an error only where they are used:")
-        display.say("\n".join(f"  {printable(problem)}" for problem in source.unfit.values()))
+        display.say("\n".join(f"  {printable(problem)}" for problem in source.unreadable.values()))
     if any(first):
         display.heading("First rows")
         titles = ["Feature", *map(str, range(1, len(first) + 1))]
@@ -91,7 +91,7 @@ def _show_features(source: Source, found: Profile, guesses: Mapping[str, Hint], 
             lengths = f"steps: {lengths}; values in each: {_span(feature.step_lengths)}"
         counts = [f"{feature.present:,}", *[f"{found.records - feature.present:,}"] * is_table]
         rows.append((key, source.schema[key], *counts, lengths, guesses[key].holds if key in guesses else ""))
-    rows += [(key, source.schema[key], "", "", "", "") for key in source.unfit]
+    rows += [(key, source.schema[key], "", "", "", "") for key in source.unreadable]
     columns = [
         "Feature",
         "Type",

@@ -1,4 +1,4 @@
-// From places in files to the bytes of their records, and their places in those bytes.
+// From locations in files to the bytes of their records, and their locations in those bytes.
 #include "advice.h"
 #include "fetch.h"
 #include "inputs.h"
@@ -15,15 +15,15 @@ class FetchOp : public Kernel {
         advisor_(attributes.integer("advisor")) {}
 
   void run(const Call& call) const override {
-    const Tensor places = call.input(0);
-    const size_t count = count_places(places);
-    Buffer moved(places.bytes().size());
-    append(moved.data(), places.bytes());
-    Fetched fetched = fetch(paths_, most_bytes_, moved.data<Place>(), count);
-    if (fetched.failed) ask(advisor_, {places.data<Place>()[*fetched.failed]}, {nullptr});
+    const Tensor locations = call.input(0);
+    const size_t count = count_locations(locations);
+    Buffer moved(locations.bytes().size());
+    append(moved.data(), locations.bytes());
+    Fetched fetched = fetch(paths_, most_bytes_, moved.data<Location>(), count);
+    if (fetched.failed) ask(advisor_, {locations.data<Location>()[*fetched.failed]}, {nullptr});
     require(!fetched.failed, "A record could not be read.");
     call.give(0, std::move(fetched.data), {static_cast<size_t>(fetched.size)});
-    call.give(1, std::move(moved), {count, sizeof(Place) / sizeof(int64_t)});
+    call.give(1, std::move(moved), {count, sizeof(Location) / sizeof(int64_t)});
   }
 
  private:
@@ -39,7 +39,7 @@ class StringsOp : public Kernel {
 
   void run(const Call& call) const override {
     const Tensor data = call.input(0);
-    call.give(0, records_in(data, places_in(call.input(1))));
+    call.give(0, records_in(data, locations_in(call.input(1))));
   }
 };
 
@@ -47,14 +47,14 @@ class StringsOp : public Kernel {
 
 void register_fetch() {
   register_op<FetchOp>({"TfgraphFetch",
-                        {"places: int64"},
-                        {"data: uint8", "places_in_data: int64"},
+                        {"locations: int64"},
+                        {"data: uint8", "locations_in_data: int64"},
                         {"paths: list(string)", "most_bytes: int", "advisor: int"},
                         /*is_stateful=*/true});
 }
 
 void register_strings() {
-  register_op<StringsOp>({"TfgraphStrings", {"data: uint8", "places: int64"}, {"strings: string"}, {}});
+  register_op<StringsOp>({"TfgraphStrings", {"data: uint8", "locations: int64"}, {"strings: string"}, {}});
 }
 
 }  // namespace tfgraph

@@ -11,8 +11,8 @@ constexpr int64_t kFrameBytes = 16;
 // No file reaches this offset, and no sum of offsets and lengths below it overflows.
 constexpr int64_t kFarthest = int64_t{1} << 61;
 
-// A row of the int64 tensors that tfgraph/sources/places.py describes.
-struct Place {
+// A row of the int64 tensors that tfgraph/sources/tfrecord/locations.py describes.
+struct Location {
   int64_t id;
   int64_t offset;
   int64_t length;

@@ -8,24 +8,24 @@
 
 namespace tfgraph {
 
-inline size_t count_places(const Tensor& places) {
-  require(places.bytes().size() % sizeof(Place) == 0, "Each place is four numbers.");
-  return places.bytes().size() / sizeof(Place);
+inline size_t count_locations(const Tensor& locations) {
+  require(locations.bytes().size() % sizeof(Location) == 0, "Each location is four numbers.");
+  return locations.bytes().size() / sizeof(Location);
 }
 
-inline std::vector<Place> places_in(const Tensor& places) {
-  const auto* first = places.data<Place>();
-  return {first, first + count_places(places)};
+inline std::vector<Location> locations_in(const Tensor& locations) {
+  const auto* first = locations.data<Location>();
+  return {first, first + count_locations(locations)};
 }
 
-// Those of a string tensor, or those that lie at `places` in a uint8 one.
-inline std::vector<Bytes> records_in(const Tensor& data, const std::vector<Place>& places) {
+// Those of a string tensor, or those that lie at `locations` in a uint8 one.
+inline std::vector<Bytes> records_in(const Tensor& data, const std::vector<Location>& locations) {
   if (data.type() == tf::kString) return data.strings();
   const Bytes all = data.bytes();
-  std::vector<Bytes> records(places.size());
-  for (size_t row = 0; row < places.size(); ++row) {
-    const size_t start = places[row].offset;
-    const size_t length = places[row].length;
+  std::vector<Bytes> records(locations.size());
+  for (size_t row = 0; row < locations.size(); ++row) {
+    const size_t start = locations[row].offset;
+    const size_t length = locations[row].length;
     require(start <= all.size() && length <= all.size() - start, "A record lies outside its data.");
     records[row] = {all.data() + start, length};
   }

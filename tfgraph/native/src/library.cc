@@ -23,7 +23,7 @@ void look_up(void* framework, const char* name, Function& function) {
 }  // namespace
 
 // It goes up with any change that Python sees, so that a binary left over from other sources is not used.
-TFGRAPH_EXPORT int tfgraph_interface() { return 3; }
+TFGRAPH_EXPORT int tfgraph_interface() { return 4; }
 
 // `framework` is the handle of TensorFlow's library. Gives null, or what went wrong.
 TFGRAPH_EXPORT const char* tfgraph_register(void* framework, Advise python) {
@@ -68,12 +68,18 @@ TFGRAPH_EXPORT int64_t tfgraph_survey(const char* data, size_t size, const size_
 
 // Gives -1 if there is no memory.
 TFGRAPH_EXPORT int64_t tfgraph_scan(const char* path, int64_t id, int64_t offset, int64_t file_size,
-                                    int64_t most_records, bool checks_records, Place* out) {
+                                    int64_t most_records, bool checks_records, Location* out) {
   try {
     return scan(path, {id, offset, file_size, most_records, checks_records}, out);
   } catch (const std::bad_alloc&) {
     return -1;
   }
+}
+
+// It checks each record too.
+TFGRAPH_EXPORT int64_t tfgraph_scan_piece(const char* data, int64_t size, int64_t id, int64_t most_records,
+                                          Location* out) {
+  return scan(Bytes(data, size), {id, 0, size, most_records, true}, out);
 }
 
 }  // namespace tfgraph

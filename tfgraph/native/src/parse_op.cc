@@ -44,12 +44,12 @@ class ParseOp : public Kernel {
 
   void run(const Call& call) const override {
     const Tensor data = call.input(0);
-    const std::vector<Place> places = places_in(call.input(1));
-    std::vector<Bytes> records = records_in(data, places);
+    const std::vector<Location> locations = locations_in(call.input(1));
+    std::vector<Bytes> records = records_in(data, locations);
     Parsed parsed = parser_.parse(records);
     Answers mended;
     if (!parsed.unsure.empty()) {
-      mended = mend(parsed.unsure, records, places);
+      mended = mend(parsed.unsure, records, locations);
       for (size_t at = 0; at < mended.size(); ++at) records[parsed.unsure[at]] = mended[at];
       parsed = parser_.parse(records);
       require(parsed.unsure.empty(), "A mended record still cannot be parsed. Set TFGRAPH_NATIVE=0.");
@@ -59,13 +59,13 @@ class ParseOp : public Kernel {
 
  private:
   Answers mend(const std::vector<size_t>& rows, const std::vector<Bytes>& records,
-               const std::vector<Place>& places) const {
-    std::vector<Place> asked;
+               const std::vector<Location>& locations) const {
+    std::vector<Location> asked;
     std::vector<const char*> starts;
     for (const size_t row : rows) {
-      // Strings come without places.
+      // Strings come without locations.
       asked.push_back(
-          {row < places.size() ? places[row].id : -1, 0, static_cast<int64_t>(records[row].size()), 0});
+          {row < locations.size() ? locations[row].id : -1, 0, static_cast<int64_t>(records[row].size()), 0});
       starts.push_back(records[row].data());
     }
     return ask(advisor_, asked, starts);
@@ -97,7 +97,7 @@ class ParseOp : public Kernel {
 void register_parse() {
   register_op<ParseOp>(
       {"TfgraphParse",
-       {"data: T", "places: int64"},
+       {"data: T", "locations: int64"},
        {"values: types", "splits: lists * int64", "present: optionals * bool"},
        {"T: {uint8, string}", "keys: list(string)", "types: list({int64, float, string}) >= 0",
         "rules: list(int)", "counts: list(int)", "lists: int >= 0", "optionals: int >= 0", "advisor: int"}});

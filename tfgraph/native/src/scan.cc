@@ -33,12 +33,18 @@ class Window {
   int64_t end_ = 0;
 };
 
-}  // namespace
+// A window that has all its bytes already.
+struct Piece {
+  Bytes bytes;
 
-int64_t scan(const char* path, const Scan& wanted, Place* out) {
-  const int64_t file_size = std::min(wanted.file_size, kFarthest);
+  const char* at(int64_t offset, int64_t size, int64_t /*expected*/) const {
+    return offset + size > static_cast<int64_t>(bytes.size()) ? nullptr : bytes.data() + offset;
+  }
+};
+
+template <typename Input>
+int64_t frames_in(Input window, int64_t file_size, const Scan& wanted, Location* out) {
   if (wanted.offset < 0 || wanted.offset > file_size) return 0;
-  Window window(path);
   int64_t offset = wanted.offset;
   int64_t expected = kFrameBytes;
   for (int64_t count = 0; count < wanted.most_records; ++count) {
@@ -62,6 +68,16 @@ int64_t scan(const char* path, const Scan& wanted, Place* out) {
     offset = out[count].end();
   }
   return wanted.most_records;
+}
+
+}  // namespace
+
+int64_t scan(const char* path, const Scan& wanted, Location* out) {
+  return frames_in(Window(path), std::min(wanted.file_size, kFarthest), wanted, out);
+}
+
+int64_t scan(Bytes piece, const Scan& wanted, Location* out) {
+  return frames_in(Piece{piece}, static_cast<int64_t>(piece.size()), wanted, out);
 }
 
 }  // namespace tfgraph

@@ -13,7 +13,9 @@ struct Scan {
   bool checks_records;  // Otherwise it checks only their lengths.
 };
 
-// Gives how many places it wrote. It stops before a frame that is damaged, or not wholly in the file.
-int64_t scan(const char* path, const Scan& wanted, Place* out);
+// Gives how many locations it wrote. It stops before a frame that is damaged, or not wholly in the file.
+int64_t scan(const char* path, const Scan& wanted, Location* out);
+// The same for a piece of a file that is in memory. Its size stands for `file_size`.
+int64_t scan(Bytes piece, const Scan& wanted, Location* out);
 
 }  // namespace tfgraph

@@ -1,4 +1,4 @@
-// From the rows of a cache to its flat arrays. tfgraph/dataset/cache_file.py describes a row.
+// From the rows of a cache to its flat arrays. tfgraph/dataset/cache/file_format.py describes a row.
 #include "inputs.h"
 #include "integers.h"
 #include "ops.h"
@@ -23,7 +23,7 @@ class UnpackOp : public Kernel {
 
   void run(const Call& call) const override {
     const Tensor data = call.input(0);
-    const std::vector<Bytes> rows = records_in(data, places_in(call.input(1)));
+    const std::vector<Bytes> rows = records_in(data, locations_in(call.input(1)));
     std::vector<size_t> starts(rows.size(), 4 * types_.size());
     std::vector<Bytes> lists(rows.size());
     for (size_t array = 0; array < types_.size(); ++array) {
@@ -64,7 +64,7 @@ class UnpackOp : public Kernel {
 
 void register_unpack() {
   register_op<UnpackOp>({"TfgraphUnpack",
-                         {"data: uint8", "places: int64"},
+                         {"data: uint8", "locations: int64"},
                          {"arrays: types"},
                          {"types: list(type) >= 0", "stored_widths: list(int)", "stored_signed: list(int)"}});
 }

@@ -10,7 +10,7 @@ from tfgraph.columns.column import Column, size_of
 from tfgraph.compiler.program import Program
 from tfgraph.errors import DataError
 from tfgraph.graph_errors import python_errors
-from tfgraph.monitor.meters import Tallies
+from tfgraph.monitor.metrics import Tallies
 from tfgraph.pipeline.preview.walk import Moment, Walk
 from tfgraph.sources.blocks import BlockSize
 from tfgraph.sources.orders import InOrder

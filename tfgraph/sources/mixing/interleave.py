@@ -18,7 +18,7 @@ from tfgraph import private_tf, seeds
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import size_of
 from tfgraph.columns.gather import gathered
-from tfgraph.graph.traced import plain
+from tfgraph.graph.traced import no_autograph
 from tfgraph.native.library import has_native_ops
 from tfgraph.seeds import Use
 from tfgraph.sources.blocks import Block, Epoch
@@ -151,7 +151,7 @@ class Interleave:
         ]
         choices = private_tf.map_inline(
             tf.data.Dataset.range(_ENDLESS),
-            plain(lambda number: _in_python(self._choice, [token, number], [[]])[0]),
+            no_autograph(lambda number: _in_python(self._choice, [token, number], [[]])[0]),
         )
         chosen = tf.data.Dataset.choose_from_datasets(datasets, choices, stop_on_empty_dataset=False)
         held = (_Held(nothing, nothing),) * self._count

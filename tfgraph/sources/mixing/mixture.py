@@ -12,13 +12,14 @@ from tfgraph import seeds
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column, even_splits, size_of
 from tfgraph.errors import DataError, SchemaError, quote, quote_all
-from tfgraph.monitor.meters import Tallies
+from tfgraph.monitor.metrics import Tallies
 from tfgraph.notices import warn
 from tfgraph.schema import Feature
 from tfgraph.sources import once
 from tfgraph.sources.bad_records import BadRecords
 from tfgraph.sources.blocks import PLACES, Block, BlockSize
 from tfgraph.sources.failures import recover, try_blocks
+from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.formats import Positions
 from tfgraph.sources.mixing import schemas
 from tfgraph.sources.mixing.ids import Ids, JointFaults
@@ -26,12 +27,11 @@ from tfgraph.sources.mixing.interleave import Interleave
 from tfgraph.sources.mixing.schedule import Schedule
 from tfgraph.sources.native_formats import PlacedExamples
 from tfgraph.sources.orders import Order
-from tfgraph.sources.parse import from_flat
-from tfgraph.sources.places import ID
-from tfgraph.sources.shards import Shard
 from tfgraph.sources.sides import Side, checked_shares
 from tfgraph.sources.source import Placed, Request, Source
 from tfgraph.sources.stored import Parser, Stored
+from tfgraph.sources.tfrecord.locations import ID
+from tfgraph.sources.tfrecord.parse import from_flat
 from tfgraph.sources.times import units_of, with_units
 from tfgraph.stream import Stream, loosened
 
@@ -79,15 +79,15 @@ class Mixture(Source):
         schema = schemas.merged([each.schema for each in sources], tag)
         super().__init__(schema, JointFaults([each.faults for each in sources], self._ids), sources[0].limits)
         self._unitless = schemas.plain_beside_times({n: sources[n].schema for n in self._used})
-        self.unfit = {
-            key: problem for n in self._used for key, problem in sources[n].unfit.items()
+        self.unreadable = {
+            key: problem for n in self._used for key, problem in sources[n].unreadable.items()
         } | self._unitless
         self.first_units = {key: unit for each in reversed(sources) for key, unit in each.first_units.items()}
         self.split_depth = max(each.split_depth for each in sources)
 
     @property
-    def shards(self) -> list[Shard]:
-        return [shard for each in self._sources for shard in each.shards]
+    def data_files(self) -> list[DataFile]:
+        return [data_file for each in self._sources for data_file in each.data_files]
 
     @property
     def file_numbers(self) -> int:
@@ -304,7 +304,7 @@ class Mixture(Source):
     def describe(self, record_id: int) -> str:
         position, own = self._ids.inner(record_id)
         source = self._sources[position]
-        return source.describe(own) + ("" if source.shards else f" (source {position} of the mixture)")
+        return source.describe(own) + ("" if source.data_files else f" (source {position} of the mixture)")
 
     def fingerprint(self) -> str:
         states = [

@@ -17,7 +17,7 @@ from tfgraph.errors import DataError, quote
 from tfgraph.limits import Limits
 from tfgraph.notices import warn
 from tfgraph.schema import Feature
-from tfgraph.sources.shards import Shard
+from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.table_options import TableOptions
 from tfgraph.sources.tables import cells
 from tfgraph.sources.tables.layout import Layout, layout_of
@@ -33,8 +33,8 @@ class DelimitedPart(TextPart):
     # The index of a last row that only adds up the others.
     _sum_row: int | None = None
 
-    def __init__(self, shard: Shard, options: TableOptions, limits: Limits, is_tsv: bool) -> None:
-        super().__init__(shard, options, limits)
+    def __init__(self, data_file: DataFile, options: TableOptions, limits: Limits, is_tsv: bool) -> None:
+        super().__init__(data_file, options, limits)
         self.kind, self._usual = ("TSV", "\t") if is_tsv else ("CSV", ",")
 
     @cached_property

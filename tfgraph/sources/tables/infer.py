@@ -16,8 +16,8 @@ from tfgraph.limits import Limits
 from tfgraph.notices import warn
 from tfgraph.schema import Feature, Schema
 from tfgraph.sources.faults import DAMAGE_FIX, Faults
+from tfgraph.sources.files.streams import READ_ERRORS
 from tfgraph.sources.misspelling import misspelt_as
-from tfgraph.sources.streams import READ_ERRORS
 from tfgraph.sources.tables.json_lines import JsonPart
 from tfgraph.sources.tables.leaves import Untyped, flags
 from tfgraph.sources.tables.part import Part, Piece
@@ -30,7 +30,7 @@ _LEAST_ROWS = 100
 class Survey(NamedTuple):
     schema: Schema
     # By key: the first problem that the sample showed in that column.
-    unfit: dict[str, str]
+    unreadable: dict[str, str]
     # Those of them that skipping rows would not mend.
     unskippable: dict[str, str]
     row_bytes: float
@@ -137,7 +137,11 @@ def survey(
         unskippable |= _misspelt(declared, by_key, readable)
         declared = Schema(features, declared.sequence_keys)
     return Survey(
-        declared, seen.unfit | unskippable, unskippable, max(seen.size / max(seen.rows, 1), 1), first_units
+        declared,
+        seen.unreadable | unskippable,
+        unskippable,
+        max(seen.size / max(seen.rows, 1), 1),
+        first_units,
     )
 
 
@@ -180,7 +184,7 @@ class _Sample:
         self._features, self._skipping = features, skipping
         self.absent: set[str] = set()
         # By key: its first problem, and a warning of whole numbers that lose digits.
-        self.unfit: dict[str, str] = {}
+        self.unreadable: dict[str, str] = {}
         self.rounded: dict[str, str] = {}
         self.rows = self.size = 0
 
@@ -203,8 +207,8 @@ class _Sample:
         self.absent |= self._features.keys() - piece.leaves.keys()
         for key, leaf in piece.leaves.items():
             own = [row for row in leaf.problems if row < taken and row not in piece.problems]
-            if own and key not in self.unfit:
-                self.unfit[key] = f"{where(min(own))}: {quote(key)} {leaf.problems[min(own)]}"
+            if own and key not in self.unreadable:
+                self.unreadable[key] = f"{where(min(own))}: {quote(key)} {leaf.problems[min(own)]}"
             if not np.delete(leaf.present[:taken], bad + own).all():
                 self.absent.add(key)
             if (

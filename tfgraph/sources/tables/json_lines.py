@@ -18,8 +18,8 @@ from tfgraph.errors import DataError
 from tfgraph.limits import Limits
 from tfgraph.notices import warn
 from tfgraph.schema import Feature
-from tfgraph.sources.shards import Shard
-from tfgraph.sources.table_files import suffix_of
+from tfgraph.sources.files.data_file import DataFile
+from tfgraph.sources.files.table_files import suffix_of
 from tfgraph.sources.table_options import TableOptions
 from tfgraph.sources.tables import media
 from tfgraph.sources.tables.leaves import LEAVE_OUT, Leaf, Problems, Untyped, leaf_of, paths_of, refused
@@ -42,7 +42,7 @@ _Way = tuple[str | None, ...]
 Ways = dict[str, _Way]
 
 
-class _UnfitError(Exception):
+class _MismatchError(Exception):
     """Why a value is not what its feature says."""
 
 
@@ -95,14 +95,16 @@ def _scalar(value: Any, dtype: tf.DType) -> Any:
         isinstance(value, int) or (value.is_integer() and abs(value) <= 2**53)
     ) and dtype.min <= value <= dtype.max:
         return int(value)
-    raise _UnfitError(
+    raise _MismatchError(
         f"holds {str(value)[:40]}, which {dtype.name} cannot. Declare a type that can in schema=, or infer from "
         "all records with sample=None (--sample all)."
     )
 
 
-def _other_kind(value: object, expected: type) -> _UnfitError:
-    return _UnfitError(f"holds {_WORDS[type(value)]} where other rows have {_WORDS[expected]}. {LEAVE_OUT}")
+def _other_kind(value: object, expected: type) -> _MismatchError:
+    return _MismatchError(
+        f"holds {_WORDS[type(value)]} where other rows have {_WORDS[expected]}. {LEAVE_OUT}"
+    )
 
 
 def _leaf_type(dtype: tf.DType) -> pa.DataType:
@@ -119,7 +121,7 @@ def _type_of(leaves: list[tuple[_Way, tf.DType]]) -> pa.DataType:
     if steps == {None}:
         return pa.list_(_type_of([(way[1:], dtype) for way, dtype in leaves]))
     if steps & {(), None}:
-        raise _UnfitError
+        raise _MismatchError
     return pa.struct(
         {name: _type_of([(way[1:], dtype) for way, dtype in leaves if way[0] == name]) for name in steps}
     )
@@ -128,30 +130,30 @@ def _type_of(leaves: list[tuple[_Way, tf.DType]]) -> pa.DataType:
 class JsonPart(LinesPart):
     kind, blank = "JSONL", "{}"
 
-    def __init__(self, shard: Shard, options: TableOptions, limits: Limits, ways: Ways) -> None:
+    def __init__(self, data_file: DataFile, options: TableOptions, limits: Limits, ways: Ways) -> None:
         """`ways` is shared by the files of a source, so that one may lack a key that the others show."""
-        super().__init__(shard, options, limits)
+        super().__init__(data_file, options, limits)
         self._ways = ways
         self._ambiguous: set[str] = set()
         self._too_deep = f"it is nested to a depth {limits.exceeded('nesting')}"
 
     def _object(self, line: str) -> dict[str, Any]:
         if line.lstrip().startswith("["):
-            raise _UnfitError(
+            raise _MismatchError(
                 "it holds a list, but JSONL has one object on each line. If the file is one JSON array, pass "
                 "pandas.read_json(path) to tg.read."
             )
         try:
             found = json.loads(line)
         except RecursionError:
-            raise _UnfitError(self._too_deep) from None
+            raise _MismatchError(self._too_deep) from None
         except ValueError as error:
-            raise _UnfitError(
+            raise _MismatchError(
                 f"it is not JSON ({getattr(error, 'msg', error)}). JSONL has one whole object on each line; "
                 "pass skip_rows= (--skip-rows) if a title comes first."
             ) from None
         if not isinstance(found, dict):
-            raise _UnfitError(
+            raise _MismatchError(
                 f"it holds {_WORDS.get(type(found), 'null')}. JSONL has one object on each line."
             )
         return found
@@ -169,7 +171,7 @@ class JsonPart(LinesPart):
         index = -1
         lines = (line for _, rows in up_to_damage(self._rows()) for line in rows if line.strip())
         for index, line in enumerate(islice(lines, None if sample == math.inf else int(sample))):
-            with suppress(_UnfitError):
+            with suppress(_MismatchError):
                 self._check_depth(found := self._object(line), index)
                 for way, kind in _values(found, ()):
                     own = seen[_key_of(way)]
@@ -212,7 +214,7 @@ class JsonPart(LinesPart):
         """Where the sample shows no value, the schema says how deep the lists are."""
         # Only the data can say whether a dot is part of a name, and where the lists are among the objects.
         for line in rows if "." in key and key not in self._ways else ():
-            with suppress(_UnfitError, RecursionError):
+            with suppress(_MismatchError, RecursionError):
                 if found := [
                     way for way, kind in _values(self._object(line), ()) if kind and _key_of(way) == key
                 ]:
@@ -226,7 +228,7 @@ class JsonPart(LinesPart):
 
     def _parsed(self, rows: list[str], wanted: Mapping[str, Feature], problems: Problems) -> dict[str, Leaf]:
         ways = {key: self._way(key, feature, rows) for key, feature in wanted.items()}
-        with suppress(pa.ArrowException, _UnfitError):
+        with suppress(pa.ArrowException, _MismatchError):
             schema = pa.schema(list(_type_of([(ways[key], each.dtype) for key, each in wanted.items()])))
             data = "\n".join(rows).encode()
             table = pyarrow.json.read_json(
@@ -245,7 +247,7 @@ class JsonPart(LinesPart):
         for row, line in enumerate(rows):
             try:
                 objects[row] = self._object(line)
-            except _UnfitError as error:
+            except _MismatchError as error:
                 problems.setdefault(row, str(error))
         return {key: _leaf(objects, ways[key], feature.dtype) for key, feature in wanted.items()}
 
@@ -255,7 +257,7 @@ def _leaf(objects: list[dict[str, Any]], way: _Way, dtype: tf.DType) -> Leaf:
     for row, each in enumerate(objects):
         try:
             values[row] = _plucked(each, way, dtype)
-        except _UnfitError as error:
+        except _MismatchError as error:
             problems[row] = str(error)
     for _ in range(way.count(None)):
         kind = pa.large_list(kind)

@@ -11,13 +11,13 @@ import tensorflow as tf
 from tfgraph import storage
 from tfgraph.errors import SchemaError, quote, quote_all
 from tfgraph.limits import Limits
-from tfgraph.sources.named_splits import ALL
+from tfgraph.sources.files.named_splits import ALL
 from tfgraph.sources.tables import times
 from tfgraph.sources.tables.leaves import LEAVE_OUT
 from tfgraph.sources.tables.typed import MemoryPart
 from tfgraph.sources.times import TIME_TYPES, holds_times
 
-_UNFIT = pa.ArrowException, OverflowError, TypeError, ValueError
+_MISMATCH = pa.ArrowException, OverflowError, TypeError, ValueError
 
 
 def _array(values: Any) -> pa.Array | pa.ChunkedArray:
@@ -109,7 +109,7 @@ def part_of(data: Any, limits: Limits) -> MemoryPart:
             raise SchemaError(f"{quote(name)} is no list or array. Give one with an entry for each record.")
         try:
             array = _array(values)
-        except _UNFIT as error:
+        except _MISMATCH as error:
             problems[str(name)] = f"cannot be held as one type: {storage.reason(error)}. {LEAVE_OUT}"
             array = pa.nulls(len(values))
         names.append(str(name))

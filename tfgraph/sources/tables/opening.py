@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tfgraph.sources.shards import Shard
+from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.table_options import Inference, TableOptions
 from tfgraph.sources.tables import memory
 from tfgraph.sources.tables.delimited import DelimitedPart
@@ -14,21 +14,21 @@ from tfgraph.sources.tables.typed import ArrowPart, ParquetPart
 
 
 def of_files(
-    shards: Sequence[Shard], formats: Sequence[str], options: TableOptions, how: Inference
+    data_files: Sequence[DataFile], formats: Sequence[str], options: TableOptions, how: Inference
 ) -> TableSource:
     parts: list[Part] = []
     ways: Ways = {}
-    for shard, kind in zip(shards, formats, strict=True):
+    for data_file, kind in zip(data_files, formats, strict=True):
         if kind in ("parquet", "arrow"):
-            parts.append((ParquetPart if kind == "parquet" else ArrowPart)(shard, how.limits))
+            parts.append((ParquetPart if kind == "parquet" else ArrowPart)(data_file, how.limits))
         elif kind in ("csv", "tsv"):
-            parts.append(DelimitedPart(shard, options, how.limits, is_tsv=kind == "tsv"))
+            parts.append(DelimitedPart(data_file, options, how.limits, is_tsv=kind == "tsv"))
         elif kind == "jsonl":
-            parts.append(JsonPart(shard, options, how.limits, ways))
+            parts.append(JsonPart(data_file, options, how.limits, ways))
         elif kind == "text":
-            parts.append(LinesPart(shard, options, how.limits))
+            parts.append(LinesPart(data_file, options, how.limits))
         else:
-            parts.append(OtherFile(shard))
+            parts.append(OtherFile(data_file))
     options.check_use(formats, parts[0].kind)
     return TableSource(parts, options, how)
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from tfgraph.errors import DataError, quote
 from tfgraph.schema import Feature
+from tfgraph.sources.files.data_file import DataFile, refreshed
 from tfgraph.sources.reader import ChangeError
-from tfgraph.sources.shards import Shard, refreshed
 from tfgraph.sources.tables.leaves import Leaf, Problems, Untyped
 
 
@@ -29,17 +29,17 @@ class Part(ABC):
     # Whether the file states its types. Otherwise they follow from a sample.
     is_typed = False
 
-    def __init__(self, shard: Shard | None) -> None:
-        self.shard = shard
+    def __init__(self, data_file: DataFile | None) -> None:
+        self.data_file = data_file
 
     @property
     def name(self) -> str:
-        return quote(self.shard.name) if self.shard else "The table"
+        return quote(self.data_file.name) if self.data_file else "The table"
 
     @property
     def path(self) -> str:
-        assert self.shard is not None
-        return self.shard.path
+        assert self.data_file is not None
+        return self.data_file.path
 
     @abstractmethod
     def features(self, sample: float) -> dict[str, Feature | Untyped]:
@@ -70,8 +70,8 @@ class Part(ABC):
 
     def check_unchanged(self) -> None:
         """Its types, and any index, hold only for the version that was opened."""
-        if self.shard and not refreshed(self.shard).stamp.same_version(self.shard.stamp):
-            raise ChangeError(self.shard.outdated().message)
+        if self.data_file and not refreshed(self.data_file).version.same_version(self.data_file.version):
+            raise ChangeError(self.data_file.outdated().message)
 
 
 class OtherFile(Part):
@@ -80,8 +80,8 @@ class OtherFile(Part):
     kind = "unreadable"
 
     def _refuse(self) -> NoReturn:
-        assert self.shard is not None
-        raise DataError(f"{self.name} is no table or text that tfgraph knows. {self.shard.advice}")
+        assert self.data_file is not None
+        raise DataError(f"{self.name} is no table or text that tfgraph knows. {self.data_file.advice}")
 
     def features(self, sample: float) -> NoReturn:
         self._refuse()

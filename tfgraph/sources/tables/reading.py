@@ -14,11 +14,11 @@ from tfgraph.sources.bad_records import Account
 from tfgraph.sources.blocks import BlockSize, Epoch
 from tfgraph.sources.faults import OTHER_RECORDS
 from tfgraph.sources.file_blocks import in_turns
+from tfgraph.sources.files.versions import digest
 from tfgraph.sources.formats import Numbered
 from tfgraph.sources.reader import ID_BITS, change_id, record_id_of
 from tfgraph.sources.share import Numbering, Share
 from tfgraph.sources.source import Request, not_indexed
-from tfgraph.sources.stamps import digest
 from tfgraph.sources.tables import ordering
 from tfgraph.sources.tables.conform import conformed
 from tfgraph.sources.tables.handover import Rows
@@ -139,7 +139,7 @@ class Index:
             self.batches[file] = found or []
         self.starts = {file: np.cumsum([0, *map(len, each)]) for file, each in self.batches.items()}
         counts = [int(each[-1]) for each in self.starts.values()]
-        contents = [each.shard and each.shard.stamp.start_digest for each in table.parts]
+        contents = [each.data_file and each.data_file.version.start_digest for each in table.parts]
         self.numbering = Numbering(share, counts, digest(repr((counts, contents)).encode()))
 
 

@@ -16,8 +16,8 @@ from tfgraph.schema import Feature
 from tfgraph.sources.bad_records import BadRecords
 from tfgraph.sources.failures import recover, try_blocks
 from tfgraph.sources.faults import Faults
+from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.reader import place_of
-from tfgraph.sources.shards import Shard
 from tfgraph.sources.share import Numbering, Share
 from tfgraph.sources.source import Request
 from tfgraph.sources.splits import NumberedSource
@@ -40,7 +40,12 @@ class TableSource(NumberedSource):
     def __init__(self, parts: Sequence[Part], options: TableOptions, how: Inference) -> None:
         found = survey(parts, *how)
         super().__init__(found.schema, how.faults, how.limits)
-        self.parts, self._options, self._row_bytes, self.unfit = parts, options, found.row_bytes, found.unfit
+        self.parts, self._options, self._row_bytes, self.unreadable = (
+            parts,
+            options,
+            found.row_bytes,
+            found.unreadable,
+        )
         self._unskippable, self.first_units = found.unskippable, found.first_units
         self._is_sampled = how.schema is None and how.sample is not None
         self._indexes: dict[Share, Index] = {}
@@ -50,13 +55,14 @@ class TableSource(NumberedSource):
         return vars(self) | {"_indexes": {}}
 
     @property
-    def shards(self) -> list[Shard]:
-        return [part.shard for part in self.parts if part.shard]
+    def data_files(self) -> list[DataFile]:
+        return [part.data_file for part in self.parts if part.data_file]
 
     @property
     def kinds(self) -> list[str]:
         return [
-            part.kind + (", gzip" if part.shard and part.shard.compression else "") for part in self.parts
+            part.kind + (", gzip" if part.data_file and part.data_file.compression else "")
+            for part in self.parts
         ]
 
     @property
@@ -77,7 +83,7 @@ class TableSource(NumberedSource):
                 "Service workers cannot read tables or text. Write them as TFRecords with tg.convert or "
                 "`tfgraph convert`."
             )
-        problems = self._unskippable if self.faults.skipping else self.unfit
+        problems = self._unskippable if self.faults.skipping else self.unreadable
         if key := next((each for each in request.features if each in problems), None):
             raise DataError(problems[key])
         form = Rows(with_units(request.features, units_of(self.schema)))
@@ -115,9 +121,13 @@ class TableSource(NumberedSource):
             part.check_unchanged()
             if isinstance(part, MemoryPart):
                 states.append(_hash_of(part.table))
-            elif part.shard:
+            elif part.data_file:
                 states.append(
-                    (part.kind, part.shard.path, part.shard.stamp._replace(status_changed=0, inode=0))
+                    (
+                        part.kind,
+                        part.data_file.path,
+                        part.data_file.version._replace(status_changed=0, inode=0),
+                    )
                 )
         return repr(states)
 

@@ -17,8 +17,8 @@ import tensorflow as tf
 from tfgraph.errors import DataError
 from tfgraph.limits import Limits
 from tfgraph.schema import Feature
-from tfgraph.sources.shards import Shard
-from tfgraph.sources.streams import READ_ERRORS, opened
+from tfgraph.sources.files.data_file import DataFile
+from tfgraph.sources.files.streams import READ_ERRORS, opened
 from tfgraph.sources.table_options import TableOptions
 from tfgraph.sources.tables.leaves import Leaf, Problems, Untyped, leaf_of
 from tfgraph.sources.tables.part import Part, Piece
@@ -51,8 +51,8 @@ def up_to_damage(items: Iterator[_Item]) -> Iterator[_Item]:
 
 
 class TextPart(Part):
-    def __init__(self, shard: Shard, options: TableOptions, limits: Limits) -> None:
-        super().__init__(shard)
+    def __init__(self, data_file: DataFile, options: TableOptions, limits: Limits) -> None:
+        super().__init__(data_file)
         self._options, self._limits = options, limits
 
     def end_of_rows(self, text: str) -> int:
@@ -61,10 +61,10 @@ class TextPart(Part):
 
     def chunks(self, skipped_lines: int, by_lines: bool = False) -> Iterator[Chunk]:
         """Each ends with the end of a row, or with `by_lines` of a line."""
-        assert self.shard is not None
+        assert self.data_file is not None
         decoder = codecs.getincrementaldecoder(self._options.encoding)("surrogateescape")
         text, line, is_start, ended = "", 1, True, False
-        with opened(self.shard.path, self.shard.compression) as file:
+        with opened(self.data_file.path, self.data_file.compression) as file:
             while not ended:
                 # Reading as much again keeps the search for the end of a long row linear.
                 data = file.read(min(max(CHUNK_BYTES, len(text)), self._limits.line_bytes + 1))

@@ -16,7 +16,7 @@ from tfgraph import storage
 from tfgraph.limits import Limits
 from tfgraph.schema import Feature
 from tfgraph.sources import blocks
-from tfgraph.sources.shards import Shard
+from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.tables import media
 from tfgraph.sources.tables.leaves import Path, Untyped, leaf_of, paths_of, refused
 from tfgraph.sources.tables.part import Part, Piece
@@ -57,8 +57,8 @@ def opened(path: str) -> Iterator[pa.NativeFile]:
 class TypedPart(Part):
     is_typed = True
 
-    def __init__(self, shard: Shard | None, limits: Limits) -> None:
-        super().__init__(shard)
+    def __init__(self, data_file: DataFile | None, limits: Limits) -> None:
+        super().__init__(data_file)
         self._limits = limits
 
     @abstractmethod

@@ -1,0 +1,30 @@
+"""What a plan still has to learn from the data, and what it has learnt."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tfgraph.accumulators.base import Accumulator
+from tfgraph.compiler.values import Value
+from tfgraph.limits import Limits
+
+
+@dataclass(frozen=True, eq=False)
+class Analyzer:
+    """One statistic of one or more features."""
+
+    step: int
+    inputs: Mapping[str, Value]
+    # What the step makes of them. Nothing that depends on those can run before the analyzer is learnt.
+    outputs: tuple[Value, ...]
+    accumulator: Callable[[Limits], Accumulator]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What users may ask about a feature."""
+
+    num_ids: int | None = None
+    vocabulary: np.ndarray | None = None
+    statistics: Mapping[str, np.ndarray] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Stores records as the first steps leave them, and reads them back."""

@@ -1,0 +1,148 @@
+"""What a file is, from its bytes."""
+
+import tarfile
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass
+
+from tfgraph import storage
+from tfgraph.errors import DataError, quote
+from tfgraph.sources.faults import Change, Fault
+from tfgraph.sources.files.streams import READ_ERRORS, ByteStream, Inflated, opened
+from tfgraph.sources.files.versions import END_BYTES, FileVersion, status
+from tfgraph.sources.tfrecord.frames import HEADER_BYTES, length_in
+
+ARRAY_RECORD = "ArrayRecord (Riegeli)"
+
+_OTHER_FORMATS = {
+    b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": ARRAY_RECORD,
+    b"BZh": "bzip2",
+    b"\xfd7zXZ": "xz",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"PK\x03\x04": "zip",
+    b"PAR1": "Parquet",
+    b"ARROW1": "Arrow",
+    b"\xff\xff\xff\xff": "Arrow",
+    b"version https://git-lfs": "a Git LFS pointer",
+}
+_MEDIA = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".wav")
+_FIXES = {"zip": "unpack it, save a spreadsheet as CSV", "a Git LFS pointer": "run git lfs pull"}
+
+
+@dataclass(frozen=True)
+class DataFile:
+    path: str  # Absolute, so that it outlasts a change of directory.
+    name: str  # The path as the user gave it, for messages.
+    container: str  # "tfrecord", "tar", or "" if it is neither.
+    compression: str  # "", "GZIP" or "ZLIB", as TensorFlow names them.
+    version: FileVersion
+    # The decompressed size modulo 2**32, where the file states it; else -1.
+    stated_size: int = -1
+    looks_like: str = ""
+    # Whether any later write must show in the file's status.
+    settled: bool = False
+
+    @property
+    def size(self) -> int:
+        return self.version.size
+
+    @property
+    def is_seekable(self) -> bool:
+        """Whether its records can be read quickly in any order. A file of no known format has none."""
+        return not storage.is_remote(self.path) and not (self.container and self.compression)
+
+    def unrecognised(self) -> Fault:
+        if self.looks_like == ARRAY_RECORD:
+            return Fault(
+                f"{quote(self.name)} is an {ARRAY_RECORD} file, which tfgraph does not read. Read its records "
+                "with the package array_record, and write them with tf.io.TFRecordWriter."
+            )
+        return Fault(
+            f"{quote(self.name)} is not a TFRecord or tar file, whether plain, gzip or zlib. {self.advice}"
+        )
+
+    @property
+    def advice(self) -> str:
+        """For a file of no format that tfgraph reads."""
+        if self.name.lower().endswith(_MEDIA):
+            return (
+                'Make a table of such files, as in tg.read({"image": [path.read_bytes() for path in paths]}).'
+            )
+        if not self.looks_like:
+            return (
+                "If it is CSV, JSONL or text, pass format= (--format). If it is damaged, replace it, or "
+                "leave it out."
+            )
+        return (
+            f"It looks like {self.looks_like}; {_FIXES.get(self.looks_like, 'unpack or convert it')}, or "
+            f"leave it out."
+        )
+
+    def outdated(self) -> Change:
+        return Change(
+            f"Cannot read {quote(self.name)}: it has changed since tg.read opened it. Call tg.read again."
+        )
+
+
+def _container(head: bytes) -> str:
+    if not head or length_in(head) is not None:
+        return "tfrecord"
+    if head == bytes(tarfile.BLOCKSIZE):
+        return "tar"
+    with suppress(tarfile.HeaderError):
+        tarfile.TarInfo.frombuf(head, "utf-8", "surrogateescape")
+        return "tar"
+    return ""
+
+
+def _kind(start: bytes, file: ByteStream) -> tuple[str, str, str]:
+    """The container, the compression, and any other format that it looks like. `file` goes on after `start`."""
+    head = start[: tarfile.BLOCKSIZE]
+    # A plain record's length can look like a compression magic, so the checksum is asked first.
+    if container := _container(head):
+        return container, "", ""
+    compression = "GZIP" if head.startswith(b"\x1f\x8b") else "ZLIB"
+    with suppress(zlib.error, EOFError):
+        inflated = Inflated(file, compression, start)
+        head = inflated.read(HEADER_BYTES)
+        head += inflated.read(tarfile.BLOCKSIZE - HEADER_BYTES) if length_in(head) is None else b""
+        container = _container(head)
+    if not container and compression == "ZLIB":
+        # That was only a guess, since zlib has no sure magic.
+        head, compression = start, ""
+    other = next((name for magic, name in _OTHER_FORMATS.items() if head.startswith(magic)), "")
+    return container, compression, other
+
+
+def sniff(path: str, name: str) -> DataFile:
+    """Opens the file once."""
+    try:
+        version = status(path)
+        settled = version.is_settled()
+        with opened(path) as file:
+            start, end = file.read(END_BYTES), b""
+            container, compression, other = _kind(start, file)
+            # A remote file's end costs a second large block. Only the size in a gzip trailer is worth that.
+            needs_trailer = (container, compression) == ("tfrecord", "GZIP") and version.size > len(start)
+            if needs_trailer or not storage.is_remote(path):
+                file.seek(max(version.size - END_BYTES, len(start)))
+                end = file.read(END_BYTES)
+    except READ_ERRORS as error:
+        raise DataError(f"Cannot read {quote(name)}: {storage.reason(error)}. Check the path.") from None
+    trailer = int.from_bytes((start + end)[-4:], "little")
+    stated = {"": version.size % 2**32, "GZIP": trailer, "ZLIB": -1}[compression]
+    return DataFile(
+        path, name, container, compression, version.with_digests(start, end), stated, other, settled
+    )
+
+
+def refreshed(data_file: DataFile, thorough: bool = False) -> DataFile:
+    """The file as it is now. It is read again if its status has changed, or is too recent to be trusted.
+
+    That doubt alone is not worth a remote read, unless `thorough`.
+    """
+    if data_file.settled or (storage.is_remote(data_file.path) and not thorough):
+        with suppress(*READ_ERRORS):
+            if status(data_file.path).same_status(data_file.version):
+                return data_file
+    return sniff(data_file.path, data_file.name)

@@ -1,0 +1,159 @@
+"""`read`: from the names of files to a Source."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from tfgraph import storage
+from tfgraph.errors import DataError, one_of, quote_all, whole_number
+from tfgraph.limits import Limits
+from tfgraph.notices import warn
+from tfgraph.schema import Feature, as_schema
+from tfgraph.sources.faults import Faults
+from tfgraph.sources.file_source import FileSource
+from tfgraph.sources.files import hugging_face, named_splits, shard_sets, sidecars
+from tfgraph.sources.files.data_file import DataFile, sniff
+from tfgraph.sources.files.logged_tables import refuse_logged_tables
+from tfgraph.sources.files.names import Files, expand
+from tfgraph.sources.files.repeats import once_each, refuse_copies
+from tfgraph.sources.files.round_trips import READS, at_once, map_ahead
+from tfgraph.sources.reader import Reader, change_id
+from tfgraph.sources.source import Source
+from tfgraph.sources.splits import NumberedSource
+from tfgraph.sources.table_options import Inference, TableOptions, is_in_memory
+from tfgraph.sources.tfrecord import tfds
+from tfgraph.sources.tfrecord.infer import glance, infer
+
+
+class Opened(NamedTuple):
+    data_files: list[DataFile]
+    # For tables and text, each shard's format. Otherwise it is empty.
+    formats: list[str]
+    # The shards that the others' names promise, and that do not exist.
+    missing: list[str]
+    # For each file whose records are lost although it exists, the message.
+    damage: list[str]
+    # Whether they are a named split, whose folder may state shapes.
+    is_split: bool
+
+
+def read(
+    files: Files | object,
+    *,
+    schema: Mapping[str, Feature] | None = None,
+    sample: int | None = 10_000,
+    on_error: str = "raise",
+    limits: Limits | None = None,
+    split: str | None = None,
+    format: str | None = None,
+    delimiter: str | None = None,
+    decimal: str = ".",
+    skip_rows: int = 0,
+    missing: str | Iterable[str] | None = None,
+    encoding: str = "utf-8",
+    names: Iterable[str] | None = None,
+    quoted: bool = True,
+    header: bool | None = None,
+) -> Source:
+    """Opens TFRecord, tar, Parquet, Arrow, CSV, TSV, JSONL or text files, or data in memory.
+
+    Args:
+        files: A path, a glob, a folder, `name@16`, `shard-{000..009}.tar`, or a list of those. Or a dict of lists
+            or arrays, a DataFrame, an Arrow table or a Hugging Face dataset.
+        schema: What each record holds. By default it is inferred.
+        sample: How many records to infer it from; `None` for all.
+        on_error: `"raise"`, or `"skip"` to pass over bad records and count them in `source.skipped`.
+        limits: Bounds on the sizes of records, tar members, lines and the schema.
+        split: Which to read of a folder or glob that holds several, such as `"train"`, or `"all"`.
+        format: `"csv"`, `"tsv"`, `"jsonl"` or `"text"`, for files whose suffix does not say it.
+        delimiter: What separates the cells of CSV. By default, whichever of `,`, `;`, tab and `|` fits the header.
+        decimal: The decimal mark in CSV, `"."` or `","`.
+        skip_rows: How many lines to pass over at the start of each text file, such as a title.
+        missing: More words that mean no value in CSV, such as `["?"]`.
+        encoding: That of text files.
+        names: Those of the columns, for CSV without a header.
+        quoted: `False` makes a quote in CSV a character like any other.
+        header: Whether the first row of CSV names the columns. By default it does, unless `names` is given.
+    """
+    one_of("read: on_error", on_error, ("raise", "skip"))
+    sample = None if sample is None else whole_number("read: sample", sample, 1)
+    options = TableOptions(format, delimiter, decimal, skip_rows, missing, encoding, names, quoted, header)
+    how = Inference(
+        None if schema is None else as_schema(schema), sample, Faults(on_error == "skip"), limits or Limits()
+    )
+    if is_in_memory(files):
+        from tfgraph.sources.tables.opening import of_memory
+
+        return of_memory(files, split, options, how)
+    opened = open_files(files, how.faults.skipping, format, split)  # type: ignore[arg-type]
+    if opened.missing and not how.faults.skipping:
+        raise DataError(
+            f"{describe_missing(opened.missing, most=2)} Restore them, list the files to read by name, or pass "
+            'on_error="skip" (--skip-errors).'
+        )
+    report_losses([*opened.damage, *(describe_missing([path]) for path in opened.missing)], how.faults)
+    return source_of(opened, options, how)
+
+
+def describe_missing(missing: list[str], most: int = 12) -> str:
+    more = ", or more" if len(missing) == shard_sets.MOST_MISSING else ""
+    return f"Shards are missing, going by the names of the others: {quote_all(missing, most)}{more}."
+
+
+def report_losses(messages: list[str], faults: Faults) -> None:
+    """Files that no pass will stumble over. They count under the last ids of the first file, which no record has."""
+    for number, message in enumerate(messages, 1):
+        faults.report(change_id(0) - number, message)
+
+
+def open_files(files: Files, skipping: bool, table_format: str | None, split: str | None) -> Opened:
+    # A split is chosen by names alone, so that the files of the others are never opened.
+    choice = named_splits.choose(hugging_face.without_leftovers(expand(files)), split)
+    found = choice.files
+    width = at_once((each.path for each in found), READS)
+    sniffed = list(map_ahead(lambda each: sniff(storage.absolute(each.path), each.path), found, width))
+    data, others = sidecars.separate(found, sniffed, skipping, table_format)
+    refuse_logged_tables(data)
+    named_splits.check([each.found for each in data], sidecars.lesser_tables(data, others), choice)
+    data = once_each(data)
+    refuse_copies([each.found for each in data])
+    missing = shard_sets.missing_shards([each.found for each in data], [each.found for each in others])
+    damage = shard_sets.emptied(data) | sidecars.packed(data, others)
+    unread = [
+        each for each in others if each.data_file.name not in damage and each.data_file.name not in missing
+    ]
+    _mention(sidecars.worth_a_word(data, unread) | {"in no split": choice.unassigned})
+    formats = [each.format for each in data if each.format is not None]
+    return Opened(
+        [each.data_file for each in data], formats, missing, list(damage.values()), split is not None
+    )
+
+
+def _mention(passed_over: Mapping[str, list[str]]) -> None:
+    """One warning for all the files, which come by the reason."""
+    if listed := "; ".join(
+        f"{quote_all(names, most=3)}: {why}" for why, names in passed_over.items() if names
+    ):
+        warn(f"Passing over {listed}. To silence this, give a glob that matches only the files to read.")
+
+
+def source_of(opened: Opened, options: TableOptions, how: Inference) -> NumberedSource:
+    if opened.formats:
+        # pyarrow takes long to import, and only tables need it.
+        from tfgraph.sources.tables.opening import of_files
+
+        return of_files(opened.data_files, opened.formats, options, how)
+    options.check_use((), "TFRecord or tar")
+    return files_as_source(Reader(opened.data_files, how.faults, how.limits), opened, how)
+
+
+def files_as_source(reader: Reader, opened: Opened, how: Inference) -> FileSource:
+    if how.schema is None:
+        schema = infer(reader, how.sample)
+        schema = tfds.with_shapes(schema, opened.data_files[0].path) if opened.is_split else schema
+        return FileSource(reader, schema, is_sampled=how.sample is not None)
+    glance(reader, how.schema)
+    return FileSource(reader, how.schema, is_sampled=False)
+
+
+def as_source(files: Source | Files | object) -> Source:
+    return files if isinstance(files, Source) else read(files)

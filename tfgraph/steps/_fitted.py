@@ -1,0 +1,94 @@
+"""What the steps that learn from the data share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import tensorflow as tf
+
+from tfgraph.accumulators.base import Accumulator, Arrays
+from tfgraph.columns.column import Column
+from tfgraph.compiler.analyzers import Analyzer, Facts
+from tfgraph.compiler.op import Columns, Context, Op
+from tfgraph.compiler.scope import Scope
+from tfgraph.compiler.step import Fitted
+from tfgraph.errors import SchemaError, quote, quote_all
+from tfgraph.limits import Limits
+from tfgraph.steps._keys import KeyedStep, names
+
+
+@dataclass(frozen=True, repr=False)
+class FittedKeys(KeyedStep, Fitted):
+    def learn(
+        self,
+        scope: Scope,
+        keys: Sequence[str],
+        accumulator: Callable[[Limits], Accumulator],
+        apply: Callable[[str, Arrays | None], None],
+    ) -> None:
+        """Calls `apply` for each of `keys`, which share one statistic. It gets None while that is unknown."""
+        known, inputs = self.state.get(keys[0]), {key: scope[key] for key in keys}
+        if known is None and not scope.is_fitting:
+            raise SchemaError(
+                f"It has yet to learn from the data of {quote_all(keys)}. Call pipeline.fit(source) "
+                "(tfgraph fit) in the place of compile, or give the step its values."
+            )
+        for key in keys:
+            apply(key, known)
+        if known is None:
+            scope.analyzers.append(
+                Analyzer(scope.step, inputs, tuple(scope[key] for key in keys), accumulator)
+            )
+
+    def numeric_names(self, scope: Scope) -> list[str]:
+        found = names(scope, self.keys)
+        if text := [name for name in found if scope[name].feature.dtype == tf.string]:
+            raise SchemaError(
+                f"{quote_all(text)} holds strings, but numbers are needed. Decode first, or use Vocabulary."
+            )
+        for name in found:
+            if scope[name].padded and scope[name].mask is None:
+                raise SchemaError(
+                    f"{quote(name)} has no mask to tell its padding. Put this step before the padding."
+                )
+        return found
+
+
+def change_values(
+    scope: Scope,
+    name: str,
+    op: Op,
+    dtype: tf.DType,
+    statistics: Mapping[str, np.ndarray],
+    num_ids: int | None = None,
+) -> None:
+    """For an op that uses `where_real`."""
+    before = scope[name]
+    masks = [before.mask] if before.mask else []
+    scope.update(
+        name,
+        op,
+        *masks,
+        feature=replace(before.feature, dtype=dtype, unit=None),
+        changed=True,
+        reserves_zero=False,
+    )
+    scope.filled.discard(scope[name])
+    earlier = scope.facts.get(name, Facts()).statistics
+    scope.facts[name] = Facts(num_ids, statistics={**earlier, **statistics})
+
+
+def where_real(inputs: Columns, context: Context, change: Callable[[tf.Tensor], tf.Tensor]) -> Column:
+    """Changes each value. Absent ones and padding, which a second input masks, become 0."""
+    column = inputs[0].solid()
+    values = change(column.values)
+    real = inputs[1].solid().values if 1 in inputs else None if column.splits else column.present
+    if real is not None:
+        real = real[(..., *[None] * (values.shape.rank - real.shape.rank))]
+        values = tf.where(real, values, tf.zeros([], values.dtype))
+    return replace(column, values=values)
+
+
+def brief_numbers(array: np.ndarray, most: int = 6) -> str:
+    shown = ", ".join(f"{each:.6g}" for each in array.ravel()[:most].tolist())
+    return f"[{shown}{', ...' * (array.size > most)}]" if array.ndim else shown

@@ -1,0 +1,1 @@
+"""Steps that crop, flip and resize images."""

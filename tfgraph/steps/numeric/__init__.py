@@ -1,0 +1,1 @@
+"""Steps that fill, scale, count and convert values."""

@@ -1,0 +1,1 @@
+"""Steps that choose, name and drop features or records."""

@@ -1,0 +1,1 @@
+"""Steps that turn text and categories into ids."""

@@ -1,0 +1,29 @@
+"""Hashes of strings and integers. Trained models depend on them, so this arithmetic must stay."""
+
+import tensorflow as tf
+
+from tfgraph.compiler.scope import Scope
+from tfgraph.errors import SchemaError, quote
+from tfgraph.steps._keys import unpadded_names
+from tfgraph.steps.selection.selections import Keys
+
+
+def category_names(scope: Scope, keys: Keys, action: str) -> list[str]:
+    found = unpadded_names(scope, keys, action)
+    for name in found:
+        if scope[name].feature.dtype.is_floating:
+            raise SchemaError(
+                f"{quote(name)} is {scope[name].feature.dtype.name}, but {action} takes strings or integers. "
+                "Put a Bucketize before it, or for whole numbers a Cast."
+            )
+    return found
+
+
+def as_text(values: tf.Tensor) -> tf.Tensor:
+    """7 and "7" hash alike, since a column's inferred type may change as the data grows."""
+    return values if values.dtype == tf.string else tf.strings.as_string(tf.cast(values, tf.int64))
+
+
+def bucket_of(values: tf.Tensor, buckets: int) -> tf.Tensor:
+    """From 0. TensorFlow promises never to change this hash."""
+    return tf.strings.to_hash_bucket_fast(as_text(values), buckets)

@@ -1,0 +1,1 @@
+"""Stores records and results as shards: `convert` and `write`."""
