@@ -17,6 +17,14 @@ from tfgraph.sources.tables.leaves import Leaf, Problems, flags, is_text
 from tfgraph.sources.tables.part import Piece
 from tfgraph.sources.times import inexact, ratio
 
+# The name of a table's first column, which no key has.
+IDS = "\0ids"
+
+
+def presence_of(key: str) -> str:
+    """The name of the column that says which rows have an optional feature."""
+    return f"{key}\0present"
+
 
 def _carrier(dtype: tf.DType) -> pa.DataType:
     """The Arrow type in which such values travel."""
@@ -147,7 +155,7 @@ def _column(leaf: Leaf, values: pa.Array, lengths: list[np.ndarray], feature: Fe
 
 
 def conformed(piece: Piece, wanted: Mapping[str, Feature], first_id: int) -> tuple[pa.Table, Problems]:
-    """The good rows: their ids, then each feature and, if it is optional, where it is present."""
+    """The good rows: their ids, then each feature by its key and, if it is optional, where it is present."""
     problems, checked = dict(piece.problems), []
     for key, feature in wanted.items():
         leaf = piece.leaves.get(key) or Leaf.absent(len(piece.indexes))
@@ -160,13 +168,14 @@ def conformed(piece: Piece, wanted: Mapping[str, Feature], first_id: int) -> tup
             problems.setdefault(row, f"{quote(key)} {cause}")
     kept = np.ones(len(piece.indexes), bool)
     kept[list(problems)] = False
-    columns = [pa.array(first_id + piece.indexes[kept])]
-    for (leaf, values, lengths), feature in zip(checked, wanted.values(), strict=True):
+    columns = {IDS: pa.array(first_id + piece.indexes[kept])}
+    for (leaf, values, lengths), (key, feature) in zip(checked, wanted.items(), strict=True):
         if problems:
             leaf = _without(leaf, values, kept)
             values, lengths = leaf.values, _shaped(leaf, feature)
-        columns.append(column := _column(leaf, values, lengths, feature))
+        columns[key] = column = _column(leaf, values, lengths, feature)
         if feature.optional:
             is_list = feature.shape[:1] == (None,)
-            columns.append(pc.greater(pc.list_value_length(column), 0) if is_list else pa.array(leaf.present))
-    return pa.Table.from_arrays(columns, names=list(map(str, range(len(columns))))), problems
+            present = pc.greater(pc.list_value_length(column), 0) if is_list else pa.array(leaf.present)
+            columns[presence_of(key)] = present
+    return pa.Table.from_arrays(list(columns.values()), names=list(columns)), problems

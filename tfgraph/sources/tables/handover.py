@@ -11,7 +11,7 @@ from tfgraph.columns.batch import FEWEST_BUNDLED
 from tfgraph.columns.column import Column
 from tfgraph.schema import Feature, ragged_depth
 from tfgraph.sources.formats import Positions
-from tfgraph.sources.tables.conform import carried_dtype
+from tfgraph.sources.tables.conform import IDS, carried_dtype, presence_of
 from tfgraph.sources.tables.leaves import flags
 
 _NUMBERS = tf.TensorSpec([None], tf.int64)
@@ -41,10 +41,10 @@ class Rows(Positions):
         return tuple(specs)
 
     def arrays_of(self, table: pa.Table) -> list[np.ndarray | bytes]:
-        """The records, their ids and the payload."""
-        columns = (each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table.columns)
-        arrays: list[np.ndarray | bytes] = [np.arange(len(table)), flags(next(columns)), np.array(len(table))]
-        parts = {key: _arrays(feature, columns) for key, feature in self.features.items()}
+        """The records, their ids and the payload. The table may hold other features too."""
+        ids = flags(_array(table, IDS))
+        arrays: list[np.ndarray | bytes] = [np.arange(len(table)), ids, np.array(len(table))]
+        parts = {key: _arrays(table, key, feature) for key, feature in self.features.items()}
         for keys in self._groups:
             members = zip(*(parts[key] for key in keys), strict=True)
             arrays += map(np.concatenate, members) if keys[1:] else parts[keys[0]]
@@ -63,15 +63,20 @@ class Rows(Positions):
         return {key: columns[key] for key in self.features}
 
 
-def _arrays(feature: Feature, columns: Iterator[pa.Array]) -> list[np.ndarray | bytes]:
-    column, arrays = next(columns), list[np.ndarray | bytes]()
+def _array(table: pa.Table, name: str) -> pa.Array:
+    column = table.column(name)
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _arrays(table: pa.Table, key: str, feature: Feature) -> list[np.ndarray | bytes]:
+    column, arrays = _array(table, key), list[np.ndarray | bytes]()
     while pa.types.is_nested(column.type):
         if pa.types.is_large_list(column.type):
             offsets = flags(column.offsets) if len(column) else np.zeros(1, np.int64)
             arrays.append(offsets - offsets[0])
         column = column.flatten()
     arrays += _joined(column) if feature.dtype == tf.string else [flags(column)]
-    return [*arrays, flags(next(columns))] if feature.optional else arrays
+    return [*arrays, flags(_array(table, presence_of(key)))] if feature.optional else arrays
 
 
 def _parted(column: Column, count: int) -> list[Column]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from tfgraph import permutation
 from tfgraph.sources import blocks
-from tfgraph.sources.tables.leaves import flags
+from tfgraph.sources.tables.rows import taken
 
 _LEAST_DRAW = 4096
 
@@ -34,20 +34,6 @@ def recut(tables: Iterable[pa.Table], rows: int, unit: int | None = None) -> Ite
             size = waiting[0].nbytes if unit and count else 0
     if count:
         yield pa.concat_tables(waiting)
-
-
-def taken(table: pa.Table, positions: np.ndarray) -> pa.Table:
-    """As `table.take`, which copies a list item by item."""
-
-    def rows(column: pa.Array) -> pa.Array:
-        if not pa.types.is_large_list(column.type) or not len(positions):
-            return column.take(positions)
-        offsets = flags(column.offsets)
-        starts, lengths = offsets[positions], offsets[positions + 1] - offsets[positions]
-        values = pa.LargeListViewArray.from_arrays(starts, lengths, column.values).flatten()
-        return pa.LargeListArray.from_arrays(np.append(0, lengths.cumsum()), values)
-
-    return pa.Table.from_arrays([rows(each.combine_chunks()) for each in table.columns], schema=table.schema)
 
 
 def buffered(tables: Iterable[pa.Table], buffer: int, key: int) -> Iterator[pa.Table]:

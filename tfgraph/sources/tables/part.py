@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple, NoReturn
 
 import numpy as np
-import pyarrow as pa
 
 from tfgraph.errors import DataError, quote
 from tfgraph.schema import Feature
 from tfgraph.sources.files.data_file import DataFile, refreshed
 from tfgraph.sources.reader import ChangeError
+from tfgraph.sources.source import not_indexed
 from tfgraph.sources.tables.leaves import Leaf, Problems, Untyped
 
 
@@ -56,16 +56,12 @@ class Part(ABC):
         """Those that some row lacks, where the file says so without being read."""
         return set()
 
-    def batches(self) -> list[pa.RecordBatch] | str:
-        """All its rows without taking memory for them, or else the reason why that cannot be."""
-        return f"is {self.kind}, which is read from start to end"
+    def count(self) -> int:
+        """How many rows `take` can reach. It builds any index, and fails as `pieces` does."""
+        raise not_indexed(f"{self.name} is {self.kind}, which is read from start to end")
 
-    def needed(self, batch: pa.RecordBatch, wanted: Mapping[str, Feature]) -> pa.RecordBatch:
-        """Only the columns that `piece` looks at."""
-        raise NotImplementedError
-
-    def piece(self, batch: pa.RecordBatch, indexes: np.ndarray, wanted: Mapping[str, Feature]) -> Piece:
-        """Of some rows from `batches`."""
+    def take(self, indexes: np.ndarray, wanted: Mapping[str, Feature]) -> Piece:
+        """Those rows, for a part that has a `count`. `indexes` ascend. It fails as `pieces` does."""
         raise NotImplementedError
 
     def check_unchanged(self) -> None:
@@ -89,5 +85,5 @@ class OtherFile(Part):
     def pieces(self, wanted: Mapping[str, Feature]) -> NoReturn:
         self._refuse()
 
-    def batches(self) -> NoReturn:
+    def count(self) -> NoReturn:
         self._refuse()

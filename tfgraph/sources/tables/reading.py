@@ -1,7 +1,6 @@
 """One shard's rows as blocks. As for other files, a marker takes an error to where it can be raised."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
@@ -18,18 +17,17 @@ from tfgraph.sources.files.versions import digest
 from tfgraph.sources.formats import Numbered
 from tfgraph.sources.reader import ID_BITS, change_id, record_id_of
 from tfgraph.sources.share import Numbering, Share
-from tfgraph.sources.source import Request, not_indexed
+from tfgraph.sources.source import Request
 from tfgraph.sources.tables import ordering
 from tfgraph.sources.tables.conform import conformed
 from tfgraph.sources.tables.handover import Rows
 from tfgraph.sources.tables.infer import worded
 from tfgraph.sources.tables.leaves import flags
 from tfgraph.sources.tables.part import Part, Piece
+from tfgraph.sources.tables.rows import taken
+from tfgraph.sources.tables.typed import MemoryPart
 from tfgraph.sources.times import units_of
 from tfgraph.stream import stepped
-
-# One `take` costs as much as slicing this many rows.
-_FEWEST_TAKEN = 16
 
 _Arrays = list[np.ndarray | bytes]
 
@@ -122,23 +120,19 @@ class Streamed:
 
 
 class Index:
-    """One shard's rows, numbered file by file, in batches that take no memory of their own."""
+    """One shard's rows, numbered file by file."""
 
     def __init__(self, table: Table, share: Share) -> None:
-        self.batches: dict[int, list[pa.RecordBatch]] = {}
+        counts = []
         for file in share.files:
-            part, found = table.parts[file], None
+            part, count = table.parts[file], 0
             try:
                 with worded(part):
                     part.check_unchanged()
-                    found = part.batches()
+                    count = part.count()
             except DataError as error:
                 table.faults.report(change_id(file), str(error))
-            if isinstance(found, str):
-                raise not_indexed(f"{part.name} {found}")
-            self.batches[file] = found or []
-        self.starts = {file: np.cumsum([0, *map(len, each)]) for file, each in self.batches.items()}
-        counts = [int(each[-1]) for each in self.starts.values()]
+            counts.append(count)
         contents = [each.data_file and each.data_file.version.start_digest for each in table.parts]
         self.numbering = Numbering(share, counts, digest(repr((counts, contents)).encode()))
 
@@ -148,13 +142,10 @@ class Permuted(Streamed):
 
     def __init__(self, source: Table, form: Rows, share: Share, request: Request, index: Index) -> None:
         super().__init__(source, form, share, request)
-        self._index, self._batches = index, {}
-        for file, batches in index.batches.items():
-            part = source.parts[file]
-            self._batches[file] = [part.needed(each, form.features) for each in batches]
+        self._index = index
         # Rows that are drawn at random have about the mean size, however the sizes lie in the files.
-        every = [each for batches in self._batches.values() for each in batches]
-        row_bytes = sum(each.nbytes for each in every) / max(sum(map(len, every)), 1)
+        size = sum(_bytes_of(source.parts[file]) for file in share.files)
+        row_bytes = size / max(index.numbering.total, 1)
         self._rows = self._cut(BlockSize(max(row_bytes, 1), request.size.unit))[0]
 
     def read(self, epoch: Epoch | None) -> tf.data.Dataset:
@@ -182,29 +173,21 @@ class Permuted(Streamed):
             file = int(own[0] >> ID_BITS)
             part, indexes = self.source.parts[file], own - record_id_of(file, 0)
             try:
-                # A mapped file that has shrunk would kill the process.
-                part.check_unchanged()
+                with worded(part):
+                    part.check_unchanged()
+                    piece = part.take(indexes, self.form.features)
             except DataError as error:
                 self.source.faults.report(change_id(file), str(error))
                 continue
-            rows = _rows_at(self._batches[file], self._index.starts[file], indexes)
-            tables.append(self._good(file, part.piece(rows, indexes, self.form.features)))
+            tables.append(self._good(file, piece))
         table = pa.concat_tables(tables)
         found = flags(table.column(0).combine_chunks())
-        return ordering.taken(
+        return taken(
             table, np.searchsorted(found, ids if len(found) == len(ids) else ids[np.isin(ids, found)])
         )
 
 
-def _rows_at(batches: Sequence[pa.RecordBatch], starts: np.ndarray, indexes: np.ndarray) -> pa.RecordBatch:
-    """`indexes` ascend. Taking from a table of the batches would first join them all."""
-    numbers = np.searchsorted(starts, indexes, side="right") - 1
-    within, found = indexes - starts[numbers], []
-    bounds, listed = [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(indexes)], within.tolist()
-    for start, stop in pairwise(bounds):
-        batch = batches[numbers[start]]
-        if stop - start < _FEWEST_TAKEN:
-            found += [batch.slice(each, 1) for each in listed[start:stop]]
-        else:
-            found.append(batch.take(within[start:stop]))
-    return pa.concat_batches(found)
+def _bytes_of(part: Part) -> int:
+    if isinstance(part, MemoryPart):
+        return int(part.table.nbytes)
+    return part.data_file.version.size if part.data_file else 0

@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -17,11 +18,14 @@ from tfgraph.limits import Limits
 from tfgraph.schema import Feature
 from tfgraph.sources import blocks
 from tfgraph.sources.files.data_file import DataFile
+from tfgraph.sources.source import not_indexed
 from tfgraph.sources.tables import media
 from tfgraph.sources.tables.leaves import Path, Untyped, leaf_of, paths_of, refused
 from tfgraph.sources.tables.part import Part, Piece
 
 _BUFFER_BYTES = 2**20
+# One `take` costs as much as slicing this many rows.
+_FEWEST_TAKEN = 16
 
 
 class _RemoteFile(io.RawIOBase):
@@ -82,10 +86,10 @@ class TypedPart(Part):
             for start in range(0, len(batch), blocks.BLOCK_ROWS):
                 rows = batch.slice(start, blocks.BLOCK_ROWS)
                 count = min(blocks.BLOCK_ROWS, len(batch) - start)
-                yield self.piece(rows, np.arange(first, first + count), wanted)
+                yield self._piece(rows, np.arange(first, first + count), wanted)
                 first += count
 
-    def piece(self, batch: pa.RecordBatch, indexes: np.ndarray, wanted: Mapping[str, Feature]) -> Piece:
+    def _piece(self, batch: pa.RecordBatch, indexes: np.ndarray, wanted: Mapping[str, Feature]) -> Piece:
         (names, paths), leaves = self._names_and_paths, {}
         for key in media.with_paths(wanted).keys() & paths.keys():
             path = paths[key]
@@ -95,9 +99,6 @@ class TypedPart(Part):
                 leaves[key] = leaf_of(batch.column(names[path.column]), path.fields)
                 leaves[key].unit = path.feature.unit if isinstance(path.feature, Feature) else None
         return Piece(indexes, media.checked(leaves, wanted), {})
-
-    def needed(self, batch: pa.RecordBatch, wanted: Mapping[str, Feature]) -> pa.RecordBatch:
-        return batch.select(self._columns(wanted))
 
     def _columns(self, wanted: Mapping[str, Feature]) -> list[int]:
         paths = self._names_and_paths[1]
@@ -173,11 +174,32 @@ class ArrowPart(TypedPart):
         found = self._mapped()
         return set() if isinstance(found, str) else _with_nulls(found)
 
-    def batches(self) -> list[pa.RecordBatch] | str:
+    @cached_property
+    def _batches(self) -> list[pa.RecordBatch]:
         found = self._mapped()
-        for batch in [] if isinstance(found, str) else found:
+        if isinstance(found, str):
+            raise not_indexed(f"{self.name} {found}")
+        for batch in found:
             batch.validate(full=True)
         return found
+
+    def count(self) -> int:
+        return sum(map(len, self._batches))
+
+    def take(self, indexes: np.ndarray, wanted: Mapping[str, Feature]) -> Piece:
+        return self._piece(_rows_at(self._batches, indexes, self._columns(wanted)), indexes, wanted)
+
+
+def _rows_at(batches: list[pa.RecordBatch], indexes: np.ndarray, columns: list[int]) -> pa.RecordBatch:
+    """Taking from a table of the batches would first join them all."""
+    starts = np.cumsum([0, *map(len, batches)])
+    bounds, found = np.searchsorted(indexes, starts).tolist(), [batches[0].select(columns).slice(0, 0)]
+    for number, (start, stop) in enumerate(pairwise(bounds)):
+        if start < stop:
+            batch, within = batches[number].select(columns), indexes[start:stop] - starts[number]
+            is_few = stop - start < _FEWEST_TAKEN
+            found += [batch.slice(each, 1) for each in within.tolist()] if is_few else [batch.take(within)]
+    return pa.concat_batches(found)
 
 
 def _with_nulls(batches: list[pa.RecordBatch]) -> set[str]:
@@ -207,5 +229,8 @@ class MemoryPart(TypedPart):
     def _read(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         return iter(self.table.to_batches())
 
-    def batches(self) -> list[pa.RecordBatch] | str:
-        return list(self.table.to_batches())
+    def count(self) -> int:
+        return len(self.table)
+
+    def take(self, indexes: np.ndarray, wanted: Mapping[str, Feature]) -> Piece:
+        return self._piece(_rows_at(self.table.to_batches(), indexes, self._columns(wanted)), indexes, wanted)
