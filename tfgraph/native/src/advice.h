@@ -16,14 +16,14 @@ struct Reply {
   bool lacks_memory = false;
 };
 
-// It adds a mended record to `reply` for each location. Or it gives false, and the last answer is the
-// message.
+// It adds a mended record to `reply` for each location.
+// Or it gives false, and the last answer is the message.
 using Advise = bool (*)(int64_t advisor, const Location* locations, const char* const* records, size_t count,
                         Reply* reply);
 
 inline Advise advise = nullptr;
 
-// `records` has the start of each location's bytes, or null where they could not be read.
+// `records` has the start of each location's record, or null where it could not be read.
 inline Answers ask(int64_t advisor, const std::vector<Location>& locations,
                    const std::vector<const char*>& records) {
   Reply reply;

@@ -80,8 +80,7 @@ TFGRAPH_AVX512 __m512i joined_digits(__m512i digits) {
 
 // Spreads eight varints at a time over the lanes of a vector.
 TFGRAPH_AVX512 int64_t* avx512_decode_varints(Bytes packed, int64_t* out) {
-  // For each byte of a vector: the number of its lane, its location in the lane, and its location in the
-  // vector.
+  // For each byte of a vector: the number of its lane, its index in the lane, and its index in the vector.
   const __m512i lanes = _mm512_setr_epi64(0, 1, 2, 3, 4, 5, 6, 7) * 0x0101010101010101;
   const __m512i within = _mm512_set1_epi64(0x0706050403020100);
   const __m512i positions = lanes * 8 + within;
