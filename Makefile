@@ -8,7 +8,7 @@ CPP_HEADERS := $(filter %.h,$(CPP_FILES))
 CPP_FLAGS := -std=c++17 -I$(NATIVE)
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: demo test lint lint-cpp fuzz fuzz-framing fuzz-parser bench kernel-table
+.PHONY: demo test lint lint-cpp fuzz fuzz-framing fuzz-parser fuzz-ops bench kernel-table
 
 demo: .venv/tensorboard.installed
 	$(BIN)/tfgraph demo --logdir logs/demo-$(shell date +%Y%m%d-%H%M%S)
@@ -44,7 +44,7 @@ build/lint/%.passed: %.cc $(CPP_HEADERS) .clang-tidy Makefile
 
 # A seeded, fixed number of runs, or with FUZZ_SECONDS=600 a new search for that long. It needs clang with libFuzzer.
 fuzz:
-	@$(MAKE) --no-print-directory -j2 fuzz-framing fuzz-parser
+	@$(MAKE) --no-print-directory -j2 fuzz-framing fuzz-parser fuzz-ops
 
 SANITIZE := -g -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -DTFGRAPH_SANITIZED
 # A search favours quick inputs. A seeded run may depend on neither the clock nor compared addresses.
@@ -53,19 +53,25 @@ FUZZ_SEEDED = -seed=1 -runs=$(FUZZ_RUNS) -reload=0 -use_cmp=0
 FUZZ_LENGTH = $(if $(FUZZ_SECONDS),$(FUZZ_SEARCH),$(FUZZ_SEEDED))
 fuzz-framing: FUZZ_RUNS ?= 20000
 fuzz-parser: FUZZ_RUNS ?= 100000
+fuzz-ops: FUZZ_RUNS ?= 20000
 
 # An input that fails is left in build/fuzz. Give it to the target's program to see it fail again.
-fuzz-framing fuzz-parser: fuzz-%: build/fuzz/%
+fuzz-framing fuzz-parser fuzz-ops: fuzz-%: build/fuzz/%
 	@rm -rf $<-inputs
 	@$(PYTHON) fuzz/seeds.py $* $<-inputs
 	$< $(FUZZ_LENGTH) -max_len=2048 -malloc_limit_mb=64 -timeout=30 -artifact_prefix=$<- $<-inputs 2>$<.log \
 	  || { tail -n 60 $<.log; exit 1; }
+	@if grep UNREACHED $<.log; then echo "Give each of these ops a seed that works, in fuzz/seeds.py."; exit 1; fi
 	@grep DONE $<.log | sed 's/^/$*: /'
 
 build/fuzz/framing: $(patsubst %,build/fuzz/$(NATIVE)/%.o,buffer crc32c fetch scan)
 build/fuzz/parser: $(patsubst %,build/fuzz/$(NATIVE)/%.o,buffer example survey varints)
-build/fuzz/framing build/fuzz/parser: build/fuzz/%: build/fuzz/fuzz/%.o
-	clang++ $(SANITIZE) -fsanitize=fuzzer -o $@ $^
+build/fuzz/ops: $(patsubst %.cc,build/fuzz/%.o,$(filter %.cc,$(NATIVE_FILES)))
+build/fuzz/ops: $(patsubst %,build/fuzz/fuzz/%.o,arguments scarce_memory stand_in)
+# The library looks the stand-in's functions up by name, and scarce_memory.cc stands before the allocator.
+build/fuzz/ops: FUZZ_LINK := -rdynamic -Wl,--wrap=_Znwm,--wrap=posix_memalign
+build/fuzz/framing build/fuzz/parser build/fuzz/ops: build/fuzz/%: build/fuzz/fuzz/%.o
+	clang++ $(SANITIZE) -fsanitize=fuzzer $(FUZZ_LINK) -o $@ $^
 
 # Only the ops' own code guides the fuzzer. Tracing the targets' would slow it.
 build/fuzz/%.o: %.cc $(CPP_HEADERS) Makefile

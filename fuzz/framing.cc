@@ -1,34 +1,15 @@
 // Scans a file, changes it, and fetches from it. Each result must be that of a plain walk over its bytes.
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <array>
 
 #include "fetch.h"
 #include "input.h"
+#include "memory_file.h"
 #include "scan.h"
 
 namespace tfgraph {
 namespace {
 
-constexpr size_t kMostPlaces = 32;
-
-// A file in memory, and a copy of what it holds.
-class MemoryFile {
- public:
-  std::string path() const { return "/proc/self/fd/" + std::to_string(descriptor_); }
-  const std::string& contents() const { return contents_; }
-
-  void write(std::string contents) {
-    contents_ = std::move(contents);
-    const auto size = static_cast<ssize_t>(contents_.size());
-    EXPECT(pwrite(descriptor_, contents_.data(), size, 0) == size && ftruncate(descriptor_, size) == 0);
-  }
-
- private:
-  int descriptor_ = memfd_create("records", 0);
-  std::string contents_;
-};
+constexpr size_t kMostLocations = 32;
 
 template <typename Number>
 std::string stored(Number number) {
@@ -97,15 +78,28 @@ void check_checksums(Bytes contents, size_t cut) {
   EXPECT(portable_crc32c(bytes.substr(cut), portable_crc32c(bytes.substr(0, cut))) == whole);
 }
 
+// The same bytes in memory must give what the file gave.
+void check_piece(Bytes piece, Scan wanted, const std::vector<Location>& from_file) {
+  // The piece's own size counts, whatever this says.
+  wanted.file_size = 0;
+  std::vector<Location> out(wanted.most_records);
+  EXPECT(scan(piece, wanted, out.data()) == static_cast<int64_t>(from_file.size()));
+  for (size_t at = 0; at < from_file.size(); ++at) {
+    EXPECT(out[at].id == from_file[at].id && is_same_frame(out[at], from_file[at]));
+  }
+}
+
 // Goes on where the last call stopped, as Python does.
 std::vector<Location> checked_scan(const MemoryFile& file, Scan wanted) {
-  const Bytes contents = Bytes(file.contents()).substr(0, std::max<int64_t>(wanted.file_size, 0));
+  const Exact copy(Bytes(file.contents()).substr(0, std::max<int64_t>(wanted.file_size, 0)));
+  const Bytes contents = copy.bytes();
   std::vector<Location> locations;
   for (int64_t count = wanted.most_records; count == wanted.most_records;) {
     std::vector<Location> out(wanted.most_records);
     count = scan(file.path().c_str(), wanted, out.data());
     EXPECT(0 <= count && count <= wanted.most_records);
     out.resize(count);
+    check_piece(contents, wanted, out);
     for (const Location& location : out) {
       EXPECT(location.id == wanted.id++);
       EXPECT(is_same_frame(location_at(contents, wanted.offset, wanted.checks_records), location));
@@ -146,7 +140,7 @@ bool checked_fetch(const Files& files, const std::vector<Location>& locations, i
 
 // In any order, some twice, and some forged.
 std::vector<Location> chosen(Input& input, const std::vector<Location>& found) {
-  std::vector<Location> locations(input.number() % kMostPlaces);
+  std::vector<Location> locations(input.number() % kMostLocations);
   for (Location& location : locations) {
     if (!found.empty()) location = found[input.number() % found.size()];
     const std::array fields{&location.id, &location.offset, &location.length, &location.checksum};

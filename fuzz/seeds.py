@@ -1,4 +1,4 @@
-"""Writes the inputs from which a fuzz target starts: `python fuzz/seeds.py framing|parser FOLDER`.
+"""Writes the inputs from which a fuzz target starts: `python fuzz/seeds.py framing|parser|ops FOLDER`.
 
 The bytes are in the order in which the target's `check` takes them.
 """
@@ -7,6 +7,7 @@ import random
 import struct
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 BYTES, FLOAT, INT64 = range(3)
@@ -99,9 +100,127 @@ def parser(rng: random.Random) -> Iterator[bytes]:
         yield data
 
 
+# In the order of their names, which is how the target numbers them.
+FETCH, GATHER, HISTOGRAM, JOIN, NARROW, PAD, PARSE, RESIZE, SCALE, STRINGS, UNPACK = range(11)
+# TensorFlow's numbers for types.
+DT_FLOAT, DT_DOUBLE, DT_UINT8, DT_INT16, DT_STRING, DT_INT64 = 1, 2, 4, 5, 7, 9
+
+
+def integer(number: int) -> bytes:
+    """An attribute that is an int or a type."""
+    return bytes([number]) if 0 <= number < 224 else b"\xff" + int64(number)
+
+
+def ints(*numbers: int) -> bytes:
+    """A list of ints or of types, or an int64 tensor."""
+    return bytes([len(numbers)]) + b"".join(map(integer, numbers))
+
+
+def strings(*entries: bytes) -> bytes:
+    """A list of strings, or a string tensor."""
+    return bytes([len(entries)]) + b"".join(map(piece, entries))
+
+
+def tensor(pattern: bytes, size: int | None = None) -> bytes:
+    """A tensor of any other type. The pattern repeats to fill `size` bytes."""
+    return struct.pack("<H", len(pattern) if size is None else size) + piece(pattern)
+
+
+def call(op: int, *arguments: int | bytes) -> bytes:
+    """The attributes and then the inputs, each in the order of the op's signature, and then any advice."""
+    return bytes([op]) + b"".join(integer(each) if isinstance(each, int) else each for each in arguments)
+
+
+def packed(*records: bytes) -> bytes:
+    """Two tensors: the records end to end, and their locations."""
+    locations: list[int] = []
+    for row, record in enumerate(records):
+        locations += [row, sum(map(len, records[:row])), len(record), 0]
+    return tensor(b"".join(records)) + ints(*locations)
+
+
+def checksum(data: bytes) -> int:
+    """TFRecord's masked CRC-32C."""
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
+    crc ^= 0xFFFFFFFF
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32
+
+
+def record_ops() -> Iterator[bytes]:
+    stored = struct.pack("<qI3sI", 3, checksum(int64(3)), b"abc", checksum(b"abc"))
+    first, second, other = (
+        (number, offset, 3, checksum(b"abc")) for number, offset in [(0, 0), (1, 19), (2**40, 0)]
+    )
+    yield call(FETCH, strings(stored * 2, stored), 99, 0, ints(*second, *other, *first))
+    yield call(FETCH, strings(stored[:-1]), 99, 0, ints(*first), 0, 2, piece(b"It is cut short."))
+    yield call(STRINGS, packed(b"abc", b"", b"defg"))
+
+    lists = {b"a": field(3, field(1, varint(5) + varint(2**40))), b"b": field(1, field(1, b"x") * 2)}
+    lists[b"c"] = field(2, field(1, bytes(8)))
+    example = field(1, b"".join(field(1, field(1, key) + field(2, each)) for key, each in lists.items()))
+    for rules in (0, 1, 2), (1, 2, 0), (2, 0, 1), (1, 1, 1):
+        types = ints(DT_INT64, DT_STRING, DT_FLOAT)
+        schema = strings(*lists), types, ints(*rules), ints(2, 2, 2), rules.count(2), rules.count(1), 0
+        mend = 1, 0, piece(example)
+        yield call(PARSE, DT_UINT8, *schema, packed(example, b"", example), *mend)
+        yield call(PARSE, DT_STRING, *schema, strings(example, b"\xff"), ints(), *mend)
+
+    row = struct.pack("<II", 4, 8) + bytes(range(122, 134))
+    for width in 1, 2, 4:
+        for signed in 0, 1:
+            yield call(UNPACK, ints(DT_INT64, DT_FLOAT), ints(width, 4), ints(signed, 0), packed(row, row))
+
+
+def list_ops() -> Iterator[bytes]:
+    values, splits, raw = ints(*range(12)), ints(0, 1, 1, 6), strings(b"abcdefgh", b"", b"abcde")
+    ranges = ints(0, 1), ints(3, 3), ints(4, 0, 2, 1)
+    yield call(GATHER, DT_INT64, 2, values, values, splits, splits, *ranges, ints(2))
+    yield call(GATHER, DT_UINT8, 1, tensor(b"abcdef"), splits, ints(0), ints(3), ints(2, 0), ints(1))
+    yield call(JOIN, ints(DT_INT16), 2, 1, raw)
+    for left in 0, 1:
+        for fill in bytes(16), bytes(range(16)):
+            yield call(
+                PAD, DT_INT64, ints(DT_INT64), strings(fill), ints(2), 4, left, values, splits, ints(7)
+            )
+        yield call(PAD, DT_STRING, ints(DT_INT16), strings(b"xy"), ints(), 9, left, raw, ints(), ints(3))
+    for bits in 7, 15, 31, 62:
+        wide = ints(-3, 2**bits, 0, 1, 2, 3)
+        attributes = 2, ints(9, 2), ints(1, 2), bits % 3
+        yield call(NARROW, *attributes, wide, values, splits, splits, ints(0), ints(20))
+
+
+def number_ops() -> Iterator[bytes]:
+    edges = strings(struct.pack("<3d", -1, 2.5, 1e6))
+    yield call(HISTOGRAM, DT_INT64, edges, ints(1, -2, 3, 2**18 - 1, 2**18), ints(0, 1, 5))
+    doubles = struct.pack("<4d", 0.5, float("nan"), float("inf"), -7)
+    yield call(HISTOGRAM, DT_DOUBLE, edges, tensor(doubles), ints(0, 0, 4))
+    for antialias in 0, 1:
+        for height, width, channels, *size in (
+            (4, 2, 3, 2, 5),
+            (1, 1, 1, 3, 3),
+            (9, 40, 4, 7, 3),
+            (3, 5, 2, 8, 1),
+        ):
+            image = tensor(b"\0\xff\x80\xff\7", height * width * channels)
+            yield call(RESIZE, antialias, image, ints(height, width, channels, *size))
+    for line in 3, 70:
+        floats = tensor(struct.pack("<3f", 0.5, 0, 255), 4 * line)
+        yield call(SCALE, tensor(b"abcd", 2 * line), floats, floats)
+
+
 def main(target: str, folder: str) -> None:
     Path(folder).mkdir(parents=True, exist_ok=True)
-    for number, seed in enumerate({"framing": framing, "parser": parser}[target](random.Random(0))):
+    rng = random.Random(0)
+    seeds = {
+        "framing": framing(rng),
+        "parser": parser(rng),
+        "ops": chain(record_ops(), list_ops(), number_ops()),
+    }
+    for number, seed in enumerate(seeds[target]):
         Path(folder, f"seed-{number:02}").write_bytes(seed)
 
 
