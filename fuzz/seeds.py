@@ -212,15 +212,30 @@ def number_ops() -> Iterator[bytes]:
         yield call(SCALE, tensor(b"abcd", 2 * line), floats, floats)
 
 
+def refused_calls() -> Iterator[bytes]:
+    """Each fails one check that a short run seldom comes upon."""
+    values, splits = ints(1, 2), ints(0, 2)
+    yield call(GATHER, DT_INT64, 1, values, splits, ints(0), ints(1), ints(0), ints(2**61 + 1))
+    yield call(JOIN, ints(DT_INT64), 2**61, 1, strings(b"abcdefgh"))
+    yield call(NARROW, 1, ints(9), ints(2**61), 0, values, splits, ints(0))
+    for shape in [2**61 + 1], [1] * 253:
+        yield call(
+            PAD, DT_INT64, ints(DT_INT64), strings(bytes(8)), ints(*shape), 9, 0, values, splits, ints(2)
+        )
+    for count in 2000, 2**62:
+        schema = strings(b"a"), ints(DT_STRING), ints(EXACTLY_OR_NONE), ints(count), 0, 1, 0
+        yield call(PARSE, DT_STRING, *schema, strings(b""), ints())
+    yield call(UNPACK, ints(DT_FLOAT), ints(4), ints(0), packed(struct.pack("<I", 3) + b"abc"))
+
+
+def ops() -> Iterator[bytes]:
+    return chain(record_ops(), list_ops(), number_ops(), refused_calls())
+
+
 def main(target: str, folder: str) -> None:
     Path(folder).mkdir(parents=True, exist_ok=True)
     rng = random.Random(0)
-    seeds = {
-        "framing": framing(rng),
-        "parser": parser(rng),
-        "ops": chain(record_ops(), list_ops(), number_ops()),
-    }
-    for number, seed in enumerate(seeds[target]):
+    for number, seed in enumerate({"framing": framing(rng), "parser": parser(rng), "ops": ops()}[target]):
         Path(folder, f"seed-{number:02}").write_bytes(seed)
 
 

@@ -131,6 +131,7 @@ WRONG = [
     ("Resize", {"sizes": ints(4, 2, 3, 2**31 - 1, 2**31 - 1)}, "too large"),
     ("Resize", {"sizes": ints(4, 2, 3, 1, 2**27 + 1)}, "too large"),
     ("Resize", {"sizes": ints(4, 3, 3, 2, 5)}, "do not fit"),
+    ("Resize", {"sizes": ints(2, 2, 6, 2, 5)}, "do not fit"),
     ("Scale", {"origin": np.zeros(0, np.float32)}, "no whole lines"),
 ]
 
