@@ -46,7 +46,8 @@ build/lint/%.passed: %.cc $(CPP_HEADERS) .clang-tidy Makefile
 fuzz:
 	@$(MAKE) --no-print-directory -j2 fuzz-framing fuzz-parser fuzz-ops
 
-SANITIZE := -g -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -DTFGRAPH_SANITIZED
+# The vptr check branches on a hash of addresses, which would make seeded runs differ.
+SANITIZE := -g -O1 -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all -DTFGRAPH_SANITIZED
 # A search favours quick inputs. A seeded run may depend on neither the clock nor compared addresses.
 FUZZ_SEARCH = -max_total_time=$(FUZZ_SECONDS) -entropic_scale_per_exec_time=1
 FUZZ_SEEDED = -seed=1 -runs=$(FUZZ_RUNS) -reload=0 -use_cmp=0
@@ -73,10 +74,12 @@ build/fuzz/ops: FUZZ_LINK := -rdynamic -Wl,--wrap=_Znwm,--wrap=posix_memalign
 build/fuzz/framing build/fuzz/parser build/fuzz/ops: build/fuzz/%: build/fuzz/fuzz/%.o
 	clang++ $(SANITIZE) -fsanitize=fuzzer $(FUZZ_LINK) -o $@ $^
 
+# The depth of the stack depends on where it starts, so it must not guide a seeded run.
+FUZZ_TRACE := -fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth
 # Only the ops' own code guides the fuzzer. Tracing the targets' would slow it.
 build/fuzz/%.o: %.cc $(CPP_HEADERS) Makefile
 	@mkdir -p $(@D)
-	clang++ $(CPP_FLAGS) $(SANITIZE) $(if $(filter fuzz/%,$<),,-fsanitize=fuzzer-no-link) -c -o $@ $<
+	clang++ $(CPP_FLAGS) $(SANITIZE) $(if $(filter fuzz/%,$<),,$(FUZZ_TRACE)) -c -o $@ $<
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tfgraph needs Python 3.11 or later. Name one: make PYTHON=python3.11")'

@@ -7,7 +7,7 @@ import random
 import struct
 import sys
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 
 BYTES, FLOAT, INT64 = range(3)
@@ -198,13 +198,8 @@ def number_ops() -> Iterator[bytes]:
     yield call(HISTOGRAM, DT_INT64, edges, ints(1, -2, 3, 2**18 - 1, 2**18), ints(0, 1, 5))
     doubles = struct.pack("<4d", 0.5, float("nan"), float("inf"), -7)
     yield call(HISTOGRAM, DT_DOUBLE, edges, tensor(doubles), ints(0, 0, 4))
-    for antialias in 0, 1:
-        for height, width, channels, *size in (
-            (4, 2, 3, 2, 5),
-            (1, 1, 1, 3, 3),
-            (9, 40, 4, 7, 3),
-            (3, 5, 2, 8, 1),
-        ):
+    for antialias, channels in product((0, 1), (1, 2, 3, 4)):
+        for height, width, *size in (4, 2, 2, 5), (1, 1, 3, 3), (9, 40, 7, 3):
             image = tensor(b"\0\xff\x80\xff\7", height * width * channels)
             yield call(RESIZE, antialias, image, ints(height, width, channels, *size))
     for line in 3, 70:
