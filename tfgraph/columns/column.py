@@ -1,4 +1,4 @@
-"""One feature of a batch. Only this class and Deferred branch on layout."""
+"""One feature of a batch. Only this class, Deferred and Dictionary branch on layout."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import tensorflow as tf
 
 from tfgraph.columns.column import Column, splits_of
+from tfgraph.columns.dictionary import Dictionary
 from tfgraph.native import ops
 from tfgraph.schema import Feature, Shape, fixed_elements
 from tfgraph.tensors import Size
@@ -105,4 +106,4 @@ class Deferred:
         return replace(self, base=self.base.emptied())
 
 
-AnyColumn = Column | Deferred
+AnyColumn = Column | Deferred | Dictionary

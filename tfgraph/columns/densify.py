@@ -75,7 +75,7 @@ def _on_cpu(
                 return _to_tensor(column.base, widths, fill), _mask(column.lengths(), width)
             if not any(fill.tobytes()):
                 return _decode_padded(column, width), _mask(column.lengths(), width)
-        column = column.solid()
+    column = column.solid()
     if left:
         # Right padding of the mirror image.
         axes = list(range(len(widths) + 1))

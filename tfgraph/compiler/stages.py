@@ -12,6 +12,7 @@ from tfgraph.columns.checks import checked
 from tfgraph.columns.column import Column, lengths_of, size_of, splits_of
 from tfgraph.columns.deferred import AnyColumn, byte_lengths
 from tfgraph.columns.densify import Kernels
+from tfgraph.columns.dictionary import Dictionary
 from tfgraph.compiler import fusing
 from tfgraph.compiler.memory import Memory
 from tfgraph.compiler.op import Context
@@ -137,8 +138,12 @@ class Stage:
         most_rows: int | None = None,
         kernels: Kernels = Kernels.CPU,
         memory: Memory | None = None,
+        keeps_dictionaries: bool = False,
     ) -> Outcome:
-        """`seeds` is needed if the stage is random. The others are handed to each op, in its Context."""
+        """`seeds` is needed if the stage is random. The others are handed to each op, in its Context.
+
+        Its results hold no Dictionary, unless it `keeps_dictionaries`.
+        """
         columns, tallies, kept = dict(batch.columns), {}, None
         if REAL_ROWS in self.needs and REAL_ROWS.id not in columns:
             columns[REAL_ROWS.id] = Column(tf.ones([batch.rows], tf.bool))
@@ -171,4 +176,8 @@ class Stage:
             columns.update(own)
             if task.node in self.counts:
                 tallies.update(tally([self.counts[task.node]], batch, kernels))
+        if not keeps_dictionaries:
+            columns.update(
+                {key: each.solid() for key, each in columns.items() if isinstance(each, Dictionary)}
+            )
         return Outcome(batch.only(value.id for value in self.results), tallies, kept)

@@ -108,6 +108,7 @@ class Feed:
             group_rows=group_rows,
             can_fail=self._stage.can_fail,
             draws_from_ids=program.reads_ids,
+            takes_dictionaries=True,
             service=None if address is None else partial(service.distribute, address),
         )
         # The source can name the record on which a step fails only if it runs that step.

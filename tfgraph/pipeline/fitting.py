@@ -11,8 +11,10 @@ import tensorflow as tf
 
 from tfgraph import seeds
 from tfgraph.accumulators.base import Accumulator, Arrays
+from tfgraph.accumulators.counts import Counts
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column, positions_of, size_of
+from tfgraph.columns.dictionary import Dictionary
 from tfgraph.compiler.analyzers import Analyzer
 from tfgraph.compiler.memory import Memory
 from tfgraph.compiler.plan import Plan
@@ -106,6 +108,12 @@ def _real_lists(value: Value, batch: Batch) -> tf.RaggedTensor:
     )
 
 
+def _summary(accumulator: Accumulator, value: Value, batch: Batch) -> Sequence[tf.Tensor]:
+    if isinstance(accumulator, Counts) and isinstance(column := batch.columns[value.id], Dictionary):
+        return column.counts()
+    return accumulator.summary((_real_lists if accumulator.takes_lists else _real_values)(value, batch))
+
+
 class _Pass:
     def __init__(self, plan: Plan, analyzers: Sequence[Analyzer], reading: Reading) -> None:
         self._plan, self._analyzers, self._reading = plan, analyzers, reading
@@ -135,15 +143,15 @@ class _Pass:
                 program.start({key: columns[key] for key in program.features}, ids),
                 drawn,
                 memory=self._memory,
+                keeps_dictionaries=True,
             ).batch
-            batch = program.device(
-                program.measure(program.packed(batch, apart=True), drawn).batch, drawn
-            ).batch
+            batch = program.packed(batch, apart=True)
+            for stage in program.measure, program.device:
+                batch = stage(batch, drawn, keeps_dictionaries=True).batch
             for analyzer in analyzers:
                 position = self._analyzers.index(analyzer)
                 for feature, value in enumerate(analyzer.inputs.values()):
-                    real = _real_lists if accumulators[position].takes_lists else _real_values
-                    summary = accumulators[position].summary(real(value, batch))
+                    summary = _summary(accumulators[position], value, batch)
                     arrays += summary
                     self._layout += [(position, feature)] * len(summary)
         return Batch(size_of(ids), dict(enumerate(map(Column, arrays)))), {}
@@ -168,6 +176,7 @@ class _Pass:
             if (address := self._reading.service) is None
             else partial(service.distribute, address),
             tracks_origins=self._reading.service is not None,
+            takes_dictionaries=True,
         )
 
     def _blocks(self) -> Iterator[tuple[int, np.ndarray | None, Summaries]]:

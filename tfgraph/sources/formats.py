@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.checks import checked, largest
 from tfgraph.columns.column import Column, positions_of, size_of, splits_of
-from tfgraph.columns.deferred import byte_lengths
+from tfgraph.columns.deferred import AnyColumn, byte_lengths
 from tfgraph.errors import DataError, quote
 from tfgraph.limits import Limits
 from tfgraph.schema import SCHEMA_FIX, STORED_DTYPES, Feature, Schema, fixed_elements, stored_list_names
@@ -185,16 +185,16 @@ class Positions(Format):
     dtype, shape = tf.int64, ()
 
     @abstractmethod
-    def whole(self, payload: Iterator[tf.Tensor], rows: tf.Tensor) -> dict[str, Column]:
+    def whole(self, payload: Iterator[tf.Tensor], rows: tf.Tensor) -> Mapping[str, AnyColumn]:
         """The block's columns. The payload's first tensor, `rows`, is taken already."""
 
     def columns(self, records: tf.Tensor, *payload: tf.Tensor) -> dict[str, Column]:
         rows, columns = payload[0], self.whole(iter(payload[1:]), payload[0])
         if not columns:
-            return columns
+            return {}
         # Only the search for a bad record asks for some of the rows.
         batch = Batch(rows, dict(enumerate(columns.values()))).bundled()
         taken = either(
             tf.equal(size_of(records), rows), lambda: batch, lambda: batch.take(records)
         ).unbundled()
-        return {key: taken.columns[n].solid() for n, key in enumerate(columns)}
+        return {key: taken.columns[n] for n, key in enumerate(columns)}  # type: ignore[misc]

@@ -37,7 +37,9 @@ class Side:
         seed = seeds.derive(seeds.of_number(self.seed), Use.SPLIT, self.depth)
         if self.by is not None:
             unit = features[self.by].unit
-            texts = _as_text(columns[self.by], *(ratio(unit, self.unit) if unit and self.unit else (1, 1)))
+            texts = _as_text(
+                columns[self.by].solid(), *(ratio(unit, self.unit) if unit and self.unit else (1, 1))
+            )
             ids = tf.bitcast(tf.fingerprint(texts), tf.int64)
         # Shifted by one, so that both bounds fit an int64.
         draws = seeds.hashes(seed, ids) - 1

@@ -52,6 +52,8 @@ class Request:
     tracks_origins: bool = False
     # Steps draw from the ids, so a record that comes again in one epoch must come with another.
     draws_from_ids: bool = False
+    # `stage` may get a Dictionary in the place of a Column.
+    takes_dictionaries: bool = False
 
 
 class Placed(NamedTuple):

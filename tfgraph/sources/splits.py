@@ -162,7 +162,12 @@ class SplitSource(Source):
         def stage(columns: Mapping[str, Column], ids: tf.Tensor, *others: tf.Tensor) -> tuple[Batch, Tallies]:
             kept = positions_of(self._holds(columns, ids, features))
             bounds = tf.zeros([1], tf.int64), size_of(ids)[None]
-            own = {key: gathered([columns[key]], *bounds, kept, natively) for key in request.features}
+            own = {
+                key: gathered([each], *bounds, kept, natively)
+                if isinstance(each := columns[key], Column)
+                else each.take(kept)
+                for key in request.features
+            }
             return request.stage(own, tf.gather(ids, kept), *others)
 
         return self._whole.blocks(replace(request, features=features, stage=stage))

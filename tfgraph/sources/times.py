@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -11,6 +12,8 @@ from tfgraph.columns.checks import checked, first_bad
 from tfgraph.columns.column import Column
 from tfgraph.errors import quote
 from tfgraph.schema import NANOSECONDS, Feature
+
+_Counts = TypeVar("_Counts", np.ndarray, tf.Tensor)
 
 TIME_TYPES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
 
@@ -47,16 +50,24 @@ def inexact(stored: str, feature: Feature) -> str:
     )
 
 
+def recounted(counts: _Counts, stored: str, feature: Feature, most: int) -> tuple[_Counts, _Counts]:
+    """Whole counts in the feature's unit, and which of them are exact and within `most`. For arrays or tensors."""
+    assert feature.unit
+    times, over = ratio(stored, feature.unit)
+    most //= times
+    return counts // over * times, (counts % over == 0) & (counts <= most) & (counts >= -most - (times == 1))
+
+
 def converted(column: Column, stored: str, feature: Feature, key: str) -> Column:
     assert feature.unit
     (times, over), given = ratio(stored, feature.unit), column.values
     if feature.dtype.is_floating:
         return replace(column, values=tf.cast(tf.cast(given, tf.float64) * times / over, feature.dtype))
-    most = feature.dtype.max // times
-    exact = tf.reshape((given % over == 0) & (given <= most) & (given >= -most - (times == 1)), [-1])
-    shown = first_bad(tf.reshape(given, [-1]), exact)
-    given = checked(given, exact, f"{quote(key)} holds ", shown, inexact(stored, feature))
-    return replace(column, values=given // over * times)
+    counts, exact = recounted(given, stored, feature, feature.dtype.max)
+    shown = first_bad(tf.reshape(given, [-1]), tf.reshape(exact, [-1]))
+    return replace(
+        column, values=checked(counts, exact, f"{quote(key)} holds ", shown, inexact(stored, feature))
+    )
 
 
 def holds_times(values: object) -> bool:

@@ -16,6 +16,7 @@ import tfgraph as tg
 from tests.support import column, plain, read_all, records_of, refusal, run_python
 from tfgraph.sources import blocks
 from tfgraph.sources.tables.handover import Rows
+from tfgraph.sources.tables.rows import row_sizes
 
 
 def parquet(path, columns, **options):
@@ -240,7 +241,7 @@ def test_blocks_are_bounded_where_later_rows_are_large(tmp_path, monkeypatch, sh
     source = tg.read(arrow_stream(tmp_path / "a", {"x": [b"1"] * 300 + [bytes(2**15)] * 300}), sample=10)
     sizes, arrays_of = [], Rows.arrays_of
     monkeypatch.setattr(
-        Rows, "arrays_of", lambda form, table: sizes.append(table.nbytes) or arrays_of(form, table)
+        Rows, "arrays_of", lambda form, table: sizes.append(row_sizes(table).sum()) or arrays_of(form, table)
     )
     assert len(read_all(source, batch_size=8, shuffle=shuffle)["x"]) == 600
     assert 2**17 < max(sizes) <= 2**19 + 9 * 2**15

@@ -105,6 +105,7 @@ class Cache:
             size,
             first.most_rows,
             draws_from_ids=program.reads_ids,
+            takes_dictionaries=True,
         )
         blocks = joined(source.blocks(request), rest, stored, 1, self._once.shard_index)
         return tuned(

@@ -4,7 +4,7 @@ The result is an Arrow table that can be sliced, joined and shuffled, and then h
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,8 @@ from tfgraph.errors import quote
 from tfgraph.schema import SCHEMA_FIX, Feature, fixed_elements, ragged_depth
 from tfgraph.sources.tables.leaves import Leaf, Problems, flags, is_text
 from tfgraph.sources.tables.part import Piece
-from tfgraph.sources.times import inexact, ratio
+from tfgraph.sources.tables.rows import pruned
+from tfgraph.sources.times import inexact, ratio, recounted
 
 # The name of a table's first column, which no key has.
 IDS = "\0ids"
@@ -46,11 +47,12 @@ def _in_unit(leaf: Leaf, counts: np.ndarray, feature: Feature) -> pa.Array:
     times, over = ratio(leaf.unit, feature.unit)
     if feature.dtype.is_floating or counts.dtype.kind == "f":
         return pa.array(counts.astype(np.float64) * times / over)
-    whole, most = counts.astype(np.int64), tf.int64.max // times
-    inexact_at = np.flatnonzero((whole % over != 0) | (counts > most) | (counts < -most - (times == 1)))
+    whole, exact = recounted(counts.astype(np.int64), leaf.unit, feature, tf.int64.max)
+    # A uint64 may have wrapped.
+    inexact_at = np.flatnonzero(~exact | (counts > tf.int64.max))
     cause = inexact(leaf.unit, feature)
     leaf.blame(len(leaf.lengths), inexact_at, [f"holds {each}{cause}" for each in counts[inexact_at]])
-    return pa.array(whole // over * times)
+    return pa.array(whole)
 
 
 def _typed(leaf: Leaf, feature: Feature) -> pa.Array:
@@ -58,7 +60,13 @@ def _typed(leaf: Leaf, feature: Feature) -> pa.Array:
     values, kind, level, dtype = leaf.values, leaf.values.type, len(leaf.lengths), feature.dtype
     if pa.types.is_null(kind):
         return pa.nulls(len(values), _carrier(dtype))
-    if pa.types.is_decimal(kind):
+    if pa.types.is_dictionary(kind):
+        kind = kind.value_type
+        if dtype == tf.string:
+            entries = values.dictionary.cast(pa.large_binary())
+            entries = entries.fill_null(b"") if entries.null_count else entries
+            return pa.DictionaryArray.from_arrays(values.indices.cast(pa.int32()), entries, safe=False)
+    elif pa.types.is_decimal(kind):
         values = values.cast(pa.large_string())
     elif pa.types.is_temporal(kind):
         values = values.view(pa.int32() if kind.bit_width == 32 else pa.int64())
@@ -130,6 +138,42 @@ def _without(leaf: Leaf, values: pa.Array, kept: np.ndarray) -> Leaf:
     return Leaf(values.filter(pa.array(chosen)), lengths, leaf.present[kept])
 
 
+def stays_dictionary(key: str, feature: Feature, repeated: Collection[str]) -> bool:
+    return key in repeated and feature.dtype == tf.string and not feature.shape
+
+
+def expanded(values: pa.Array) -> pa.Array:
+    return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+
+
+def encoded(strings: pa.Array) -> pa.DictionaryArray:
+    return pruned(strings) if pa.types.is_dictionary(strings.type) else strings.dictionary_encode()
+
+
+def _as_bits(present: np.ndarray) -> pa.Array:
+    bits = pa.py_buffer(np.packbits(present, bitorder="little"))
+    return pa.Array.from_buffers(pa.bool_(), len(present), [None, bits])
+
+
+def _spread(values: pa.Array, present: np.ndarray) -> pa.Array:
+    """Scalars, with a zero or an empty string for each absent row."""
+    if len(values) == len(present):
+        return values
+    if pa.types.is_dictionary(values.type):
+        # The empty string comes first, so that the zero among the indices stands for it.
+        entries = pa.concat_arrays([pa.array([b""], pa.large_binary()), values.dictionary])
+        indices = _spread(pa.array(flags(values.indices) + 1), present)
+        return pa.DictionaryArray.from_arrays(indices, entries, safe=False)
+    if pa.types.is_large_binary(values.type):
+        _, offsets, data = values.buffers()
+        bounds = np.frombuffer(offsets, np.int64, len(values) + 1, 8 * values.offset)
+        offsets = pa.py_buffer(bounds[np.append(0, present.cumsum())])
+        return pa.Array.from_buffers(values.type, len(present), [None, offsets, data])
+    numbers = np.zeros(len(present), (given := flags(values)).dtype)
+    numbers[present] = given
+    return pa.array(numbers)
+
+
 def _column(leaf: Leaf, values: pa.Array, lengths: list[np.ndarray], feature: Feature) -> pa.Array:
     """A list type for each axis through the last variable one, around a fixed list for the other axes."""
     depth = ragged_depth(feature.shape)
@@ -154,28 +198,35 @@ def _column(leaf: Leaf, values: pa.Array, lengths: list[np.ndarray], feature: Fe
     )
 
 
-def conformed(piece: Piece, wanted: Mapping[str, Feature], first_id: int) -> tuple[pa.Table, Problems]:
-    """The good rows: their ids, then each feature by its key and, if it is optional, where it is present."""
+def conformed(
+    piece: Piece, wanted: Mapping[str, Feature], first_id: int, repeated: Collection[str] = ()
+) -> tuple[pa.Table, Problems]:
+    """The good rows: their ids, then each feature by its key and, if it is optional, where it is present.
+
+    A scalar string whose key is in `repeated` is a dictionary column. No other is.
+    """
     problems, checked = dict(piece.problems), []
     for key, feature in wanted.items():
         leaf = piece.leaves.get(key) or Leaf.absent(len(piece.indexes))
         checked.append((leaf, _typed(leaf, feature), _shaped(leaf, feature)))
         # A list that a row lacks is an empty one.
-        if not feature.optional and feature.shape[:1] != (None,):
+        if not feature.optional and feature.shape[:1] != (None,) and not leaf.present.all():
             for row in np.flatnonzero(~leaf.present).tolist():
                 leaf.problems.setdefault(row, f"is missing, but the schema requires it. {SCHEMA_FIX}")
         for row, cause in leaf.problems.items():
             problems.setdefault(row, f"{quote(key)} {cause}")
     kept = np.ones(len(piece.indexes), bool)
     kept[list(problems)] = False
-    columns = {IDS: pa.array(first_id + piece.indexes[kept])}
+    columns = {IDS: pa.array(first_id + (piece.indexes[kept] if problems else piece.indexes))}
     for (leaf, values, lengths), (key, feature) in zip(checked, wanted.items(), strict=True):
         if problems:
             leaf = _without(leaf, values, kept)
             values, lengths = leaf.values, _shaped(leaf, feature)
-        columns[key] = column = _column(leaf, values, lengths, feature)
+        values = encoded(values) if stays_dictionary(key, feature, repeated) else expanded(values)
+        column = _column(leaf, values, lengths, feature) if feature.shape else _spread(values, leaf.present)
+        columns[key] = column
         if feature.optional:
             is_list = feature.shape[:1] == (None,)
-            present = pc.greater(pc.list_value_length(column), 0) if is_list else pa.array(leaf.present)
+            present = pc.greater(pc.list_value_length(column), 0) if is_list else _as_bits(leaf.present)
             columns[presence_of(key)] = present
     return pa.Table.from_arrays(list(columns.values()), names=list(columns)), problems

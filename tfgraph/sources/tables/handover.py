@@ -1,6 +1,7 @@
 """A conformed table as flat arrays, and those as columns in a graph."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,15 +10,31 @@ import tensorflow as tf
 
 from tfgraph.columns.batch import FEWEST_BUNDLED
 from tfgraph.columns.column import Column
+from tfgraph.columns.deferred import AnyColumn
+from tfgraph.columns.dictionary import Dictionary
 from tfgraph.schema import Feature, ragged_depth
 from tfgraph.sources.formats import Positions
-from tfgraph.sources.tables.conform import IDS, carried_dtype, presence_of
+from tfgraph.sources.tables.conform import (
+    IDS,
+    carried_dtype,
+    encoded,
+    expanded,
+    presence_of,
+    stays_dictionary,
+)
 from tfgraph.sources.tables.leaves import flags
 
 _NUMBERS = tf.TensorSpec([None], tf.int64)
 
 
+@dataclass(frozen=True)
 class Rows(Positions):
+    # The scalar strings with these keys become Dictionary columns, whichever form they have in a table.
+    repeated: frozenset[str] = frozenset()
+
+    def _is_dictionary(self, key: str) -> bool:
+        return stays_dictionary(key, self.features[key], self.repeated)
+
     @cached_property
     def _groups(self) -> list[list[str]]:
         """Many numbers of one type travel as one column, since each tensor costs several ops to trace."""
@@ -29,14 +46,16 @@ class Rows(Positions):
 
     @property
     def payload_specs(self) -> tuple[tf.TensorSpec, ...]:
-        """The count of rows. Then for each group: its splits, its values, and where it is present."""
+        """The count of rows. Then for each group: its splits, its values, any indices, and where it is present."""
         specs = [tf.TensorSpec([], tf.int64)]
-        for feature in (self.features[keys[0]] for keys in self._groups):
+        for key, *_ in self._groups:
+            feature = self.features[key]
             specs += [_NUMBERS] * ragged_depth(feature.shape)
             if feature.dtype == tf.string:
                 specs += [tf.TensorSpec([], tf.string), _NUMBERS]
             else:
                 specs.append(tf.TensorSpec([None], carried_dtype(feature.dtype)))
+            specs += [tf.TensorSpec([None], tf.int32)] * self._is_dictionary(key)
             specs += [tf.TensorSpec([None], tf.bool)] * feature.optional
         return tuple(specs)
 
@@ -44,7 +63,10 @@ class Rows(Positions):
         """The records, their ids and the payload. The table may hold other features too."""
         ids = flags(_array(table, IDS))
         arrays: list[np.ndarray | bytes] = [np.arange(len(table)), ids, np.array(len(table))]
-        parts = {key: _arrays(table, key, feature) for key, feature in self.features.items()}
+        parts = {
+            key: _arrays(table, key, feature, self._is_dictionary(key))
+            for key, feature in self.features.items()
+        }
         for keys in self._groups:
             members = zip(*(parts[key] for key in keys), strict=True)
             arrays += map(np.concatenate, members) if keys[1:] else parts[keys[0]]
@@ -53,13 +75,20 @@ class Rows(Positions):
     def columns_of(self, table: pa.Table) -> tuple[dict[str, Column], tf.Tensor]:
         """The columns and the ids at once, without a dataset."""
         _, ids, rows, *payload = map(tf.constant, self.arrays_of(table))
-        return self.whole(iter(payload), rows), ids
+        return {key: each.solid() for key, each in self.whole(iter(payload), rows).items()}, ids
 
-    def whole(self, payload: Iterator[tf.Tensor], rows: tf.Tensor) -> dict[str, Column]:
-        columns: dict[str, Column] = {}
+    def whole(self, payload: Iterator[tf.Tensor], rows: tf.Tensor) -> dict[str, AnyColumn]:
+        columns: dict[str, AnyColumn] = {}
         for keys in self._groups:
-            column = _column(self.features[keys[0]], rows, payload)
-            columns.update(zip(keys, _parted(column, len(keys)) if keys[1:] else [column], strict=True))
+            feature = self.features[keys[0]]
+            if self._is_dictionary(keys[0]):
+                entries, indices = _strings(payload), next(payload)
+                columns[keys[0]] = Dictionary(
+                    entries, Column(indices, (), next(payload) if feature.optional else None)
+                )
+            else:
+                column = _column(feature, rows, payload)
+                columns.update(zip(keys, _parted(column, len(keys)) if keys[1:] else [column], strict=True))
         return {key: columns[key] for key in self.features}
 
 
@@ -68,14 +97,18 @@ def _array(table: pa.Table, name: str) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def _arrays(table: pa.Table, key: str, feature: Feature) -> list[np.ndarray | bytes]:
+def _arrays(table: pa.Table, key: str, feature: Feature, is_dictionary: bool) -> list[np.ndarray | bytes]:
     column, arrays = _array(table, key), list[np.ndarray | bytes]()
     while pa.types.is_nested(column.type):
         if pa.types.is_large_list(column.type):
             offsets = flags(column.offsets) if len(column) else np.zeros(1, np.int64)
             arrays.append(offsets - offsets[0])
         column = column.flatten()
-    arrays += _joined(column) if feature.dtype == tf.string else [flags(column)]
+    if is_dictionary:
+        column = encoded(column)
+        arrays += [*_joined(column.dictionary), flags(column.indices)]
+    else:
+        arrays += _joined(expanded(column)) if feature.dtype == tf.string else [flags(column)]
     return [*arrays, flags(_array(table, presence_of(key)))] if feature.optional else arrays
 
 
@@ -95,14 +128,15 @@ def _joined(strings: pa.Array) -> list[np.ndarray | bytes]:
     return [data[int(bounds[0]) : int(bounds[-1])].to_pybytes() if data else b"", bounds - bounds[0]]
 
 
+def _strings(parts: Iterator[tf.Tensor]) -> tf.Tensor:
+    joined, bounds = next(parts), next(parts)
+    return tf.ensure_shape(tf.strings.substr(joined, bounds[:-1], bounds[1:] - bounds[:-1]), [None])
+
+
 def _column(feature: Feature, rows: tf.Tensor, parts: Iterator[tf.Tensor]) -> Column:
     depth = ragged_depth(feature.shape)
-    splits, values = tuple(next(parts) for _ in range(depth)), next(parts)
-    if feature.dtype == tf.string:
-        bounds = next(parts)
-        values = tf.ensure_shape(tf.strings.substr(values, bounds[:-1], bounds[1:] - bounds[:-1]), [None])
-    else:
-        values = tf.cast(values, feature.dtype)
+    splits = tuple(next(parts) for _ in range(depth))
+    values = _strings(parts) if feature.dtype == tf.string else tf.cast(next(parts), feature.dtype)
     if feature.shape[depth:]:
         values = tf.reshape(values, [splits[-1][-1] if splits else rows, *feature.shape[depth:]])
     return Column(values, splits, next(parts) if feature.optional else None)

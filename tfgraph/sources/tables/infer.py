@@ -1,6 +1,7 @@
 """Works out the schema of a table's files."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -19,8 +20,9 @@ from tfgraph.sources.faults import DAMAGE_FIX, Faults
 from tfgraph.sources.files.streams import READ_ERRORS
 from tfgraph.sources.misspelling import misspelt_as
 from tfgraph.sources.tables.json_lines import JsonPart
-from tfgraph.sources.tables.leaves import Untyped, flags
+from tfgraph.sources.tables.leaves import Leaf, Untyped, flags, is_text
 from tfgraph.sources.tables.part import Part, Piece
+from tfgraph.sources.tables.rows import expanded_bytes
 from tfgraph.sources.times import finest, units_of, with_units
 
 # Each file gives at least this many rows to the sample, so that it shows its own types.
@@ -36,6 +38,8 @@ class Survey(NamedTuple):
     row_bytes: float
     # By key: the unit of a time in the first file that has it, or the declared one.
     first_units: dict[str, str]
+    # The scalar strings that are worth holding as a dictionary. No result depends on it.
+    repeated: frozenset[str]
 
 
 @contextmanager
@@ -142,6 +146,7 @@ def survey(
         unskippable,
         max(seen.size / max(seen.rows, 1), 1),
         first_units,
+        frozenset(key for key, count in seen.repeats.items() if count > 0),
     )
 
 
@@ -186,6 +191,8 @@ class _Sample:
         # By key: its first problem, and a warning of whole numbers that lose digits.
         self.unreadable: dict[str, str] = {}
         self.rounded: dict[str, str] = {}
+        # By key: how many more of its strings repeat an earlier one of their piece than do not.
+        self.repeats: Counter[str] = Counter()
         self.rows = self.size = 0
 
     def read(self, part: Part, rows: float) -> None:
@@ -221,7 +228,14 @@ class _Sample:
                     f"{part.name}: {quote(key)} holds {whole:.17g}, which float32 rounds. To keep every digit, declare "
                     "it float64 or a string in schema=.",
                 )
-            self.size += leaf.values.nbytes * taken // len(piece.indexes)
+            self.size += expanded_bytes(leaf.values) * taken // len(piece.indexes)
+            self._count_repeats(key, leaf, taken)
+
+    def _count_repeats(self, key: str, leaf: Leaf, taken: int) -> None:
+        if self._features[key].dtype == tf.string and not leaf.lengths:
+            some = leaf.values[:taken]
+            if is_text(some.type) or pa.types.is_dictionary(some.type):
+                self.repeats[key] += len(some) - 2 * len(some.unique())
 
 
 def _rounded(values: pa.Array) -> float | None:

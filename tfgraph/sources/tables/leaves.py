@@ -22,7 +22,10 @@ LEAVE_OUT = "Leave that column out with Select, or correct the data."
 
 @dataclass
 class Leaf:
-    """Flat values without nulls, and for each level of lists their lengths. An absent row has no list or value."""
+    """Flat values without nulls, and for each level of lists their lengths. An absent row has no list or value.
+
+    Strings may be in a dictionary.
+    """
 
     values: pa.Array
     lengths: list[np.ndarray]
@@ -62,6 +65,12 @@ class Path(NamedTuple):
 
 
 def flags(array: pa.Array) -> np.ndarray:
+    if pa.types.is_boolean(array.type) and len(array) and not array.null_count:
+        # This is many times faster than pyarrow's own way.
+        bits = np.frombuffer(array.buffers()[1], np.uint8, offset=array.offset // 8)
+        return np.unpackbits(bits, count=array.offset % 8 + len(array), bitorder="little")[
+            array.offset % 8 :
+        ].view(bool)
     found: np.ndarray = array.to_numpy(zero_copy_only=False)
     return found
 
@@ -72,6 +81,10 @@ def _is_list(kind: pa.DataType) -> bool:
 
 def is_text(kind: pa.DataType) -> bool:
     return any(word in str(kind) for word in ("string", "binary")) and not pa.types.is_nested(kind)
+
+
+def is_view(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string_view(kind) or pa.types.is_binary_view(kind))
 
 
 def _plain_type(kind: pa.DataType) -> pa.DataType:
@@ -88,7 +101,17 @@ def _plain(array: pa.Array) -> pa.Array:
         return _plain(array.storage)
     if pa.types.is_map(array.type):
         return array.cast(_plain_type(array.type))
-    return _plain(array.dictionary_decode()) if pa.types.is_dictionary(array.type) else array
+    if not pa.types.is_dictionary(array.type):
+        return array
+    entries = _plain(array.dictionary)
+    if not is_text(entries.type) or pa.types.is_dictionary(entries.type):
+        return _plain(array.dictionary_decode())
+    # Strings stay in their dictionary, since they may be far larger without it. Only indices are then null.
+    indices = array.indices
+    if entries.null_count:
+        indices = pc.if_else(entries.is_valid().take(indices), indices, None)
+    # This checks the indices, which a damaged Parquet file may have wrong.
+    return pa.DictionaryArray.from_arrays(indices, entries)
 
 
 def _dtype_of(kind: pa.DataType) -> tf.DType | None:
@@ -138,6 +161,15 @@ def refused(rows: int, problem: str) -> Leaf:
     return Leaf(pa.nulls(0), [], np.zeros(rows, bool), dict.fromkeys(range(rows), problem))
 
 
+def _only(values: pa.Array, present: np.ndarray) -> pa.Array:
+    """Without its nulls. pyarrow cannot filter views."""
+    if not is_view(values.type):
+        return values.drop_null()
+    _, views, *data = values.buffers()
+    kept = np.frombuffer(views, "V16", len(values), 16 * values.offset)[present]
+    return pa.Array.from_buffers(values.type, len(kept), [None, pa.py_buffer(kept), *data])
+
+
 def leaf_of(array: pa.Array, fields: tuple[int, ...] = ()) -> Leaf:
     waiting, leaf = iter(fields), None
     while True:
@@ -147,12 +179,14 @@ def leaf_of(array: pa.Array, fields: tuple[int, ...] = ()) -> Leaf:
             continue
         if leaf is None:
             present = flags(array.is_valid()) if array.null_count else np.ones(len(array), bool)
-            leaf, array = Leaf(array, [], present), array.drop_null() if array.null_count else array
+            leaf = Leaf(array, [], present)
         elif array.null_count:
             cause = f"has a null inside a list, which no tensor can hold. {LEAVE_OUT}"
             leaf.blame(len(leaf.lengths), np.flatnonzero(flags(array.is_null())), cause)
+        lacks_rows = array.null_count and not leaf.lengths
         if not _is_list(array.type):
-            leaf.values = array
+            leaf.values = _only(array, leaf.present) if lacks_rows else array
             return leaf
-        leaf.lengths.append(flags(pc.list_value_length(array).fill_null(0)).astype(np.int64))
+        lengths = flags(pc.list_value_length(array).fill_null(0)).astype(np.int64)
+        leaf.lengths.append(lengths[leaf.present] if lacks_rows else lengths)
         array = array.flatten()

@@ -7,9 +7,13 @@ import pyarrow as pa
 
 from tfgraph import permutation
 from tfgraph.sources import blocks
-from tfgraph.sources.tables.rows import taken
+from tfgraph.sources.tables.rows import row_sizes, taken
 
 _LEAST_DRAW = 4096
+
+
+def _bytes(table: pa.Table) -> int:
+    return int(row_sizes(table).sum())
 
 
 def recut(tables: Iterable[pa.Table], rows: int, unit: int | None = None) -> Iterator[pa.Table]:
@@ -18,20 +22,20 @@ def recut(tables: Iterable[pa.Table], rows: int, unit: int | None = None) -> Ite
     count = size = 0
     for table in tables:
         waiting.append(table)
-        count, size = count + len(table), size + (table.nbytes if unit else 0)
+        count, size = count + len(table), size + (_bytes(table) if unit else 0)
         while count >= rows or (unit and size >= blocks.BLOCK_BYTES and count >= unit):
             whole, cut = pa.concat_tables(waiting), min(rows, count)
             while (
                 unit
                 and cut > unit
                 and size > blocks.BLOCK_BYTES
-                and whole.slice(0, cut).nbytes > blocks.BLOCK_BYTES
+                and _bytes(whole.slice(0, cut)) > blocks.BLOCK_BYTES
             ):
                 cut //= 2
             cut = max(cut // unit, 1) * unit if unit else cut
             yield whole.slice(0, cut)
             waiting, count = [whole.slice(cut)], count - cut
-            size = waiting[0].nbytes if unit and count else 0
+            size = _bytes(waiting[0]) if unit and count else 0
     if count:
         yield pa.concat_tables(waiting)
 

@@ -83,7 +83,7 @@ class Streamed:
         # Plain numbers count the unit that the source was opened with.
         for key in self._times.keys() & piece.leaves.keys():
             piece.leaves[key].unit = piece.leaves[key].unit or self._times[key]
-        table, problems = conformed(piece, self.form.features, first)
+        table, problems = conformed(piece, self.form.features, first, self.form.repeated)
         for row in sorted(problems):
             record_id = first + int(piece.indexes[row])
             if self.share.owns(record_id) and record_id not in faults.found:
@@ -168,7 +168,7 @@ class Permuted(Streamed):
 
     def _take(self, ids: np.ndarray) -> pa.Table:
         in_order = np.sort(ids)
-        tables = [conformed(Piece(np.arange(0), {}, {}), self.form.features, 0)[0]]
+        tables = [conformed(Piece(np.arange(0), {}, {}), self.form.features, 0, self.form.repeated)[0]]
         for own in np.split(in_order, np.flatnonzero(np.diff(in_order >> ID_BITS)) + 1):
             file = int(own[0] >> ID_BITS)
             part, indexes = self.source.parts[file], own - record_id_of(file, 0)

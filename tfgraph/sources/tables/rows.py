@@ -1,16 +1,20 @@
-"""Takes and measures the rows of conformed tables."""
+"""Takes and measures the rows of conformed tables, and the values of leaves."""
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from tfgraph.sources.tables.leaves import flags
+from tfgraph.sources.tables.leaves import flags, is_text, is_view
+
+# A smaller dictionary is not worth searching for unused entries.
+_SMALL_BYTES = 2**16
 
 
 def taken(table: pa.Table, positions: np.ndarray) -> pa.Table:
     """As `table.take`, which copies a list item by item."""
 
     def rows(column: pa.Array) -> pa.Array:
+        if pa.types.is_dictionary(column.type):
+            return pruned(column.take(positions))
         if not pa.types.is_large_list(column.type) or not len(positions):
             return column.take(positions)
         offsets = flags(column.offsets)
@@ -21,29 +25,53 @@ def taken(table: pa.Table, positions: np.ndarray) -> pa.Table:
     return pa.Table.from_arrays([rows(each.combine_chunks()) for each in table.columns], schema=table.schema)
 
 
+def pruned(array: pa.DictionaryArray) -> pa.DictionaryArray:
+    """A slice of a dictionary column keeps all its entries, which may be far larger than the rows are."""
+    if array.dictionary.nbytes < _SMALL_BYTES:
+        return array
+    used = array.indices.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(used.indices, array.dictionary.take(used.dictionary), safe=False)
+
+
 def row_sizes(table: pa.Table) -> np.ndarray:
     """The bytes of each row, with its dictionaries expanded."""
-    sizes = np.zeros(len(table), np.int64)
-    for column in table.columns:
-        start = 0
-        for chunk in filter(len, column.chunks):
-            sizes[start : start + len(chunk)] += _sizes(chunk)
-            start += len(chunk)
-    return sizes
+    found = [np.zeros(0, np.int64)]
+    for batch in table.to_batches():
+        # The numbers come first, since adding them costs nothing.
+        sizes = sorted(map(_sizes, batch.columns), key=np.ndim)
+        found.append(np.zeros(len(batch), np.int64) + sum(sizes))
+    return np.concatenate(found)
+
+
+def expanded_bytes(values: pa.Array) -> int:
+    """Of a leaf's values. Unlike `nbytes`, it counts a shared string each time that it is used."""
+    sizes = _sizes(values) if len(values) else 0
+    return sizes * len(values) if isinstance(sizes, int) else int(sizes.sum())
+
+
+def offset_type(kind: pa.DataType) -> np.dtype:
+    return np.dtype(np.int64 if str(kind).startswith("large") else np.int32)
 
 
 def _sizes(array: pa.Array) -> np.ndarray | int:
     """One number stands for items that all have that size."""
-    if pa.types.is_dictionary(array.type):
-        return np.take(_sizes(array.dictionary), flags(array.indices))
-    if pa.types.is_large_binary(array.type):
-        return flags(pc.binary_length(array)) + 8
-    if not pa.types.is_nested(array.type):
-        return max(int(array.type.bit_width) // 8, 1)
-    items = _sizes(array.flatten())
-    is_fixed = pa.types.is_fixed_size_list(array.type)
+    kind, start = array.type, array.offset
+    if pa.types.is_null(kind) or not len(array):
+        return 0
+    if pa.types.is_dictionary(kind):
+        entries = _sizes(array.dictionary)
+        indices = array.indices.fill_null(0) if array.indices.null_count else array.indices
+        return entries if isinstance(entries, int) else entries.take(flags(indices).astype(np.intp))
+    if is_view(kind):
+        return np.frombuffer(array.buffers()[1], np.int32, 4 * len(array), 16 * start)[::4] + np.int64(8)
+    if is_text(kind) and not pa.types.is_fixed_size_binary(kind):
+        offsets = np.frombuffer(array.buffers()[1], offset_type(kind), start + len(array) + 1)
+        return np.diff(offsets[start:]) + 8
+    if not pa.types.is_nested(kind):
+        return max(int(kind.bit_width) // 8, 1)
+    items, is_fixed = _sizes(array.flatten()), pa.types.is_fixed_size_list(kind)
     if is_fixed and isinstance(items, int):
-        return items * int(array.type.list_size)
-    bounds = np.arange(len(array) + 1) * array.type.list_size if is_fixed else flags(array.offsets)
+        return items * int(kind.list_size)
+    bounds = np.arange(len(array) + 1) * kind.list_size if is_fixed else flags(array.offsets)
     ends = bounds * items if isinstance(items, int) else np.append(0, items.cumsum())[bounds - bounds[0]]
     return np.diff(ends) + 8

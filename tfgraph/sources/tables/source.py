@@ -47,6 +47,7 @@ class TableSource(NumberedSource):
             found.unreadable,
         )
         self._unskippable, self.first_units = found.unskippable, found.first_units
+        self._repeated = found.repeated
         self._is_sampled = how.schema is None and how.sample is not None
         self._indexes: dict[Share, Index] = {}
 
@@ -86,7 +87,8 @@ class TableSource(NumberedSource):
         problems = self._unskippable if self.faults.skipping else self.unreadable
         if key := next((each for each in request.features if each in problems), None):
             raise DataError(problems[key])
-        form = Rows(with_units(request.features, units_of(self.schema)))
+        repeated = self._repeated if request.takes_dictionaries else frozenset()
+        form = Rows(with_units(request.features, units_of(self.schema)), repeated)
         share = self.share(request.order.num_shards, request.order.shard_index)
         if request.order.permutes:
             reading: Streamed = Permuted(self, form, share, request, self._index(share))

@@ -3,8 +3,8 @@
 import io
 import os
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import pairwise
 
@@ -20,12 +20,18 @@ from tfgraph.sources import blocks
 from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.source import not_indexed
 from tfgraph.sources.tables import media
+from tfgraph.sources.tables.ipc import Offsets
 from tfgraph.sources.tables.leaves import Path, Untyped, leaf_of, paths_of, refused
 from tfgraph.sources.tables.part import Part, Piece
+from tfgraph.sources.tables.rows import expanded_bytes
 
 _BUFFER_BYTES = 2**20
 # One `take` costs as much as slicing this many rows.
 _FEWEST_TAKEN = 16
+# A file's first piece is small, so that it comes quickly. Each later one has up to so many times more rows.
+_FIRST_ROWS, _GROWTH = 4096, 8
+# Parquet's encodings in which a few bytes may stand for a long string.
+_SHARING = {"PLAIN_DICTIONARY", "RLE_DICTIONARY", "DELTA_BYTE_ARRAY"}
 
 
 class _RemoteFile(io.RawIOBase):
@@ -58,6 +64,39 @@ def opened(path: str) -> Iterator[pa.NativeFile]:
             yield local
 
 
+def _rows_within(row_bytes: float) -> int:
+    """They fill half a block, so that rows which are somewhat larger still fit."""
+    return max(int(blocks.BLOCK_BYTES / 2 / max(row_bytes, 1)), 1)
+
+
+def _joined(batches: Iterator[pa.RecordBatch], rows: Callable[[], int]) -> Iterator[pa.RecordBatch]:
+    """Joins small batches, up to `rows` and half a block's bytes."""
+
+    def together(some: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
+        # Their dictionaries may not fit into one.
+        with suppress(pa.ArrowException):
+            return [pa.concat_batches(some)] if some[1:] else some
+        return some
+
+    waiting, count, size = list[pa.RecordBatch](), 0, 0
+    try:
+        for batch in batches:
+            own = batch.get_total_buffer_size()
+            if count + len(batch) > rows() or size + own > blocks.BLOCK_BYTES / 2:
+                yield from together(waiting)
+                waiting, count, size = [], 0, 0
+            waiting.append(batch)
+            count, size = count + len(batch), size + own
+            if 2 * count > rows():
+                yield from together(waiting)
+                waiting, count, size = [], 0, 0
+    except Exception:
+        # The rows before the damage are good.
+        yield from together(waiting)
+        raise
+    yield from together(waiting)
+
+
 class TypedPart(Part):
     is_typed = True
 
@@ -69,8 +108,8 @@ class TypedPart(Part):
     def _schema(self) -> pa.Schema: ...
 
     @abstractmethod
-    def _read(self, names: list[str]) -> Iterator[pa.RecordBatch]:
-        """With at least those columns."""
+    def _read(self, columns: list[int], rows: Callable[[], int]) -> Iterator[pa.RecordBatch]:
+        """Those columns. `rows` says how many the next batch should have, where there is a choice."""
 
     @cached_property
     def _names_and_paths(self) -> tuple[list[str], dict[str, Path]]:
@@ -81,13 +120,17 @@ class TypedPart(Part):
         return {key: path.feature for key, path in self._names_and_paths[1].items()}
 
     def pieces(self, wanted: Mapping[str, Feature]) -> Iterator[Piece]:
-        names, first = self._names_and_paths[0], 0
-        for batch in self._read([names[column] for column in self._columns(wanted)]):
-            for start in range(0, len(batch), blocks.BLOCK_ROWS):
-                rows = batch.slice(start, blocks.BLOCK_ROWS)
-                count = min(blocks.BLOCK_ROWS, len(batch) - start)
-                yield self._piece(rows, np.arange(first, first + count), wanted)
-                first += count
+        first, rows = 0, min(_FIRST_ROWS, blocks.BLOCK_ROWS)
+        batches = _joined(self._read(self._columns(wanted), lambda: rows), lambda: rows)
+        for batch in batches:
+            start = 0
+            while count := min(rows, len(batch) - start):
+                piece = self._piece(batch.slice(start, count), np.arange(first, first + count), wanted)
+                size = sum(expanded_bytes(each.values) for each in piece.leaves.values())
+                rows = min(_GROWTH * rows, blocks.BLOCK_ROWS, _rows_within(size / count))
+                if size <= blocks.BLOCK_BYTES or count == 1:
+                    yield piece
+                    first, start = first + count, start + count
 
     def _piece(self, batch: pa.RecordBatch, indexes: np.ndarray, wanted: Mapping[str, Feature]) -> Piece:
         (names, paths), leaves = self._names_and_paths, {}
@@ -121,18 +164,44 @@ class ParquetPart(TypedPart):
         # The path of a list's values has more names than its key, so only plain columns match.
         return {each.path_in_schema for each in chunks if each.statistics and each.statistics.null_count}
 
-    def _read(self, names: list[str]) -> Iterator[pa.RecordBatch]:
+    def _read(self, columns: list[int], rows: Callable[[], int]) -> Iterator[pa.RecordBatch]:
+        names = [self._names_and_paths[0][each] for each in columns]
         with opened(self.path) as file:
-            # Without a buffer's size, it would hold a whole row group, which may be the whole file.
-            table = pq.ParquetFile(
-                file, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
-            )
-            groups = map(table.metadata.row_group, range(table.num_row_groups))
-            row_bytes = max((each.total_byte_size / max(each.num_rows, 1) for each in groups), default=1)
-            rows = int(min(max(blocks.BLOCK_BYTES / 4 / max(row_bytes, 1), 1), blocks.BLOCK_ROWS))
-            # One at a time, since the reader keeps what it has read of earlier ones.
-            for group in range(table.num_row_groups):
-                yield from table.iter_batches(rows, [group], names)
+            whole = pq.ParquetFile(file)
+            leaves = [n for n, path in enumerate(whole.reader.column_paths) if path[0] in names]
+            # One group at a time, since a reader keeps what it has read of earlier ones.
+            for number in range(whole.num_row_groups):
+                group = whole.metadata.row_group(number)
+                chunks = {each: group.column(each) for each in leaves}
+                shared = {n for n, each in chunks.items() if _shares_strings(each)}
+                kept = {each for each in shared if _fits_dictionary(chunks[each])}
+                # Without a buffer's size, it would hold a whole row group, which may be the whole file.
+                reader = pq.ParquetFile(
+                    file,
+                    metadata=whole.metadata,
+                    read_dictionary=sorted(kept),
+                    buffer_size=_BUFFER_BYTES,
+                    pre_buffer=False,
+                    page_checksum_verification=True,
+                ).reader
+                size = sum(each.total_uncompressed_size for each in chunks.values())
+                most = _rows_within(size / max(group.num_rows, 1))
+                # Only reading them shows how large the other shared strings are.
+                count = min(rows(), most, _GROWTH if shared - kept else most)
+                for batch in reader.iter_batches(count, [number], leaves):
+                    yield batch
+                    count = min(rows(), most, _GROWTH * count)
+                    reader.set_batch_size(count)
+
+
+def _shares_strings(chunk: pq.ColumnChunkMetaData) -> bool:
+    return chunk.physical_type == "BYTE_ARRAY" and not _SHARING.isdisjoint(chunk.encodings)
+
+
+def _fits_dictionary(chunk: pq.ColumnChunkMetaData) -> bool:
+    """pyarrow gathers all a chunk's strings in the dictionary, and copies that for each batch."""
+    is_small = chunk.total_uncompressed_size - 4 * chunk.num_values <= blocks.BLOCK_BYTES / 4
+    return is_small and not any(each.startswith("DELTA") for each in chunk.encodings)
 
 
 def _ipc_batches(file: pa.NativeFile) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
@@ -145,49 +214,58 @@ def _ipc_batches(file: pa.NativeFile) -> tuple[pa.Schema, Iterator[pa.RecordBatc
 class ArrowPart(TypedPart):
     kind = "Arrow"
 
+    def __init__(self, data_file: DataFile, limits: Limits) -> None:
+        super().__init__(data_file, limits)
+        self._held_columns: dict[int, list[pa.RecordBatch]] = {}
+
     def _schema(self) -> pa.Schema:
         with opened(self.path) as file:
             return _ipc_batches(file)[0]
 
-    def _read(self, names: list[str]) -> Iterator[pa.RecordBatch]:
+    def _read(self, columns: list[int], rows: Callable[[], int] = int) -> Iterator[pa.RecordBatch]:
         with opened(self.path) as file:
-            for batch in _ipc_batches(file)[1]:
+            for whole in _ipc_batches(file)[1]:
                 # Nothing else checks the offsets that a damaged file gives.
-                batch.select(names).validate(full=True)
+                (batch := whole.select(columns)).validate(full=True)
                 yield batch
 
-    def _mapped(self) -> list[pa.RecordBatch] | str:
-        """This reads only the headers."""
-        if storage.is_remote(self.path):
-            return "is on a remote file system"
-        with pa.memory_map(os.fsencode(self.path)) as file:
-            mapped = file.read_buffer()
-        found = []
-        for batch in _ipc_batches(pa.BufferReader(mapped))[1]:
-            buffers = [each for column in batch.columns for each in column.buffers() if each and each.size]
-            if any(not 0 <= each.address - mapped.address < mapped.size for each in buffers):
-                return "is compressed"
-            found.append(batch)
-        return found
+    @cached_property
+    def _offsets(self) -> Offsets:
+        with opened(self.path) as file:
+            return Offsets(file, self._schema())
 
     def absent_keys(self) -> set[str]:
-        found = self._mapped()
-        return set() if isinstance(found, str) else _with_nulls(found)
-
-    @cached_property
-    def _batches(self) -> list[pa.RecordBatch]:
-        found = self._mapped()
-        if isinstance(found, str):
-            raise not_indexed(f"{self.name} {found}")
-        for batch in found:
-            batch.validate(full=True)
-        return found
+        columns = [] if storage.is_remote(self.path) else self._offsets.columns
+        return {
+            name for name, each in zip(self._names_and_paths[0], columns, strict=False) if each.nulls.any()
+        }
 
     def count(self) -> int:
-        return sum(map(len, self._batches))
+        if (
+            obstacle := "is on a remote file system"
+            if storage.is_remote(self.path)
+            else self._offsets.obstacle
+        ):
+            raise not_indexed(f"{self.name} {obstacle}")
+        return int(self._offsets.starts[-1])
 
     def take(self, indexes: np.ndarray, wanted: Mapping[str, Feature]) -> Piece:
-        return self._piece(_rows_at(self._batches, indexes, self._columns(wanted)), indexes, wanted)
+        arrays = {}
+        with opened(self.path) as file:
+            for column in self._columns(wanted):
+                if self._offsets.columns[column].has_dictionary:
+                    array = _rows_at(self._held(column), indexes, [0]).column(0)
+                else:
+                    array = self._offsets.take(file, column, indexes)
+                arrays[self._names_and_paths[0][column]] = array
+        return self._piece(pa.record_batch(arrays), indexes, wanted)
+
+    def _held(self, column: int) -> list[pa.RecordBatch]:
+        """A column with a dictionary takes a few bytes for each row, so it stays in memory."""
+        if column not in self._held_columns:
+            # Without a copy, it would keep the other columns of its batch.
+            self._held_columns[column] = [pa.concat_batches([each]) for each in self._read([column])]
+        return self._held_columns[column]
 
 
 def _rows_at(batches: list[pa.RecordBatch], indexes: np.ndarray, columns: list[int]) -> pa.RecordBatch:
@@ -197,18 +275,13 @@ def _rows_at(batches: list[pa.RecordBatch], indexes: np.ndarray, columns: list[i
     for number, (start, stop) in enumerate(pairwise(bounds)):
         if start < stop:
             batch, within = batches[number].select(columns), indexes[start:stop] - starts[number]
-            is_few = stop - start < _FEWEST_TAKEN
-            found += [batch.slice(each, 1) for each in within.tolist()] if is_few else [batch.take(within)]
+            # pyarrow cannot take views.
+            with suppress(pa.ArrowNotImplementedError):
+                if stop - start >= _FEWEST_TAKEN:
+                    found.append(batch.take(within))
+                    continue
+            found += [batch.slice(each, 1) for each in within.tolist()]
     return pa.concat_batches(found)
-
-
-def _with_nulls(batches: list[pa.RecordBatch]) -> set[str]:
-    return {
-        name
-        for batch in batches
-        for name, each in zip(batch.column_names, batch.columns, strict=True)
-        if each.null_count
-    }
 
 
 class MemoryPart(TypedPart):
@@ -224,10 +297,14 @@ class MemoryPart(TypedPart):
         return self.table.schema
 
     def absent_keys(self) -> set[str]:
-        return _with_nulls(self.table.to_batches())
+        return {
+            name
+            for name, each in zip(self.table.column_names, self.table.columns, strict=True)
+            if each.null_count
+        }
 
-    def _read(self, names: list[str]) -> Iterator[pa.RecordBatch]:
-        return iter(self.table.to_batches())
+    def _read(self, columns: list[int], rows: Callable[[], int]) -> Iterator[pa.RecordBatch]:
+        return (each.select(columns) for each in self.table.to_batches())
 
     def count(self) -> int:
         return len(self.table)

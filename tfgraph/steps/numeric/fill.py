@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import tensorflow as tf
 
+from tfgraph.columns.column import Column
+from tfgraph.columns.dictionary import Dictionary
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
 from tfgraph.compiler.program import ancestors
 from tfgraph.compiler.scope import Scope
@@ -96,7 +98,16 @@ class FillOp(Op):
     can_fail = False
 
     def lower(self, inputs: Columns, context: Context) -> Results:
-        column = inputs[0].solid()
+        if isinstance(given := inputs[0], Dictionary):
+            indices = given.indices.values
+            if given.indices.present is not None:
+                indices = tf.where(given.indices.present, indices, tf.size(given.entries))
+            return [
+                Dictionary(
+                    tf.concat([given.entries, [tf.constant(self.value, tf.string)]], 0), Column(indices)
+                )
+            ]
+        column = given.solid()
         values, value = column.values, tf.constant(self.value, column.values.dtype)
         if column.present is not None and not column.splits:
             values = tf.where(column.present[(..., *[None] * len(column.item_shape))], values, value)

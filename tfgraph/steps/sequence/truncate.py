@@ -161,7 +161,7 @@ class TruncateOp(Op):
                 return replace(
                     column, limit=self.length if column.limit is None else min(column.limit, self.length)
                 )
-            if len(column.splits) == 1:
+            if isinstance(column, Column) and len(column.splits) == 1:
                 return Deferred(column, self.length)
         column = column.solid()
         head = self.keep if self.left else self.length - self.keep

@@ -1,7 +1,13 @@
 """Hashes of strings and integers. Trained models depend on them, so this arithmetic must stay."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import tensorflow as tf
 
+from tfgraph.columns.column import Column
+from tfgraph.columns.deferred import AnyColumn
+from tfgraph.columns.dictionary import Dictionary
 from tfgraph.compiler.scope import Scope
 from tfgraph.errors import SchemaError, quote
 from tfgraph.steps._keys import unpadded_names
@@ -17,6 +23,13 @@ def category_names(scope: Scope, keys: Keys, action: str) -> list[str]:
                 "Put a Bucketize before it, or for whole numbers a Cast."
             )
     return found
+
+
+def each_value(column: AnyColumn, change: Callable[[tf.Tensor], tf.Tensor]) -> Column:
+    """For a change that cannot fail. It gets the entries of a dictionary, and not every row."""
+    if isinstance(column, Dictionary):
+        return column.by_row(change(column.entries))
+    return replace(solid := column.solid(), values=change(solid.values))
 
 
 def as_text(values: tf.Tensor) -> tf.Tensor:

@@ -15,7 +15,7 @@ from tfgraph.errors import SchemaError, quote, quote_all, whole_number
 from tfgraph.schema import Feature
 from tfgraph.steps._fitted import where_real
 from tfgraph.steps._keys import KeyedStep
-from tfgraph.steps.text._hashing import as_text, bucket_of, category_names
+from tfgraph.steps.text._hashing import as_text, bucket_of, category_names, each_value
 
 
 @register
@@ -83,7 +83,8 @@ class HashOp(Op):
     can_fail = False
 
     def lower(self, inputs: Columns, context: Context) -> Results:
-        return [where_real(inputs, context, lambda values: bucket_of(values, self.buckets) + 1)]
+        ids = each_value(inputs[0], lambda values: bucket_of(values, self.buckets) + 1)
+        return [where_real({**inputs, 0: ids}, context, lambda values: values)]
 
 
 @dataclass(frozen=True)

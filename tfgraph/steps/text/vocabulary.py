@@ -14,7 +14,9 @@ from tfgraph import storage
 from tfgraph.accumulators.base import Arrays
 from tfgraph.accumulators.counts import Counts
 from tfgraph.columns.checks import checked, first_bad
-from tfgraph.columns.column import Column
+from tfgraph.columns.column import Column, with_zeros
+from tfgraph.columns.deferred import AnyColumn
+from tfgraph.columns.dictionary import Dictionary
 from tfgraph.compiler.analyzers import Facts
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
 from tfgraph.compiler.scope import Scope
@@ -23,8 +25,8 @@ from tfgraph.errors import DataError, SchemaError, quote, quote_all, whole_numbe
 from tfgraph.monitor.metrics import FlagMetric
 from tfgraph.schema import Feature
 from tfgraph.steps._constants import constant
-from tfgraph.steps._fitted import FittedKeys
-from tfgraph.steps.text._hashing import bucket_of, category_names
+from tfgraph.steps._fitted import FittedKeys, where_real
+from tfgraph.steps.text._hashing import bucket_of, category_names, each_value
 
 _SHOWN_VALUES = 5
 
@@ -173,6 +175,13 @@ def _number_of(values: tf.Tensor) -> tf.Tensor:
     return tf.bitcast(tf.fingerprint(values), tf.int64) if values.dtype == tf.string else values
 
 
+def _first_bad(column: AnyColumn, ok: tf.Tensor) -> tf.Tensor:
+    if isinstance(column, Dictionary):
+        return tf.gather(with_zeros(column.entries, 1), first_bad(column.indices.values, ok))
+    flat = tf.reshape(column.solid().values, [-1])
+    return first_bad(flat if flat.dtype == tf.string else tf.cast(flat, tf.int64), ok)
+
+
 @dataclass(frozen=True, eq=False)
 class VocabularyOp(Op):
     """Makes the ids, and a flag for each unknown value.
@@ -224,21 +233,27 @@ class VocabularyOp(Op):
             found = tf.where(tf.equal(tf.gather(values, candidates), flat), candidates, found)
         return found
 
-    def lower(self, inputs: Columns, context: Context) -> Results:
-        column = inputs[0].solid()
-        values = column.values if column.values.dtype == tf.string else tf.cast(column.values, tf.int64)
-        flat, is_dense_with_gaps = tf.reshape(values, [-1]), column.present is not None and not column.splits
+    def _ids(self, values: tf.Tensor) -> tf.Tensor:
+        """Those of unknown values come last, even where there is no bucket for them."""
+        flat = tf.reshape(values if values.dtype == tf.string else tf.cast(values, tf.int64), [-1])
         positions = self._positions(flat)
-        real = tf.repeat(column.present, tf.reduce_prod(tf.shape(values)[1:])) if is_dense_with_gaps else True
-        if not self.oov_buckets:
-            ok = (positions >= 0) | tf.logical_not(real)
-            message = f"{quote(self.key)} holds ", first_bad(flat, ok), ", which is not in its vocabulary."
-            positions = checked(positions, ok, *message, " Add it, or give the Vocabulary oov_buckets=1.")
         bucket = bucket_of(flat, self.oov_buckets) if self.oov_buckets > 1 else tf.zeros([], tf.int64)
         ids = tf.where(positions < 0, bucket + len(self.values), positions) + self.reserved
-        ids = tf.where(real, ids, tf.zeros([], tf.int64)) if is_dense_with_gaps else ids
-        made = {0: replace(column, values=tf.reshape(ids, tf.shape(values)))}
+        return tf.reshape(ids, tf.shape(values))
+
+    def lower(self, inputs: Columns, context: Context) -> Results:
+        ids = each_value(inputs[0], self._ids)
+        unknown = replace(ids, values=ids.values >= self.reserved + len(self.values))
+        if not self.oov_buckets:
+            ok = ~tf.reshape(where_real({0: unknown}, context, lambda values: values).values, [-1])
+            message = (
+                f"{quote(self.key)} holds ",
+                _first_bad(inputs[0], ok),
+                ", which is not in its vocabulary.",
+            )
+            fix = " Add it, or give the Vocabulary oov_buckets=1."
+            ids = replace(ids, values=checked(ids.values, ok, *message, fix))
+        made = {0: where_real({0: ids}, context, lambda values: values)}
         if 1 in context.outputs:
-            flags = replace(column, values=tf.reshape(positions < 0, tf.shape(values)))
-            made[1] = replace(flags.where_present(Column.flat, (None,)).flat(), present=None)
+            made[1] = replace(unknown.where_present(Column.flat, (None,)).flat(), present=None)
         return made
