@@ -44,7 +44,15 @@ def pyarrow_requirement(folders):
 tensorflow, tensorflow_text = tensorflow_requirements(target_folders())
 pyarrow = pyarrow_requirement(target_folders())
 # No lower bound is above that of the oldest TensorFlow, so that pip keeps what is there.
-required = [*tensorflow, "protobuf>=3.20.3", "numpy>=1.26", "google-crc32c>=1.5", pyarrow, "rich>=13"]
+required = [
+    *tensorflow,
+    "protobuf>=3.20.3",
+    "numpy>=1.26",
+    "google-crc32c>=1.5",
+    pyarrow,
+    "rich>=13",
+    "zlib-ng>=0.5",
+]
 tokenizers, tensorboard = "tokenizers>=0.20,<2", "tensorboard>=2.19"
 test = [
     "pytest>=8",
@@ -55,6 +63,8 @@ test = [
     "pandas",
     "sentencepiece>=0.2.2",
 ]
+# Keras's other back ends, and a source that the tests read.
+peers = ["jax", "torch==2.13.0", "array_record; sys_platform == 'linux'"]
 linters = ["ruff", "mypy", "types-protobuf", "import-linter"]
 rivals = ["transformers", "datasets", "grain", "webdataset", "nvidia-dali-cuda120; sys_platform == 'linux'"]
 extras = {
@@ -63,7 +73,7 @@ extras = {
     "text": [*tensorflow_text, tokenizers],
     "tensorboard": [tensorboard],
     "test": [*test, tensorboard, tokenizers],
-    "dev": [*test, *linters, "build", *tensorflow_text, tensorboard, tokenizers],
+    "dev": [*test, *linters, *peers, "build", *tensorflow_text, tensorboard, tokenizers],
     "bench": [*tensorflow_text, *rivals, "matplotlib"],
 }
 

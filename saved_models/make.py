@@ -290,6 +290,15 @@ def add_cache():
             shutil.copy(next(Path(folder, "cache").iterdir()), path)
 
 
+def add_position():
+    if not (HERE / "iterator-v1.index").exists():
+        with tempfile.TemporaryDirectory() as folder:
+            batches = iter(streams.small(folder, epochs=3, shuffle=4, seed=1))
+            for _ in range(4):
+                next(batches)
+            tf.train.Checkpoint(batches=batches).write(HERE / "iterator-v1")
+
+
 if __name__ == "__main__":
     for make in EXPORTS:
         add_export(make)
@@ -305,3 +314,4 @@ if __name__ == "__main__":
     add_orders("order-sources-v1.json", streams.SOURCES, streams.source_order)
     add_schema()
     add_cache()
+    add_position()

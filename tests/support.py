@@ -18,6 +18,7 @@ import pytest
 import tensorflow as tf
 
 import tfgraph as tg
+from tfgraph import private_tf
 from tfgraph.dataset import device
 from tfgraph.graph_errors import python_errors
 from tfgraph.native.library import why_not_native
@@ -174,12 +175,17 @@ def outcome(run):
         return str(error)
 
 
+def graphs_of(dataset):
+    """What tf.data runs, and what Python runs on whole blocks."""
+    feed = getattr(getattr(dataset, "driver", None), "_feed", None)
+    staged = [feed._runner.function.traced.graph.as_graph_def()] if feed and not feed.is_lazy else []
+    return [private_tf.dataset_graph(dataset), *staged]
+
+
 def native_ops_in(graph):
     """The names of tfgraph's ops in a dataset, or in any serialized graph, without their prefix."""
     if isinstance(graph, tf.data.Dataset):
-        graph = tf.raw_ops.DatasetToGraphV2(
-            input_dataset=graph._variant_tensor, external_state_policy=1
-        ).numpy()
+        graph = b"".join(each.SerializeToString() for each in graphs_of(graph))
     return set(
         map(
             bytes.decode,
@@ -196,13 +202,18 @@ def pretend_gpu(monkeypatch, runs):
     The op that keeps a map on the GPU has no CPU kernel. So it fails unless `runs`, which swaps in the stock map.
     """
     maps = []
-    monkeypatch.setattr(device, "place", lambda name, _: device.Placement(name and "CPU:0"))
+    monkeypatch.setattr(device, "placement", lambda name, _: device.Placement(name and "CPU:0"))
     if runs:
-        monkeypatch.setattr(
-            tf.raw_ops,
-            "ExperimentalMapDataset",
-            lambda **given: maps.append(given) or tf.raw_ops.MapDataset(**given),
-        )
+        # Unlike on a GPU, tf.data would add a prefetch to the end.
+        options = tf.data.Options()
+        options.experimental_optimization.inject_prefetch = False
+
+        def stock_map(**given):
+            maps.append(given)
+            spec = tuple(map(tf.TensorSpec, given["output_shapes"], given["output_types"]))
+            return private_tf.with_options(tf.raw_ops.MapDataset(**given), spec, options)
+
+        monkeypatch.setattr(tf.raw_ops, "ExperimentalMapDataset", stock_map)
     return maps
 
 

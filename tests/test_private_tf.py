@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tests.support import ROOT, run_python
 from tfgraph import private_tf
+from tfgraph.dataset.batch_dataset import Transformed
 
 
 def test_they_are_all_in_one_module():
@@ -26,9 +27,11 @@ def test_the_registries():
 
 
 def test_the_map_that_stays_on_the_gpu():
-    traced = tf.function(
-        lambda: private_tf.map_on_gpu(tf.data.Dataset.range(1), lambda n: n + 1)
-    ).get_concrete_function()
+    def make():
+        counter, numbers = private_tf.new_counter("CPU:0"), tf.data.Dataset.range(1)
+        return private_tf.GpuMap(lambda n: n + 1, numbers.element_spec, counter)(numbers, counter)
+
+    traced = tf.function(make).get_concrete_function()
     assert "ExperimentalMapDataset" in {op.type for op in traced.graph.get_operations()}
 
 
@@ -38,40 +41,29 @@ def test_int32_results_leave_the_gpu_s_function_directly():
     assert function.function_def.attr["experimental_ints_on_device"].b
 
 
-def test_the_one_thread_map_steps_aside_for_control_flow():
-    numbers = tf.data.Dataset.range(4)
+def test_a_function_leaves_one_thread_for_control_flow():
     for fn, expected in (
-        (lambda n: n * 2, False),
-        (lambda n: tf.cond(n > 0, lambda: n * 2, lambda: n), True),
+        (lambda n: [n * 2], True),
+        (lambda n: [tf.cond(n > 0, lambda: n * 2, lambda: n)], False),
     ):
-        mapped = private_tf.map_one_thread_each(numbers, fn, 2)
-        assert mapped._use_inter_op_parallelism is expected
-        assert list(mapped.as_numpy_iterator()) == [0, 2, 4, 6]
+        traced = private_tf.trace(fn, [tf.TensorSpec([], tf.int64)])
+        assert traced.runs_on_one_thread is expected
+        assert list(map(int, private_tf.call(traced, [3], [tf.int64]))) == [6]
 
 
-def test_the_map_on_its_caller_s_thread():
-    mapped = private_tf.map_inline(tf.data.Dataset.range(3), lambda n: n * 2)
-    assert list(mapped.as_numpy_iterator()) == [0, 2, 4] and not mapped._use_inter_op_parallelism
-
-
-def test_the_dataset_that_refuses_checkpoints(tmp_path):
-    options = tf.data.Options()
-    options.autotune.enabled = False
-    numbers = tf.data.Dataset.range(3).with_options(options)
-    refusing = private_tf.delivered(numbers, "Not this one.")
-    assert refusing.element_spec == numbers.element_spec and refusing.options().autotune.enabled is False
-    assert tf.function(lambda: next(iter(refusing.skip(1))) + next(iter(refusing)))() == 1
-    for iterator in (iter(refusing), refusing.as_numpy_iterator()):
-        with pytest.raises(tf.errors.FailedPreconditionError, match="^Not this one.$"):
-            tf.train.Checkpoint(numbers=iterator).write(tmp_path / "state")
-        assert [int(each) for each in iterator] == [0, 1, 2]
+def test_the_iterator_that_refuses_checkpoints(tmp_path):
+    numbers = tf.data.Dataset.range(3)
+    iterator = private_tf.unsaveable_iterator(numbers, "Not this one.")
+    with pytest.raises(tf.errors.FailedPreconditionError, match="^Not this one.$"):
+        tf.train.Checkpoint(numbers=iterator).write(tmp_path / "state")
+    assert [int(each) for each in iterator] == [0, 1, 2]
     tf.train.Checkpoint(numbers=iter(numbers)).write(tmp_path / "state")
 
 
 def test_the_quick_iterator_gives_what_the_stock_one_does():
     dense = tf.data.Dataset.range(2).map(lambda n: ({"b": n, "a": tf.range(n)}, (n + 1, tf.cast(n, tf.bool))))
     for dataset in (dense, dense.map(lambda x, _: x["b"]), dense.ragged_batch(2)):
-        quick = private_tf.delivered(dataset)
+        quick = Transformed(dataset)
         assert repr(list(quick)) == repr(list(dataset))
         first = tf.function(lambda iterator: next(iterator))
         assert repr(first(iter(quick))) == repr(first(iter(dataset)))
@@ -90,15 +82,14 @@ def test_autograph_inside_code_without_it():
     assert tf.function(lambda n: private_tf.with_autograph(sign)(n), autograph=False)(tf.constant(-3)) == -1
 
 
-@pytest.mark.slow
 def test_a_process_ends_although_an_iterator_is_still_calling_python():
     script = """
 import time
 import tfgraph as tg
-from tfgraph.sources.tables import reading
+from tfgraph.sources.tables import reader
 
-good = reading.Streamed._good
-reading.Streamed._good = lambda *given: time.sleep(0.5) or good(*given)
+good = reader.conformed
+reader.conformed = lambda *given: time.sleep(0.5) or good(*given)
 source = tg.read({"x": range(100_000)})
 batches = iter(tg.Pipeline().compile(source.schema).dataset(source, batch_size=4096).take(20))
 print(next(batches)["x"].shape)

@@ -179,5 +179,12 @@ def test_a_stored_cache_is_read_or_rebuilt(version, rebuilt, tmp_path, caplog):
 
 def test_an_older_checkpoint_of_an_iterator_is_refused(tmp_path):
     checkpoint = tf.train.Checkpoint(batches=iter(streams.small(tmp_path, epochs=None)))
-    with pytest.raises(tf.errors.NotFoundError, match="Iterator::"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="ITERATOR_STATE; expected dtype string"):
         checkpoint.read(str(FIXTURES / "iterator-0.1"))
+
+
+def test_a_position_that_was_saved(tmp_path):
+    options = {"epochs": 3, "shuffle": 4, "seed": 1}
+    restored = iter(streams.small(tmp_path, **options))
+    tf.train.Checkpoint(batches=restored).read(str(FIXTURES / "iterator-v1")).assert_consumed()
+    assert list(map(plain, restored)) == list(map(plain, streams.small(tmp_path, **options)))[4:]

@@ -173,7 +173,6 @@ def test_replacing_spares_what_a_link_points_to(tmp_path):
     assert held(str(tmp_path / "words")) == {"list": b"kept"}
 
 
-@pytest.mark.slow
 def test_mount_points_and_a_parent_that_is_read_only(tmp_path):
     mounts = (
         "mount -t tmpfs none parent && mkdir parent/export parent/shards"

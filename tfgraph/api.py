@@ -17,7 +17,7 @@ from tfgraph.profiling.scan import profile as profile
 from tfgraph.profiling.stats import Profile as Profile
 from tfgraph.schema import Feature as Feature
 from tfgraph.schema import Schema as Schema
-from tfgraph.sources.mixing.mixture import mix as mix
+from tfgraph.sources.mixture import mix as mix
 from tfgraph.sources.read import read as read
 from tfgraph.sources.source import Source as Source
 from tfgraph.steps.cache import Cache as Cache

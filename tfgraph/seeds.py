@@ -6,6 +6,7 @@ Stored runs resume by this arithmetic, so a change here changes the order that r
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from tfgraph.tensors import Seed, Size
@@ -56,15 +57,27 @@ def for_each(seed: Seed, numbers: tf.Tensor) -> tf.Tensor:
     return tf.stack([hashed, hashed // _SEED_RANGE], axis=1) % _SEED_RANGE
 
 
-def permutation(seed: Seed, size: Size) -> tf.Tensor:
-    """Sorts the positions by their hashes."""
-    keys = hashes(seed, tf.range(size, dtype=tf.int64))
-    return tf.cast(tf.math.top_k(-keys, tf.size(keys)).indices, tf.int64)
+def _fingerprints(rows: np.ndarray) -> np.ndarray:
+    with tf.init_scope(), tf.device("CPU:0"):
+        return np.asarray(tf.raw_ops.Fingerprint(data=rows, method="farmhash64")).view(np.int64).ravel()
 
 
-def of_number(number: int) -> Seed:
+def derive_on_host(seed: np.ndarray, use: Use, *numbers: int) -> np.ndarray:
+    """As `derive`, for Python."""
+    parts = np.array([*seed, use, *numbers], np.int64)
+    return _fingerprints(np.stack([parts, parts[::-1]])) % _SEED_RANGE
+
+
+def permutation(seed: np.ndarray, size: int) -> np.ndarray:
+    """Sorts the positions by their `hashes`."""
+    rows = np.empty((size, 3), np.int64)
+    rows[:, :2], rows[:, 2] = seed, np.arange(size)
+    return np.argsort(_fingerprints(rows) & (2**63 - 1)) if size > 1 else np.arange(size)
+
+
+def of_number(number: int) -> np.ndarray:
     """For any Python int."""
-    return tf.constant([number % 2**62, number // 2**62 % 2**62], tf.int64)
+    return np.array([number % 2**62, number // 2**62 % 2**62], np.int64)
 
 
 def fresh() -> Seed:

@@ -71,7 +71,6 @@ def test_run(cli):
     )
 
 
-@pytest.mark.slow
 def test_run_says_which_ops_it_uses_and_where_the_time_goes(cli, monkeypatch):
     if tg.has_native_ops():
         assert "\nNative ops are in use.\n" in cli("run pipeline.py data --batches 1")
@@ -153,7 +152,6 @@ def test_an_export_shows_its_nodes_on_request(cli):
     assert "Nodes of" in cli(f"show {ROOT / 'saved_models/pad.pb'}")
 
 
-@pytest.mark.slow
 def test_a_tilde_in_any_argument_is_the_home_folder(cli, tmp_path, monkeypatch):
     (tmp_path / "empty").mkdir()
     monkeypatch.chdir("empty")
@@ -194,7 +192,6 @@ def test_a_mistake_keeps_its_status_under_debug(cli):
     assert "Traceback" in cli("compare data absent --debug", 2)
 
 
-@pytest.mark.slow
 def test_a_closed_pipe_is_not_a_finding(cli):
     reading, writing = os.pipe()
     os.close(reading)

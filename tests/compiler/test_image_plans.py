@@ -8,7 +8,19 @@ from PIL import Image
 import tfgraph as tg
 from benchmarks import memory
 from tests.pictures import BYTES, encoded, noise
-from tests.support import HAS_WEBP, INT, INTS, compiled, exact, example, plain, pretend_gpu, refusal, write
+from tests.support import (
+    HAS_WEBP,
+    INT,
+    INTS,
+    compiled,
+    exact,
+    example,
+    graphs_of,
+    plain,
+    pretend_gpu,
+    refusal,
+    write,
+)
 from tfgraph.compiler import fusing, program
 from tfgraph.dataset import device
 
@@ -42,7 +54,6 @@ def batches(steps, source, **options):
     )
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize(
     "steps",
     [
@@ -61,7 +72,6 @@ def test_joining_changes_no_pixel(steps, monkeypatch):
 MAP = tg.Map(lambda batch: {"n": batch["n"] + 1})
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize(
     ("between", "is_joined"),
     [
@@ -79,14 +89,11 @@ def test_explain_says_what_a_dataset_does(between, is_joined, tmp_path):
     dataset = prep.dataset(
         tg.read(write(tmp_path / "a", [example(x=JPEGS[0], n=n) for n in range(2)])), batch_size=2
     )
-    graph = tf.raw_ops.DatasetToGraphV2(
-        input_dataset=dataset._variant_tensor, external_state_policy=1
-    ).numpy()
+    graph = b"".join(each.SerializeToString() for each in graphs_of(dataset))
     assert (words in prep.explain()) == (b"DecodeAndCropJpeg" in graph) == is_joined
     assert next(iter(dataset))["x"].shape[1:] == (6, 6, 3)
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize(
     "steps", [(DECODE, CROP), (tg.Cache(), DECODE, CROP), (DECODE, MAP, tg.Cache(), CROP)]
 )
@@ -115,7 +122,6 @@ def test_a_joined_decode_refuses_what_decode_refuses():
         )
 
 
-@pytest.mark.slow
 def test_large_images_after_small_ones_are_not_held_together(tmp_path):
     path = memory.write_photos(tmp_path / "photos", small=64, large=32)
     whole = 32 * memory.LARGE_SIDE**2 * 3 / 1e6
@@ -149,7 +155,6 @@ def test_nothing_moves_past_a_step_on_the_host(last):
     assert "moved" not in compiled(*MOVING["no Pad"], last, x=BYTES).explain()
 
 
-@pytest.mark.slow
 def test_moving_changes_no_batch_and_no_histogram(tmp_path, monkeypatch):
     source, steps = tg.read(write(tmp_path / "a", RECORDS)), [*MOVING["a Pad"], tg.Histogram("x")]
 

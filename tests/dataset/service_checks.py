@@ -85,22 +85,21 @@ with local_service() as (address, workers):
 
     def with_a_death(dataset, restart):
         iterator = iter(dataset)
-        for _ in range(5):
-            next(iterator)
+        first = [next(iterator) for _ in range(5)]
         for port in list(workers)[: 2 if restart else 1]:
             workers[port].kill()
             workers[port].wait()
             if restart:
                 workers[port] = start_worker(address, port)
-        return refusal(lambda: list(iterator))
+        return sorted(column([*first, *iterator], "x"))
 
-    # Workers that are started again have lost what they held. The next epoch is whole.
+    # Workers that are started again have lost what they held, which the client then reads.
     blocks.BLOCK_ROWS = 500
     dataset = compiled(x=INT).dataset(many, batch_size=1000, shuffle=2000, service=address)
-    assert "did not give each record of this epoch once" in with_a_death(dataset, restart=True)
+    assert with_a_death(dataset, restart=True) == list(range(240_000))
     assert sorted(column(dataset, "x")) == list(range(240_000))
 
     service._SILENCE_SECONDS = 10
     dataset = compiled(x=INT).dataset(many, batch_size=1000, service=address)
-    assert "has sent nothing for 10 seconds" in with_a_death(dataset, restart=False)
+    assert "has sent nothing for 10 seconds" in refusal(lambda: with_a_death(dataset, restart=False))
 print("all checks passed")

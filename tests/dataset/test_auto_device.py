@@ -103,8 +103,8 @@ def test_each_iteration_is_the_next_epoch_as_on_the_host(batches, tmp_path):
 
 
 def test_a_checkpoint_is_refused_with_the_fix(batches, tmp_path):
-    checkpoint = tf.train.Checkpoint(place=iter(batches(on_gpu=True)))
-    with pytest.raises(tf.errors.FailedPreconditionError, match="ends on a GPU. Resume with start_batch="):
+    checkpoint = tf.train.Checkpoint(place=iter(batches(on_gpu=True).repeat()))
+    with pytest.raises(tf.errors.FailedPreconditionError, match="ends on a GPU only if.*start_batch="):
         checkpoint.save(str(tmp_path / "saved"))
 
 

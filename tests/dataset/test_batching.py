@@ -53,7 +53,6 @@ def records_in(batches):
     return found
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("shards", [1, 2])
 @pytest.mark.parametrize("shuffle", [0, 10])
 @pytest.mark.parametrize("kind", KINDS)
@@ -76,7 +75,6 @@ def test_each_record_arrives_once_an_epoch(source, kind, shuffle, shards):
     assert (epochs[0] != epochs[1]) == bool(shuffle)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_resuming_at_every_step(source, kind, tmp_path):
     prep = compiled(*KINDS[kind])
@@ -117,7 +115,6 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.slow
 def test_a_checkpoint_resumes_in_a_new_process(tmp_path):
     write(tmp_path / "data", rows(*RECORDS), "GZIP")
     script = {"__name__": "saving"}
@@ -152,7 +149,6 @@ def test_a_dataset_of_records_as_the_source():
     assert column(prep.dataset(records, batch_size=4, epochs=None).take(4), "x") == [*range(10), *range(4)]
 
 
-@pytest.mark.slow
 def test_shuffling_mixes_as_well_as_the_stock_shuffle(tmp_path):
     """On a file sorted by label."""
     source = tg.read(write(tmp_path / "sorted", rows(*(n // 500 for n in range(60_000)))), sample=100)
@@ -215,7 +211,6 @@ def test_features_are_packed_together():
         assert all(segments[0][token] == segment for token, segment in segments[1].items() if token)
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("padded_first", [False, True])
 def test_seeded_maps(padded_first):
     noise = tg.Map(

@@ -104,7 +104,6 @@ def test_the_compact_batch_of_another_pipeline_is_refused():
     assert plain(compiled(*wide._steps).device(wide.host(rows([1, 2]))))["x"] == [[1, 2, 0, 0, 0]]
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("where", ["CPU:0", pytest.param("GPU:0", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("kind", ["pad", "nested", "pack"])
 def test_deferred_batches_take_a_few_shapes_and_compile(kind, where, tmp_path):
@@ -149,7 +148,6 @@ def test_auto_warns_and_a_named_device_refuses(monkeypatch):
         compiled().dataset(records, batch_size=1, device="GPU:0")
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("name", ["int32 out", "int32 through a map", "code"])
 def test_the_copy_stage_with_the_cpu_in_the_gpu_s_place(name, tmp_path, monkeypatch):
     prep, source = compiled(*PIPELINES[name], **SCHEMA), tg.read(write(tmp_path / "a", RECORDS))

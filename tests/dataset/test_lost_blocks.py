@@ -9,18 +9,18 @@ from tfgraph.dataset import service
 from tfgraph.sources import blocks
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize(
     "options", [{}, {"shuffle": 20}, {"shuffle": 2000}, {"num_shards": 2, "shard_index": 1}]
 )
 @pytest.mark.parametrize("kind", ["files", "dataset"])
-def test_any_block_that_is_lost_or_doubled_is_an_error(tmp_path, monkeypatch, kind, options):
+def test_the_client_reads_a_lost_block_of_files_and_any_other_is_an_error(
+    tmp_path, monkeypatch, kind, options
+):
     made, sent = [], []
 
-    def distribute(_, stream, __):
-        made.extend(map(tuple, stream.dataset))
-        spec = stream.dataset.element_spec
-        return stream.apply(lambda _: tf.data.Dataset.from_generator(lambda: sent, output_signature=spec))
+    def distribute(_, dataset):
+        made.extend(dataset)
+        return tf.data.Dataset.from_generator(lambda: sent, output_signature=dataset.element_spec)
 
     monkeypatch.setattr(service, "distribute", distribute)
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 16)
@@ -36,7 +36,13 @@ def test_any_block_that_is_lost_or_doubled_is_an_error(tmp_path, monkeypatch, ki
         assert "tg.read" in refusal(lambda: make(service="stand-in"))
         return
     dataset, sent[:] = make(service="stand-in"), made[::-1]
-    assert sorted(column(dataset, "x")) == sorted(column(make(), "x")) and len(made) > 3
+    expected = sorted(column(make(), "x"))
+    assert sorted(column(dataset, "x")) == expected and len(made) > 3
     for n in 0, len(made) // 2, len(made) - 1:
-        for sent[:] in made[:n] + made[n + 1 :], made[:n], made + made[n : n + 1]:
-            assert "did not give each record" in refusal(lambda: list(dataset))
+        for sent[:] in made[:n] + made[n + 1 :], made[:n]:
+            if kind == "files":
+                assert sorted(column(dataset, "x")) == expected
+            else:
+                assert "did not give each record" in refusal(lambda: list(dataset))
+    sent[:] = made + made[:1]
+    assert "did not give each record" in refusal(lambda: list(dataset))

@@ -24,7 +24,6 @@ def numbers(tmp_path, count, **options):
     return compiled(x=INT).dataset(source, **options)
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("kind", KINDS)
 def test_pad_fills_the_last_batches_with_empty_rows(source, kind):
     prep = compiled(*KINDS[kind])
@@ -103,7 +102,6 @@ def test_rows_multiple_of_for_plain_batches_and_packs(source):
         assert dataset.element_spec["x"].shape == shape
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("kind", KINDS)
 def test_carry_loses_nothing_over_epochs_and_passes(source, kind):
     prep, options = compiled(*KINDS[kind]), {"batch_size": 4, "remainder": "carry", "shuffle": 9, "seed": 1}

@@ -23,7 +23,6 @@ def test_the_service(tmp_path):
     )
 
 
-@pytest.mark.slow
 def test_the_service_example():
     assert "1000 records" in run_python(ROOT / "examples/service.py", prefix=ISOLATED).stdout
 
@@ -41,7 +40,6 @@ finally:
 """
 
 
-@pytest.mark.slow
 def test_two_workers_finish_on_unequal_shards(tmp_path):
     # Files of like size go whole to one worker each: 30 short records, and 11 long ones.
     files = write(tmp_path / "a", rows(*[[3]] * 30)), write(tmp_path / "b", rows(*[[3] * 57] * 11))

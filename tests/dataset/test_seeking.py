@@ -10,10 +10,10 @@ import pytest
 import tfgraph as tg
 from tests.order.test_indexed import NOISE, PREP
 from tests.support import INT, INTS, column, compiled, example, plain, pretend_gpu, rows, stock_ops, write
-from tfgraph import permutation
 from tfgraph.dataset.cache import file_format
 from tfgraph.dataset.extent import Extent
 from tfgraph.dataset.options import Options
+from tfgraph.order import permutation
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(fill no batch|start_batch=|leaves out)")
 
@@ -50,12 +50,12 @@ def test_the_arithmetic_agrees_with_counting(remainder):
             assert extent.length == len(batches[start:])
             if 0 < start <= len(batches):
                 epoch, last = batches[start - 1][-1]
-                assert extent.start.epoch == epoch and extent.start.batches == start
-                assert extent.start.position == last + 1 or (remainder == "drop" and last + size >= records)
-                assert extent.start.earlier_batches == sum(each[-1][0] < epoch for each in batches)
+                found = extent.seek(start)
+                assert found.epoch == epoch and found.batches == start
+                assert found.position == last + 1 or (remainder == "drop" and last + size >= records)
+                assert found.earlier_batches == sum(each[-1][0] < epoch for each in batches)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("remainder", REMAINDERS)
 def test_a_repeatable_run_resumes_at_every_batch_and_knows_its_length(tmp_path, remainder):
     options = {
@@ -79,7 +79,6 @@ def test_a_repeatable_run_resumes_at_every_batch_and_knows_its_length(tmp_path, 
         assert len(resumed) == len(whole[start:])
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("remainder", REMAINDERS)
 def test_a_run_of_passes_resumes_at_every_batch(tmp_path, remainder):
     options = {
@@ -104,7 +103,6 @@ def test_a_run_of_passes_resumes_at_every_batch(tmp_path, remainder):
         assert list(map(plain, islice(endless, len(whole) - start))) == whole[start:]
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("shuffle", [0, 300])
 def test_a_cache_seeks_in_order_and_within_windows(tmp_path, shuffle):
     options = {
@@ -192,7 +190,6 @@ def test_keras_knows_the_steps_and_sees_a_new_order_in_each_epoch(tmp_path):
     assert (np.sort(epochs) == np.arange(22)).all() and len(set(map(tuple, epochs))) == 3
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize(
     ("step", "options"),
     [
@@ -202,7 +199,6 @@ def test_keras_knows_the_steps_and_sees_a_new_order_in_each_epoch(tmp_path):
     ],
     ids=["buckets", "carried buckets", "pack"],
 )
-@pytest.mark.slow
 def test_from_a_cache_regrouped_batches_resume_by_lengths_alone(tmp_path, monkeypatch, step, options):
     lengths = np.random.default_rng(0).integers(0, 9, (300, 2)).tolist()
     source = tg.read(
@@ -218,7 +214,7 @@ def test_from_a_cache_regrouped_batches_resume_by_lengths_alone(tmp_path, monkey
     with stock_ops():
         resumed, counts, read = dataset(start_batch=len(whole) - 2), [], file_format.Rows.read
         monkeypatch.setattr(
-            file_format.Rows, "read", lambda self, places: counts.append(len(places)) or read(self, places)
+            file_format.Rows, "read", lambda self, given: counts.append(len(given)) or read(self, given)
         )
         assert list(map(plain, resumed)) == whole[-2:]
     assert len(counts) == 2 and sum(counts) < 100

@@ -193,7 +193,6 @@ WRITERS = {
 }
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("order", "<>")
 @pytest.mark.parametrize("writer", [each for each in WRITERS if HAS_WEBP or each != "WebP"])
 def test_every_orientation_as_pillow_applies_it(writer, order):
@@ -271,7 +270,6 @@ def test_damage_never_makes_the_orientation_fail():
     assert {1, 6} <= found <= set(range(1, 9))
 
 
-@pytest.mark.slow
 def test_datasets_saving_and_exports(tmp_path):
     steps = tg.Decode("x", "image", orient=True), tg.Decode("y", "mask"), tg.Pad()
     prep, photo = compiled(*steps, x=BYTES, y=BYTES), with_exif(tiff(8))

@@ -8,7 +8,19 @@ import pytest
 import tensorflow as tf
 
 import tfgraph as tg
-from tests.support import INT, ROOT, both_forms, column, compiled, descendants, plain, read_all, rows, write
+from tests.support import (
+    INT,
+    ROOT,
+    both_forms,
+    column,
+    compiled,
+    descendants,
+    plain,
+    read_all,
+    rows,
+    run_python,
+    write,
+)
 from tfgraph.columns.column import Column
 from tfgraph.compiler import step as registry
 from tfgraph.compiler.op import ROW_WISE, Op
@@ -42,17 +54,47 @@ def test_an_op_must_declare_its_traits():
         Careless()
 
 
+def sample(title):
+    (code,) = re.findall(
+        rf'```python\n("""{title}.*?)```', (ROOT / "docs/architecture.md").read_text(), re.DOTALL
+    )
+    return code
+
+
+def test_the_samples_pass_mypy(tmp_path):
+    pytest.importorskip("mypy")
+    for title in "Clip", "ORC":
+        (tmp_path / f"{title.lower()}_sample.py").write_text(sample(title))
+    assert run_python("-m", "mypy", *tmp_path.glob("*.py"), cwd=ROOT).stdout.startswith("Success")
+
+
+def test_the_format_that_the_docs_add(tmp_path):
+    line = re.search(r"Its line is `(.*?)`", (ROOT / "docs/architecture.md").read_text())[1]
+    (tmp_path / "orc.py").write_text(sample("ORC"))
+    script = f"""
+import pyarrow as pa, pyarrow.orc
+from tfgraph.sources import formats, tables
+from tfgraph.sources.formats import Format
+formats.TABLE_FORMATS.update({{{line}}})
+tables.__path__.append({str(tmp_path)!r})
+import tfgraph as tg
+pa.orc.write_table(pa.table({{"s": ["a", "b", "c"], "x": [1, 2, 3]}}), "data")
+source = tg.read("data")
+batches = tg.Pipeline().compile(source.schema).dataset(source, batch_size=1, shuffle=2)
+print(sorted(int(each["x"][0]) for each in batches))
+"""
+    assert run_python("-c", script, cwd=tmp_path).stdout == "[1, 2, 3]\n"
+
+
 def test_the_step_that_the_docs_add(tmp_path, monkeypatch):
     monkeypatch.setattr(registry, "STEPS", {})
-    (code,) = re.findall(
-        r'```python\n("""Clip.*?)```', (ROOT / "docs/architecture.md").read_text(), re.DOTALL
-    )
     module = {"__name__": __name__}
-    exec(code, module)
+    exec(sample("Clip"), module)
     steps, records = (module["Clip"]("x", 2, 5), tg.Pad()), rows([1, 3, 9], [7])
     prep, expected = compiled(*steps), {"x": [[2, 3, 5], [5, 0, 0]], "x_mask": [[1, 1, 1], [1, 0, 0]]}
     source = tg.read(write(tmp_path / "a", records))
     assert both_forms(prep, records) == read_all(source, *steps, cache=tmp_path / "cache") == expected
+    assert prep.dataset(source, batch_size=2).driver._feed.is_lazy == tg.has_native_ops()
     prep.export(tmp_path / "model")
     served = tf.saved_model.load(tmp_path / "model")
     assert plain(served.signatures["serving_default"](examples=tf.constant(records))) == expected

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import math
 import re
 
 import keras
@@ -84,7 +85,8 @@ def test_python_in_the_docs(page, demo_folder, monkeypatch):
 def test_the_keras_recipes_and_a_loss_that_is_the_same_at_two_widths(demo_folder, monkeypatch):
     monkeypatch.chdir(demo_folder)
     page = ran(own_programs("docs/training.md")[:-1], demo_folder / "training_page.py")
-    assert page["model"].optimizer.iterations == 20
+    # Ten batches, the rest of their epoch, and one more epoch.
+    assert page["model"].optimizer.iterations == 2 * math.ceil(page["source"].count() / 64)
     model = page["token_model"](100)
     narrow, wide = (page["token_batches"](page["source"], width).take(4) for width in (16, 64))
     assert model.evaluate(narrow, verbose=0) == pytest.approx(model.evaluate(wide, verbose=0), rel=1e-5)
@@ -144,7 +146,7 @@ def test_links():
         ("image_captions", r"image \(4, 64, 64, 3\)"),
         ("classify_images", r"Served classes: \[2, 0, 1\]"),
         ("segment_images", r"Pixel accuracy (0\.9[5-9]|1\.0)"),
-        pytest.param("attention", "packing: .* real tokens a second", marks=pytest.mark.slow),
+        ("attention", "packing: .* real tokens a second"),
     ],
 )
 def test_examples(name, shows, capsys):

@@ -88,7 +88,6 @@ def test_sixteen_million_values(tmp_path):
     assert observed(np.ones(2**24, "float32"), tmp_path, "float32").num == 2**24
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("device", [None, "defer"])
 @pytest.mark.parametrize(
     "last",
@@ -151,7 +150,6 @@ def test_steps_never_go_back(tmp_path):
     assert [(each.step, each.histogram_value.sum) for each in written] == [(2, 10), (4, 10), (6, 10)]
 
 
-@pytest.mark.slow
 def test_the_process_s_exit_writes_the_rest(tmp_path):
     script = (
         "import sys, tfgraph as tg\n"

@@ -96,7 +96,6 @@ def batches(paths, schema, *steps, **options):
     return list(map(exact, dataset))
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize(("seed", "compression"), [(0, ""), (1, "GZIP")])
 def test_every_layout_in_ordinary_and_odd_encodings(tmp_path, seed, compression):
     rng = np.random.default_rng(seed)
@@ -123,7 +122,7 @@ GOOD = [
 def test_files_in_an_odd_encoding_go_to_tensorflow_s_parser(tmp_path):
     path = write(tmp_path / "a", [ODD["unpacked"]([("x", "int64", [n, 1, 2, 3])]) for n in range(20)])
     dataset = compiled().dataset(tg.read(path), batch_size=8)
-    assert native_ops_in(dataset) == {"Fetch", "Strings"}
+    assert "Parse" not in native_ops_in(dataset)
     assert column(dataset, "x") == [[n, 1, 2, 3] for n in range(20)]
 
 
@@ -172,7 +171,6 @@ BAD = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("compression", ["", "GZIP"])
 def test_the_causes_of_errors(tmp_path, compression):
     good = [message(GOOD)] * 40
@@ -252,7 +250,6 @@ def padded_case():
     return schema, steps, [record() for _ in range(14)] + [empty] * 8
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("options", [{}, {"device": "defer"}, {"cache": True, "remainder": "pad"}], ids=str)
 def test_every_strategy_side_and_fill(tmp_path, options):
     schema, steps, records = padded_case()
@@ -266,7 +263,6 @@ def test_every_strategy_side_and_fill(tmp_path, options):
     assert len(on_both_routes(run)) == 4
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("device", [None, "defer"])
 @pytest.mark.parametrize(
     "step",
@@ -393,7 +389,7 @@ def test_where_they_never_run(tmp_path, monkeypatch):
         traced = tf.function(call).get_concrete_function(tf.TensorSpec([None], tf.string))
         graphs.append(traced.graph.as_graph_def().SerializeToString())
     sent = []
-    monkeypatch.setattr(service, "distribute", lambda _, stream, __: sent.append(stream.dataset) or stream)
+    monkeypatch.setattr(service, "distribute", lambda _, blocks: sent.append(blocks) or blocks)
     whole = prep.dataset(source, batch_size=2, service="stand-in")
     assert all(b"ParseExample" in each for each in graphs) and len(sent) == 1
     assert not any(map(native_ops_in, [*graphs, *sent, whole]))

@@ -3,6 +3,7 @@
 import os
 import struct
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,6 @@ import tensorflow as tf
 import tfgraph as tg
 from tests.support import (
     INT,
-    GraphError,
     column,
     compiled,
     needs_native,
@@ -22,6 +22,7 @@ from tests.support import (
     stock_ops,
     write,
 )
+from tfgraph.order.order import Order
 from tfgraph.sources import blocks
 from tfgraph.sources.tfrecord import frames
 
@@ -41,7 +42,6 @@ def damaged(path):
     ]
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("order", ORDERS)
 def test_damage_at_every_offset_is_skipped_alike(tmp_path, order):
     versions = damaged(tmp_path / "intact")
@@ -61,7 +61,6 @@ def test_damage_at_every_offset_is_skipped_alike(tmp_path, order):
     assert all(f"{path.name}`" in fault for path, fault in zip(paths, faults, strict=True))
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("order", ["in order", "buffer"])
 def test_damage_is_the_same_error(tmp_path, order):
     """An error ends its pass, so this takes only some of the offsets."""
@@ -79,16 +78,16 @@ def test_damage_is_the_same_error(tmp_path, order):
         assert "data`" in cause and (at < frames.HEADER_BYTES or f"from record {at // FRAME} on" in cause)
 
 
-@pytest.mark.slow
 def test_damage_at_every_offset_is_the_same_error_in_a_permutation(tmp_path):
     path = tmp_path / "data"
 
     def run():
         versions, found = damaged(path), []
         source = tg.read(path)
+        permuted = replace(source.request(source.schema), order=Order(True))
         for at, data in versions:
             path.write_bytes(data)
-            cause = outcome(lambda: source.indexed_count(1, 0))
+            cause = outcome(lambda: source.stream(permuted).count)
             # The index reads no record. Only a dataset does, which is too slow to make for each byte.
             if cause == 3 and at % 11 == 0:
                 cause = outcome(lambda: column(PREP.dataset(source, batch_size=2, shuffle=True), "x"))
@@ -122,7 +121,6 @@ print(peak() - before)
 """
 
 
-@pytest.mark.slow
 def test_a_forged_length_beyond_the_sample_takes_no_memory(tmp_path):
     intact = Path(write(tmp_path / "intact", rows(*range(100))))
     # One is within the limit, and one would not fit an int64.
@@ -139,7 +137,6 @@ def test_a_forged_length_beyond_the_sample_takes_no_memory(tmp_path):
     assert lines[2] == lines[5] == "100" and int(grown) < 2**28
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("order", ORDERS)
 @pytest.mark.parametrize(
     "change", [lambda path: os.truncate(path, 1000 * FRAME + 5), os.remove], ids=["shrinks", "vanishes"]
@@ -169,9 +166,8 @@ CHECKPOINTED = {
 }
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("case", CHECKPOINTED)
-def test_a_checkpoint_is_restored_exactly_on_its_route_and_refused_on_the_other(tmp_path, monkeypatch, case):
+def test_a_checkpoint_is_restored_exactly_on_either_route(tmp_path, monkeypatch, case):
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 16)
     on_error, options = CHECKPOINTED[case]
     paths = [
@@ -194,10 +190,9 @@ def test_a_checkpoint_is_restored_exactly_on_its_route_and_refused_on_the_other(
                 ]
             )
     for (saving, same), (other, _) in (datasets, datasets[::-1]):
-        running, restored = iter(saving), iter(same)
+        running = iter(saving)
         head = column([next(running) for _ in range(5)], "x")
         state = tf.train.Checkpoint(batches=running).write(tmp_path / "state")
-        tf.train.Checkpoint(batches=restored).read(state)
-        assert head + column(restored, "x") == column(saving, "x")
-        with pytest.raises((tf.errors.NotFoundError, GraphError)):
-            tf.train.Checkpoint(batches=iter(other)).read(state)
+        for restored in iter(same), iter(other):
+            tf.train.Checkpoint(batches=restored).read(state)
+            assert head + column(restored, "x") == column(saving, "x")

@@ -3,6 +3,7 @@
 import os
 import tracemalloc
 from collections import Counter
+from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 
@@ -12,8 +13,9 @@ import tensorflow as tf
 
 import tfgraph as tg
 from tests.support import INT, GraphError, column, compiled, on_both_routes, rows, write, write_tar
-from tfgraph import permutation
-from tfgraph.sources import blocks
+from tfgraph.order import permutation
+from tfgraph.order.order import Order
+from tfgraph.sources import blocks, reading
 
 PREP = compiled(x=INT)
 NUMBERS = compiled(tg.Decode("x", "number"), x=tg.Feature("string"))
@@ -36,7 +38,6 @@ def stored(folder, kinds, sizes, bad=()):
     return paths
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("count", [300, 4097, 10_000])
 def test_each_epoch_is_a_new_permutation_that_is_well_mixed(tmp_path, count):
     source = tg.read(
@@ -83,7 +84,6 @@ def test_no_order_and_no_place_is_favoured():
     assert counts.min() > 60 and counts.max() < 140
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize(
     ("on_error", "options"),
     [("raise", {}), ("skip", {}), ("raise", {"num_shards": 2, "shard_index": 1})],
@@ -106,7 +106,6 @@ def test_the_order_is_the_same_for_tfrecords_tars_and_both(tmp_path, monkeypatch
     assert options or set(found) == set(range(100)) - bad
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("sizes", [(20, 20, 20), (31, 0, 2, 1, 7)], ids=["by file", "by record"])
 def test_a_shard_permutes_the_records_that_it_has_in_order(tmp_path, sizes):
     source, found = tg.read(stored(tmp_path, "r" * len(sizes), sizes)), []
@@ -129,7 +128,6 @@ def test_an_empty_file_or_shard(tmp_path):
             assert len(dataset) == 0 and list(dataset) == []
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize(("remote", "reason"), [(False, "compressed"), (True, "on a remote file system")])
 def test_files_without_an_index_are_refused_with_fixes_that_work(tmp_path, remote, reason):
     odd = (
@@ -159,7 +157,6 @@ def test_a_user_s_dataset_and_a_service_are_refused_with_a_fix_that_works(tmp_pa
     assert sorted(column(PREP.dataset(records, batch_size=2, shuffle=10_000), "x")) == [1, 2, 3]
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("after", [(7, 8, 9), (1, 2, 3, 4), (1,), None], ids=str)
 def test_a_file_that_changes_under_the_index_is_an_error(tmp_path, after):
     paths = [write(tmp_path / name, rows(1, 2, 3)) for name in ("same", "other")]
@@ -194,16 +191,16 @@ def test_the_index_takes_at_most_16_bytes_a_record(tmp_path):
     source = tg.read(path, sample=1)
     tracemalloc.start()
     try:
-        assert source.indexed_count(1, 0) == count
+        request = source.request({})
+        assert source.stream(replace(request, order=Order(True))).count == count
         # Other shards of the same files share it.
-        assert source.indexed_count(2, 1) == count // 2
+        assert source.stream(replace(request, order=Order(True, 2, 1))).count == count // 2
         held, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
     assert count < held <= 16 * count
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("kinds", ["rr", "tr"])
 def test_a_checkpoint_holds_a_place_in_the_permutation(tmp_path, monkeypatch, kinds):
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 8)
@@ -217,10 +214,9 @@ def test_a_checkpoint_holds_a_place_in_the_permutation(tmp_path, monkeypatch, ki
     assert tail == column(running, "x") and sorted(head + tail) == sorted([*range(61)] * 3)
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("cache", [None, True])
 def test_a_checkpoint_is_not_applied_to_other_records(tmp_path, monkeypatch, cache):
-    monkeypatch.setattr(blocks, "_MOST_PLACES", 512)
+    monkeypatch.setattr(reading, "_LOCATED_AT_ONCE", 512)
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 8)
 
     def batches(count):

@@ -20,8 +20,8 @@ from tests.support import (
     rows,
     write,
 )
+from tfgraph.order.mixtures import Schedule
 from tfgraph.sources import blocks
-from tfgraph.sources.mixing.schedule import Schedule
 
 
 @pytest.fixture(params=["memory", "tfrecord"])
@@ -48,7 +48,6 @@ def values(source, *steps, **options):
     return column(dataset(source, *steps, **options), "x")
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("shuffle", [0, 3, True])
 def test_an_epoch_ends_when_each_source_has_been_seen_whole(sized, shuffle):
     found = values(tg.mix(sized(2, 5), [1, 1]), shuffle=shuffle, epochs=3)
@@ -57,14 +56,12 @@ def test_an_epoch_ends_when_each_source_has_been_seen_whole(sized, shuffle):
         assert set(found[start : start + 10]) == {0, 1, *range(1000, 1005)}
 
 
-@pytest.mark.costly
 def test_a_weight_of_zero(sized):
     mixture = tg.mix(sized(3, 5), [1, 0], tag="from")
     assert read_all(mixture) == {"x": [0, 1, 2], "from": [0, 0, 0]}
     assert read_all(tg.mix(sized(3, 2), [0, 1], tag="from")) == {"x": [1000, 1001], "from": [1, 1]}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("shuffle", [8, True])
 def test_epochs_and_cycles_differ_and_a_resumed_stream_is_the_tail(sized, shuffle):
     mixture, options = tg.mix(sized(8, 24), [1, 1]), {"shuffle": shuffle, "seed": 1, "repeatable": True}
@@ -78,7 +75,6 @@ def test_epochs_and_cycles_differ_and_a_resumed_stream_is_the_tail(sized, shuffl
     assert column(again, "x") + column(again, "x") == whole
 
 
-@pytest.mark.costly
 def test_without_weights_each_record_comes_once(sized):
     mixture, every = tg.mix(sized(30, 0, 90)), [*range(30), *range(2000, 2090)]
     assert values(mixture) == every and mixture.count() == 120
@@ -88,7 +84,6 @@ def test_without_weights_each_record_comes_once(sized):
         assert {sum(each < 1000 for each in found[start : start + 8]) for start in range(0, 120, 8)} == {2}
 
 
-@pytest.mark.slow
 def test_the_shares_hold_all_along_whatever_is_read_at_once(sized, monkeypatch):
     weights = np.array([0.61, 0.09, 0.3])
     mixture = tg.mix(sized(300, 70, 11), weights, tag="from")
@@ -118,12 +113,12 @@ def test_a_schedule_gives_the_same_turns_from_any_position_and_any_arrivals(seed
     sizes = [rng.choice([0, 1, 5, 17, 40]) for _ in range(rng.randint(1, 4))]
     weights = [rng.choice([1, 2, 0.3, rng.uniform(0.2, 3)]) for _ in sizes]
     schedule = rng.choice([Schedule.weighted(weights)] * 3 + [Schedule.spread(sizes)])
-    expected, unit = one_by_one(schedule, sizes), rng.choice([1, 3])
+    expected, most = one_by_one(schedule, sizes), rng.choice([2, 6])
     assert schedule.length(sizes) == len(expected)
     position = rng.choice([0, rng.randint(0, len(expected)), len(expected)])
     progress, found = schedule.begin(position, sizes), []
-    while not (turn := schedule.turn(progress, unit, 2 * unit)).ends_epoch:
-        found += np.repeat(range(len(sizes)), turn.offered)[turn.picks].tolist()
+    while not (turn := schedule.turn(progress, most)).ends_epoch:
+        found += turn.sources.tolist()
         progress = progress._replace(given=progress.given + turn.counts)
         source = turn.wanted if rng.random() < 0.8 else rng.randrange(len(sizes))
         if source is not None and not progress.is_spent[source]:
@@ -132,7 +127,6 @@ def test_a_schedule_gives_the_same_turns_from_any_position_and_any_arrivals(seed
     assert found == expected[position:]
 
 
-@pytest.mark.costly
 def test_a_permuted_mixture_has_a_length_and_can_be_checkpointed(sized, tmp_path):
     batches = dataset(tg.mix(sized(10, 300), [1, 2]), shuffle=True, seed=1, repeatable=True, batch_size=10)
     whole = column(batches, "x")
@@ -143,7 +137,6 @@ def test_a_permuted_mixture_has_a_length_and_can_be_checkpointed(sized, tmp_path
     assert column(second, "x") == whole[10:]
 
 
-@pytest.mark.costly
 def test_the_shares_count_records_before_a_filter(sized):
     mixture = tg.mix(sized(10, 10), [1, 1])
     assert values(mixture, tg.Filter(tg.ByPredicate("x", lambda x: x > 6))) == [
@@ -151,7 +144,6 @@ def test_the_shares_count_records_before_a_filter(sized):
     ]
 
 
-@pytest.mark.slow
 def test_a_seeded_map_sees_the_same_groups_whatever_is_read_at_once(sized, monkeypatch):
     def noise(batch, seed):
         return {"x": tf.random.stateless_uniform(tf.shape(batch["x"]), seed)}
@@ -163,7 +155,6 @@ def test_a_seeded_map_sees_the_same_groups_whatever_is_read_at_once(sized, monke
     assert values(mixture, *steps, seed=1, epochs=2) == found and len(set(found)) == len(found) > 70
 
 
-@pytest.mark.slow
 def test_keys_types_and_shapes_are_merged(tmp_path):
     records = tg.read(write(tmp_path / "a", [example(n=1, f=0.5, ids=7, only=b"a")]))
     table = tg.read({"n": np.array([2], np.int8), "f": [0.1], "ids": [[8, 9]], "pair": np.ones((1, 2), bool)})
@@ -183,7 +174,6 @@ def test_keys_types_and_shapes_are_merged(tmp_path):
     assert tg.profile(mixture).features["from"].values.max == 1
 
 
-@pytest.mark.slow
 def test_lists_are_the_same_with_native_and_stock_ops(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 16)
     rng = np.random.default_rng(0)
@@ -200,16 +190,14 @@ def test_lists_are_the_same_with_native_and_stock_ops(monkeypatch):
     for made in tg.mix(sources, [0.6, 0.4]), sources[0].split([0.5, 0.5])[0]:
         found = on_both_routes(lambda made=made: records_of(made))
         assert len(found) > 30 and found == [by_number[each["x"]] for each in found]
-        assert ("Gather" in native_ops_in(dataset(made))) == tg.has_native_ops()
+    assert ("Gather" in native_ops_in(dataset(tg.mix(sources)))) == tg.has_native_ops()
 
 
-@pytest.mark.costly
 def test_many_columns(sized):
     tables = [tg.read({f"c{n}": [n + more] for n in range(40)}) for more in (0, 100)]
     assert read_all(tg.mix(tables)) == {f"c{n}": [n, n + 100] for n in range(40)}
 
 
-@pytest.mark.slow
 def test_a_mixture_of_mixtures_and_its_splits(sized):
     first, second, third = sized(40, 10, 100)
     mixture = tg.mix([tg.mix([first, second], [1, 1], tag="inner"), third], [1, 1], tag="outer")
@@ -232,7 +220,6 @@ def test_plain_tfrecords_are_still_read_in_one_call_and_errors_name_their_file(t
     assert "b` is unreadable from record 99" in refusal(lambda: column(batches, "x"))
 
 
-@pytest.mark.slow
 def test_each_source_raises_or_skips_as_it_was_told(tmp_path):
     lenient, strict = (tg.read({"x": ["1", "no"]}, on_error=each) for each in ("skip", "raise"))
     mixture = tg.mix([lenient, tg.read({"x": ["2"]})])

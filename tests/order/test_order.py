@@ -15,6 +15,7 @@ from tests.support import (
     column,
     compiled,
     example,
+    graphs_of,
     needs_native,
     plain,
     read_all,
@@ -22,13 +23,14 @@ from tests.support import (
     write,
     write_tar,
 )
-from tfgraph import stream
-from tfgraph.columns.batch import Batch
-from tfgraph.columns.column import size_of
-from tfgraph.dataset.options import Options
-from tfgraph.dataset.order import Order
+from tfgraph import seeds
+from tfgraph.dataset import assembly
+from tfgraph.graph.defs import nodes_in
 from tfgraph.native import ops
-from tfgraph.sources import blocks, file_blocks
+from tfgraph.order.buffers import RecordBuffer
+from tfgraph.order.order import Epoch, Order
+from tfgraph.seeds import Use
+from tfgraph.sources import blocks, running
 from tfgraph.sources.source import Request
 from tfgraph.sources.tfrecord.locations import LENGTH
 
@@ -84,7 +86,6 @@ def test_repeatable_without_a_seed(tmp_path):
     assert column(first, "n") == column(first, "n") != column(second, "n")
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("shuffle", [0, 8])
 @pytest.mark.parametrize(("start", "counts"), [(2, [4, 8, 8]), (5, [6, 8, 8]), (11, [2, 8, 8])])
 def test_the_skip_is_spent_once(tmp_path, shuffle, start, counts):
@@ -132,7 +133,6 @@ NOISE = tg.Map(
 ODD = tg.Filter(tg.ByPredicate("x", lambda x: x.row_lengths() % 2 == 1))
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize(
     ("steps", "options"),
     [
@@ -159,8 +159,7 @@ def test_the_size_of_a_read_and_the_cores_never_show(tmp_path, monkeypatch, step
     expected = batches("first")
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 333)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 4000)
-    monkeypatch.setattr(blocks, "_MOST_PLACES", 700)
-    for module in (stream, file_blocks):
+    for module in (assembly, running):
         monkeypatch.setattr(module, "cores", lambda: 9)
     assert len(expected) > 10 and batches("second") == expected
 
@@ -220,21 +219,13 @@ def test_a_monitor_does_not_group_records(tmp_path):
     assert monitor.histograms()["y/values"].sum == 30
 
 
-def block_sizes(source, key, **options):
-    """The records and the bytes of each block that the source gives."""
-
-    def stage(columns, ids, *_):
-        return Batch(size_of(ids), {0: columns[key]}), {}
-
-    size = blocks.BlockSize(source.typical_record_bytes, 8)
-    request = Request(
-        {key: source.schema[key]}, source.schema, stage, Order(Options(batch_size=8, **options)), size
-    )
-    found = source.blocks(request).finish(lambda block: tf.strings.length(block.batch.columns[0].values))
-    return [(each.size, each.sum()) for each in found.as_numpy_iterator()]
+def block_sizes(source, key, shuffle):
+    """The records and the bytes of each block that the graph gets."""
+    request = Request({key: source.schema[key]}, source.schema, source.block_size({}, 8), Order(shuffle))
+    found = source.scan(request, lambda columns, *_: tf.strings.length(columns[key].values))
+    return [(len(each), np.sum(each)) for each in found]
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("shuffle", [0, 10, 1024])
 def test_blocks_are_bounded_in_bytes(tmp_path, monkeypatch, shuffle):
     """`make bench ARGS=memory` measures the process, at full size."""
@@ -262,16 +253,23 @@ def test_batches_that_are_read_together_are_bounded_in_bytes(tmp_path, monkeypat
     assert 2**18 <= max(sizes) <= 2**19 + 9 * 2**15
 
 
-def test_reads_are_joined_to_fewer_records_where_they_are_large(monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 2**19)
-    size, records = blocks.BlockSize(1), [b"1"] * 5000 + [bytes(2**15)] * 500
-    reads = tf.data.Dataset.from_tensor_slices(records).batch(size.read_rows)
-    joined = [each.tolist() for each in blocks.join_reads(reads, size).as_numpy_iterator()]
-    assert [record for each in joined for record in each] == records
-    assert len(joined[0]) == 4096 and max(sum(map(len, each)) for each in joined) <= 64 * 2**15
+@pytest.mark.parametrize("buffer", [1, 7, 100])
+def test_the_buffer_of_single_records_is_that_of_tf_data(buffer):
+    order, epoch = Order(buffer), Epoch(np.array([3, 4]))
+    first, second = seeds.derive(order.seed_for(epoch, Use.BUFFER), Use.BUFFER) + 1
+    variant = tf.raw_ops.ShuffleDataset(
+        input_dataset=tf.data.experimental.to_variant(tf.data.Dataset.range(500)),
+        buffer_size=buffer,
+        seed=first,
+        seed2=second,
+        reshuffle_each_iteration=False,
+        output_types=[tf.int64],
+        output_shapes=[[]],
+    )
+    expected = tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.int64))
+    assert RecordBuffer(order, epoch).step([128, 372], True)[0].tolist() == list(map(int, expected))
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("optional", [False, True])
 def test_many_features_travel_as_a_few_tensors(tmp_path, optional):
     """`make bench ARGS=start` measures the time that this saves."""
@@ -283,8 +281,7 @@ def test_many_features_travel_as_a_few_tensors(tmp_path, optional):
     dataset = tg.Pipeline().compile(source.schema).dataset(source, batch_size=8)
     found = np.concatenate([np.stack([batch[key] for key in keys], 1) for batch in dataset])
     assert found.tolist() == np.arange(20_000).reshape(20, 1000).tolist()
-    graph = tf.compat.v1.GraphDef.FromString(dataset._as_serialized_graph().numpy())
-    assert sum(len(each.node_def) for each in graph.library.function) < 5 * len(keys)
+    assert sum(len(list(nodes_in(graph))) for graph in graphs_of(dataset)) < 5 * len(keys)
 
 
 def test_bundles_keep_optional_features_apart(tmp_path):
@@ -300,7 +297,6 @@ def test_bundles_keep_optional_features_apart(tmp_path):
         assert found == [plain(prep(records[start : start + 3])) for start in (0, 3, 6)]
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))])
 def test_copies_work(tmp_path, duplicate):
     path = write(tmp_path / "a", [example(n=1, x=[1]), b"\xff", example(n=0, x=[2]), example(n=1, x=[3, 4])])

@@ -28,7 +28,6 @@ def test_negative_ids():
     assert len(valid) == pytest.approx(2000, rel=0.07)
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("shuffle", [True, 30])
 def test_no_id_changes_side_over_epochs_or_as_the_data_grows(shuffle):
     before = [
@@ -54,7 +53,6 @@ def test_records_that_lack_the_value_stay_together():
     assert sorted(sum(each < 20 for each in values(side)) for side in sides) == [0, 20]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("by", [None, "user"])
 def test_a_side_is_the_same_however_it_is_read(records, by):
     sides = records.split([0.5, 0.3, 0.2], by=by, seed=3)
@@ -146,7 +144,6 @@ def flags(form, tmp_path):
     )
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("form", ["table", "records", "mixture", "weighted"])
 @pytest.mark.parametrize(
     "options", [{}, {"shuffle": True}, {"shuffle": 10}, {"cache": True}, {"epochs": None}]

@@ -93,7 +93,6 @@ def test_values_from_a_file(tmp_path):
     assert "line 2: it is blank" in refusal(lambda: tg.Vocabulary("x", values=path))
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize(
     ("values", "expected"),
     [
@@ -273,20 +272,16 @@ def test_too_many_distinct_values(values):
     assert "`x` has a number of distinct values over the limit of 100" in message and "use Hash" in message
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("lost", [None, 0, 2, -1])
-def test_blocks_from_a_service_merge_in_their_order_and_none_may_be_missing(tmp_path, monkeypatch, lost):
+def test_blocks_from_a_service_each_count_once_even_if_one_is_lost(tmp_path, monkeypatch, lost):
     """tests/dataset/service_checks.py has real workers."""
 
-    def distribute(_, stream, __):
-        elements = [tuple(each) for each in stream.dataset][::-1]
+    def distribute(_, dataset):
+        # The last file comes first.
+        elements = sorted(dataset, key=lambda each: -(max(int(each[1][0]), ~int(each[1][0])) % 2**62 >> 40))
         if lost is not None:
             del elements[lost]
-        return stream.apply(
-            lambda dataset: tf.data.Dataset.from_generator(
-                lambda: elements, output_signature=dataset.element_spec
-            )
-        )
+        return tf.data.Dataset.from_generator(lambda: elements, output_signature=dataset.element_spec)
 
     monkeypatch.setattr(service, "distribute", distribute)
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 16)
@@ -294,14 +289,10 @@ def test_blocks_from_a_service_merge_in_their_order_and_none_may_be_missing(tmp_
     parts = rows(*values[:50]), [], [*rows(*values[50:70]), b"\xff", *rows(*values[70:])]
     source = tg.read([write(tmp_path / f"{n}", each) for n, each in enumerate(parts)], on_error="skip")
     pipeline = tg.Pipeline(tg.Standardize("x"))
-    if lost is None:
-        found = pipeline.fit(source, service="stand-in").statistics("x")
-        assert found == pytest.approx({"mean": np.mean(values), "stddev": np.std(values)}, rel=1e-12)
-    else:
-        assert "The service lost records of" in refusal(lambda: pipeline.fit(source, service="stand-in"))
+    found = pipeline.fit(source, service="stand-in").statistics("x")
+    assert found == pytest.approx({"mean": np.mean(values), "stddev": np.std(values)}, rel=1e-12)
 
 
-@pytest.mark.slow
 @needs_shared
 @pytest.mark.parametrize("name", ["data/adult", "tables/taxi.parquet"])
 def test_real_tables_against_numpy(name):

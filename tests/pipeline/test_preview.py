@@ -206,7 +206,6 @@ def test_of_many_features_those_that_change_come_first(tmp_path):
     assert shown._repr_html_().count("More features (10)") == 2
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("seed", range(4))
 def test_any_pipeline_can_be_previewed(seed, tmp_path):
     case = draw(None, seed)

@@ -31,7 +31,6 @@ def test_every_step_has_a_reference():
     assert set(REFERENCES) == set(STEPS)
 
 
-@pytest.mark.slow
 def test_the_draws_exercise_every_step_in_every_way():
     for draws in (CALLS, DATASETS, EXPORTS):
         cases = [draw(*each, servable=draws is EXPORTS) for each in draws]
@@ -47,7 +46,6 @@ def compiled_case(name, seed, **options):
     return case, tg.Pipeline(*case.steps).compile(case.schema)
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize(("name", "seed"), CALLS)
 def test_calls_and_both_halves(name, seed, tmp_path):
     case, prep = compiled_case(name, seed)
@@ -63,7 +61,6 @@ def test_calls_and_both_halves(name, seed, tmp_path):
         check_histograms(case, monitor.histograms())
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize(("name", "seed"), DATASETS)
 def test_datasets(name, seed, tmp_path):
     case, prep = compiled_case(name, seed)
@@ -75,7 +72,6 @@ def test_datasets(name, seed, tmp_path):
     check(case, list(deferred.map(prep.device)), 2)
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize(("name", "seed"), EXPORTS)
 def test_graph_functions_and_exports(name, seed, tmp_path):
     case, prep = compiled_case(name, seed, servable=True)

@@ -31,7 +31,6 @@ def test_a_flag_and_a_few_values_are_exact():
     assert (found.top, found.distinct) == ([(1, 90), (0, 10)], 2)
 
 
-@pytest.mark.slow
 @needs_shared
 def test_real_medians():
     assert tg.profile(SHARED / "data/adult").features["hours_per_week"].percentile(50) == 40
@@ -61,7 +60,6 @@ def test_many_values_are_close_and_saved_whole(tmp_path):
     assert not tg.compare(found, loaded).changes
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize(
     ("a", "b", "kind", "named"),
     [
@@ -124,22 +122,22 @@ def test_format_1_compares_with_format_2(tmp_path):
     assert tg.compare(profile(list(range(900, 3000))), tmp_path / "old").drifted
 
 
-@pytest.mark.slow
 @needs_shared
 @pytest.mark.parametrize("name", ["data/adult", "tables/taxi.parquet"])
 def test_random_halves_raise_no_alarm(name):
     source = tg.read(SHARED / name)
     records, features, found = records_of(source), Scan(source).relaxed, []
     columns = {}
-    for n, key in enumerate(sorted(features)):
+    for key in features:
         lists = [[] if each.get(key) is None else np.ravel(each[key]).tolist() for each in records]
         ragged = tf.ragged.constant(lists, features[key].dtype)
-        columns[n] = Column(ragged.values, (ragged.row_splits,))
+        columns[key] = Column(ragged.values, (ragged.row_splits,))
 
     def profile_of(rows):
         # As `profile` does, without tracing a reader for each half.
         scan = Scan(source)
-        scan.add(len(rows), scan.numbers({n: each.take(tf.constant(rows)) for n, each in columns.items()}))
+        ids = tf.constant(rows)
+        scan.add(len(rows), scan.numbers({key: each.take(ids) for key, each in columns.items()}, ids)[1])
         return scan.result()
 
     whole, plain = profile_of(np.arange(len(records))), tg.profile(source)
@@ -158,7 +156,6 @@ REAL_FILES = [
 
 
 @needs_shared
-@pytest.mark.costly
 @pytest.mark.filterwarnings("ignore:Leaving out")
 @pytest.mark.parametrize("path", REAL_FILES, ids=lambda path: str(getattr(path, "name", "")))
 def test_two_halves_of_any_real_file(path):
@@ -167,7 +164,6 @@ def test_two_halves_of_any_real_file(path):
     assert not all(each.count() for each in sides) or not tg.compare(*sides).drifted
 
 
-@pytest.mark.slow
 def test_the_commands_show_the_worst_of_many_features_first(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for name, shift in ("a", 0), ("b", 1):

@@ -48,7 +48,6 @@ def test_joint_advice_is_true():
         assert pasted(pair_source(), each, "ba") == pytest.approx((each.whole, each.padding), abs=1e-9)
 
 
-@pytest.mark.slow
 @needs_shared
 def test_wmt_s_joint_advice_is_true_where_one_feature_s_is_not():
     source, keys = tg.read(list((SHARED / "data/wmt").iterdir())), ["inputs", "targets"]
@@ -59,7 +58,6 @@ def test_wmt_s_joint_advice_is_true_where_one_feature_s_is_not():
     assert found.advice(together=[])["inputs"][3].padding + 0.02 < buckets.padding < 0.45
 
 
-@pytest.mark.slow
 def test_counts_stay_bounded_and_the_advice_true(monkeypatch):
     monkeypatch.setattr(joint, "MOST_CELLS", 200)
     monkeypatch.setattr(joint, "SAMPLED", 1024)

@@ -8,9 +8,9 @@ import tensorflow as tf
 
 import tfgraph as tg
 from tests.support import GraphError, column, read_all, rows, write, write_tar
+from tfgraph.order.ids import first_id
 from tfgraph.sources.files import versions
-from tfgraph.sources.scanned_blocks import ScannedBlocks
-from tfgraph.sources.watch import Watch
+from tfgraph.sources.tfrecord.reader import TFRecordReader
 
 
 def dataset_of(source, **options):
@@ -35,24 +35,15 @@ def cut(path):
 
 
 def once_an_epoch_reaches(monkeypatch, file, change):
-    """Calls `change` just before either route first reads that file, which read-ahead would make a race."""
-    opening, scan, pending = Watch.opening, ScannedBlocks._scan, [change]
+    """Calls `change` just before that file is first read, which read-ahead would make a race."""
+    blocks, pending = TFRecordReader.blocks, [change]
 
-    def reach(number):
-        if number == file and pending:
+    def hooked(self, first, wanted):
+        if first == first_id(file) and wanted.features and pending:
             pending.pop()()
+        return blocks(self, first, wanted)
 
-    def hooked_opening(self, number, *others):
-        answer = opening(self, number, *others)
-        reach(number)
-        return answer
-
-    def hooked_scan(self, seat, *others):
-        reach(seat.file)
-        return scan(self, seat, *others)
-
-    monkeypatch.setattr(Watch, "opening", hooked_opening)
-    monkeypatch.setattr(ScannedBlocks, "_scan", hooked_scan)
+    monkeypatch.setattr(TFRecordReader, "blocks", hooked)
 
 
 # A coarse clock gives both versions the same time.
@@ -84,7 +75,6 @@ def test_a_cache_sees_a_remote_rewrite(tmp_path):
     assert read_all(source, cache=cache) == {"x": [3, 4]}
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("nanoseconds", [0, 1000])
 def test_a_tar_rewritten_at_the_same_size_is_an_error(tmp_path, nanoseconds):
     path = write_tar(tmp_path / "shard", [("a.txt", b"1"), ("b.txt", b"2" * 600)])
@@ -158,7 +148,6 @@ def test_a_new_mode_or_link_is_no_change(tmp_path, monkeypatch):
     assert read_all(tg.read(path)) == {"x": [1, 2, 3]}
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize(
     "make",
     [lambda path, x: write(path, rows(x)), lambda path, x: write_tar(path, [("a.x", x)])],

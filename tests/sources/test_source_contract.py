@@ -73,6 +73,17 @@ def mixture(*writers):
     return make
 
 
+class Items:
+    def __init__(self, items):
+        self.items = list(items)
+
+    def __len__(self):
+        return len(self.items)
+
+    def __getitem__(self, index):
+        return self.items[index]
+
+
 def one_side(folder, values, on_error):
     """Each file ends with records of the other side."""
     paths = [
@@ -100,6 +111,14 @@ KINDS = {
     "jsonl": text_files("jsonl", line=lambda each: json.dumps({"text": each.decode()}).encode()),
     "gzipped text": text_files("text", encode=gzip.compress),
     "memory": lambda folder, values, on_error: (tg.read({"text": values}, on_error=on_error), {}),
+    "dicts": lambda folder, values, on_error: (
+        tg.read(Items({"text": each} for each in values), on_error=on_error),
+        {},
+    ),
+    "examples": lambda folder, values, on_error: (
+        tg.read(Items(rows(*values, key="text")), on_error=on_error),
+        {},
+    ),
     "split": one_side,
     "mixture": mixture(tar, tfrecord, arrow),
     "dataset": lambda folder, values, on_error: (
@@ -111,12 +130,14 @@ KINDS = {
 WITH_FILES = [kind for kind in KINDS if kind != "dataset"]
 # These have an index of their own. The other files get one from a cache.
 INDEXED = ["tfrecord", "plain tar", "tar and tfrecord", "cache", "arrow", "memory", "split", "mixture"]
+INDEXED += ["dicts", "examples"]
 # How an error names the record 9.
 WHERE = dict.fromkeys(KINDS, "part2`, record 1") | {
     **dict.fromkeys(["parquet", "arrow", "mixture"], "part2`, row 1"),
     **dict.fromkeys(["jsonl", "gzipped text"], "part2`, line 2"),
     "csv": "part2`, line 3",
     "memory": "The table, row 9",
+    **dict.fromkeys(["dicts", "examples"], "The Items, item 9"),
 }
 
 
@@ -140,13 +161,11 @@ def test_every_class_of_source_is_covered(opened):
     assert covered == {each.__name__ for each in descendants(Source) if not each.__abstractmethods__}
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_record_comes_once_and_in_order(opened, kind):
     assert column(opened(kind)[1](batch_size=3, epochs=2), "x") == list(range(COUNT)) * 2
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("kind", KINDS)
 def test_shards_are_disjoint_and_complete_in_each_shuffled_epoch(opened, kind):
     dataset = partial(opened(kind)[1], batch_size=2, shuffle=1024, seed=1, num_shards=2)
@@ -156,7 +175,6 @@ def test_shards_are_disjoint_and_complete_in_each_shuffled_epoch(opened, kind):
     assert sorted(first[0] + first[1]) == sorted(second[0] + second[1]) == list(range(COUNT))
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("kind", KINDS)
 def test_resuming_at_every_batch(opened, kind):
     dataset = partial(opened(kind)[1], batch_size=6, shuffle=4, seed=2, epochs=2, repeatable=True)
@@ -166,14 +184,23 @@ def test_resuming_at_every_batch(opened, kind):
         assert [batch["x"].numpy().tolist() for batch in dataset(start_batch=start)] == whole[start:]
 
 
-@pytest.mark.costly
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_iterator_s_checkpoint(opened, kind, tmp_path):
+    dataset = opened(kind)[1]
+    running, restored = (iter(dataset(batch_size=3, shuffle=4, epochs=2)) for _ in range(2))
+    for _ in range(5):
+        next(running)
+    tf.train.Checkpoint(batches=restored).read(tf.train.Checkpoint(batches=running).write(tmp_path / "state"))
+    rest = column(running, "x")
+    assert len(rest) == 8 and column(restored, "x") == rest
+
+
 @pytest.mark.parametrize("kind", WITH_FILES)
 def test_an_error_names_the_record(opened, kind):
     with pytest.raises((GraphError, tg.DataError), match=f"{WHERE[kind]}: `text` holds .*oops"):
         list(opened(kind, bad=9)[1](batch_size=3, shuffle=4))
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("kind", WITH_FILES)
 def test_skipping_drops_only_the_bad_record(opened, kind):
     source, dataset = opened(kind, bad=5, on_error="skip")
@@ -181,7 +208,6 @@ def test_skipping_drops_only_the_bad_record(opened, kind):
     assert source.skipped == 1
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("kind", WITH_FILES)
 def test_permuted_shards_are_complete_have_a_length_and_resume(opened, kind):
     dataset = partial(opened(kind)[1], batch_size=2, shuffle=True, seed=1, epochs=2, repeatable=True)
@@ -199,7 +225,6 @@ def test_permuted_shards_are_complete_have_a_length_and_resume(opened, kind):
     assert column(dataset(num_shards=2, shard_index=0, start_batch=1), "x") == found[0][2:]
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("kind", INDEXED)
 def test_a_bad_record_in_a_permutation_is_named_or_skipped(opened, kind):
     with pytest.raises((GraphError, tg.DataError), match=f"{WHERE[kind]}: `text` holds .*oops"):
@@ -210,7 +235,6 @@ def test_a_bad_record_in_a_permutation_is_named_or_skipped(opened, kind):
     assert source.skipped == 1
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("kind", WITH_FILES)
 def test_a_filter_a_monitor_and_a_seeded_map(opened, kind, tmp_path):
     def noise(batch, seed):
@@ -228,7 +252,6 @@ def test_a_filter_a_monitor_and_a_seeded_map(opened, kind, tmp_path):
     assert monitor.histograms()["x/values"].sum == sum(range(COUNT))
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("kind", WITH_FILES)
 def test_a_copy_can_be_counted_looked_at_split_and_converted(opened, kind, tmp_path):
     source, texts = pickle.loads(pickle.dumps(opened(kind)[0])), list(map(str, range(COUNT)))

@@ -85,7 +85,6 @@ def test_other_units_give_what_the_fitted_one_gave(tmp_path):
     assert plain(prep(pd.read_parquet(nanos)))["t"] == expected
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("form", [parquet, arrow, lambda _, columns: pa.table(columns).to_pandas()])
 @pytest.mark.parametrize(
     ("kind", "stored", "unit", "expected"),
@@ -171,7 +170,6 @@ def test_a_mixture_has_the_finest_unit(tmp_path):
     assert times_of(mixture) == [*MICROS, *MICROS, -(10**6), 5 * 10**6, 86_400 * 10**6]
 
 
-@pytest.mark.slow
 def test_records_in_two_units_mix_on_both_routes(tmp_path):
     path = write(tmp_path / "a", rows(1, 2, key="t"))
     mixture = tg.mix([tg.read(path, schema={"t": time(unit)}) for unit in ("s", "ms")])
@@ -258,7 +256,6 @@ def test_a_cache_tells_units_apart(tmp_path):
     ],
     ids=repr,
 )
-@pytest.mark.costly
 def test_parquet_is_written_with_the_unit_of_what_is_still_a_time(tmp_path, step, unit):
     source = tg.read({"t": np.array([0, 1], "M8[s]"), "kept": DAYS[:2]})
     tg.Pipeline(tg.Select("t"), step).fit(source).write(source, tmp_path / "a", keep="kept", format="parquet")
@@ -327,7 +324,6 @@ def test_profiles_in_two_units_show_no_drift(tmp_path):
 
 
 @needs_shared
-@pytest.mark.slow
 def test_real_dates_from_pandas_in_every_unit(tmp_path):
     frame = pd.read_csv(SHARED / "tables/weather.csv", parse_dates=["date"]).rename(columns={"date": "t"})
     prep = tg.Pipeline(tg.Select("t"), tg.Standardize("t")).fit(tg.read(frame))

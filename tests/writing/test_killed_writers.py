@@ -103,7 +103,6 @@ def values_in(files, **options):
     return sorted(each["x"] for each in records_of(tg.read(files, **options)))
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("earlier", [True, False])
 def test_killed_shards_are_whole_or_refused_and_the_next_run_recovers(root, writer, earlier):
     out = storage.join(root, "out")
@@ -176,7 +175,6 @@ def test_the_draft_of_a_killed_writer_of_a_new_folder_is_removed(tmp_path):
     assert sorted(name[:6] for name in os.listdir(tmp_path)) == [".other", "out"]
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("start", ["new", "empty", "filled"])
 def test_of_two_writers_of_shards_the_later_one_fails(root, writer, start):
     out, done = storage.join(root, "out"), []

@@ -122,7 +122,6 @@ def test_what_a_record_cannot_store(tmp_path):
         assert message in refusal(lambda column=column: tg.convert({"x": column}, tmp_path / "b"))
 
 
-@pytest.mark.costly
 @FORMATS
 def test_the_evaluation_outputs_are_written_in_order_beside_what_is_kept(tmp_path, monkeypatch, format):
     monkeypatch.setattr(output, "SHARD_BYTES", 500)
@@ -163,7 +162,6 @@ def test_predictions(tmp_path, format):
     np.testing.assert_allclose(found["output"], model(np.arange(6.0).reshape(3, 2)), rtol=1e-5)
 
 
-@pytest.mark.costly
 @FORMATS
 def test_ragged_outputs_feature_lists_and_packed_rows(tmp_path, format):
     records = [example({"x": [1, 2, 3][:n]}, {"steps": [[n], [n, n]]}) for n in (1, 3, 2)]
@@ -185,7 +183,6 @@ def test_parquet_has_text_unless_a_later_value_is_none(tmp_path, monkeypatch, sh
     assert pq.read_table(tmp_path).to_pydict() == columns and len(os.listdir(tmp_path)) == len(done.files)
 
 
-@pytest.mark.costly
 @FORMATS
 def test_no_records_and_a_remote_folder(tmp_path, format):
     source, out = tg.read({"x": [1, 2]}), f"ram://{tmp_path.name}/out"
@@ -195,7 +192,6 @@ def test_no_records_and_a_remote_folder(tmp_path, format):
     assert nothing.records == tg.read(tmp_path, schema=source.schema).count() == 0
 
 
-@pytest.mark.costly
 @FORMATS
 def test_a_failure_leaves_the_earlier_shards(tmp_path, format):
     good, bad = tg.read({"x": ["1"]}), tg.read({"x": ["2"] * 5000 + ["no"]})

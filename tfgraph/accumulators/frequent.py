@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfgraph.permutation import hashes
+from tfgraph.splitmix import hashes
 
 EXACT_DISTINCT = 2**12
 # The count of distinct values comes from this many of their least hashes, and is then off by about 3%.

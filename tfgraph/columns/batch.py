@@ -8,7 +8,7 @@ from typing import TypeAlias
 import tensorflow as tf
 
 from tfgraph.columns.column import Column, size_of
-from tfgraph.columns.deferred import AnyColumn
+from tfgraph.columns.deferred import AnyColumn, Deferred
 from tfgraph.tensors import Size
 
 # A bundle costs two copies, which pay only for many columns of small items.
@@ -51,8 +51,25 @@ class Batch:
     def take(self, rows: tf.Tensor) -> "Batch":
         return self.each(size_of(rows), lambda column: column.take(rows))
 
-    def between(self, start: Size, stop: tf.Tensor) -> "Batch":
-        return self.each(stop - start, lambda column: column.between(start, stop))
+    def between(self, start: Size, stop: tf.Tensor, views: bool = False) -> "Batch":
+        """With `views`, Deferred lists of numbers are not copied. Only native ops may then pad them."""
+        # Dense columns share the bounds of their slices, which would take most of the time to trace.
+        bounds = {
+            name: tf.convert_to_tensor([each], tf.int64)
+            for name, each in (("begin", start), ("end", stop), ("strides", 1))
+        }
+
+        def rows(column: AnyColumn) -> AnyColumn:
+            if views and isinstance(column, Deferred) and column.base.is_list_of_numbers:
+                return column.view(start, stop)
+            if not isinstance(column, Column) or column.splits:
+                return column.between(start, stop)
+            values, *present = (
+                tf.raw_ops.StridedSlice(input=each, **bounds) for each in tf.nest.flatten(column)
+            )
+            return Column(values, (), *present)
+
+        return self.each(stop - start, rows)
 
     def followed_by(self, other: "Batch") -> "Batch":
         columns = {

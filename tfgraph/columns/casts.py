@@ -24,6 +24,9 @@ def cast(values: tf.Tensor, dtype: tf.DType, key: str) -> tf.Tensor:
         ok = (before >= float(low)) & (before < float(high + 1)) & tf.equal(before, tf.floor(before))
     else:
         before = before if source == tf.uint64 else tf.cast(before, tf.int64)
+        # Only the extremes can be out of range, and finding those is far quicker than comparing every value.
+        extremes = tf.stack([tf.reduce_max(before), tf.reduce_min(before)])
+        before = tf.where(tf.size(before) > 0, extremes, tf.zeros([], before.dtype))
         ok = (before >= max(low, int(source.min))) & (before <= min(high, int(source.max)))
     return _held(result, before, ok, key)
 

@@ -107,6 +107,11 @@ class Column:
     def item_shape(self) -> list[int]:
         return list(self.values.shape[1:])
 
+    @property
+    def is_list_of_numbers(self) -> bool:
+        """Whether native ops take it."""
+        return len(self.splits) == 1 and self.values.dtype != tf.string and all(self.item_shape)
+
     def solid(self) -> "Column":
         return self
 

@@ -95,6 +95,11 @@ class Deferred:
     def between(self, start: Size, stop: Size) -> "Deferred":
         return replace(self, base=self.base.between(start, stop))
 
+    def view(self, start: tf.Tensor, stop: tf.Tensor) -> "Deferred":
+        """As `between`, without a copy of the values. The splits of its base then start above 0."""
+        present = None if self.base.present is None else self.base.present[start:stop]
+        return replace(self, base=Column(self.base.values, (self.base.splits[0][start : stop + 1],), present))
+
     def followed_by(self, other: "AnyColumn") -> "Deferred":
         assert isinstance(other, Deferred)
         return replace(self, base=self.base.followed_by(other.base))

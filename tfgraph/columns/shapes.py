@@ -41,9 +41,10 @@ def conform(column: Column, shape: Shape, key: str) -> Column:
 
 def regrid(flat: Column, shape: Shape, key: str, fix: str) -> Column:
     """Reshapes each record's list of scalars. `shape` holds at most one None."""
-    counts, fixed = flat.lengths(), fixed_elements(shape)
+    fixed = fixed_elements(shape)
     if None in shape and fixed == 1 and shape[0] is None:
         return Column(tf.reshape(flat.values, [-1, *shape[1:]]) if shape[1:] else flat.values, flat.splits)
+    counts = flat.lengths()
     ok = tf.equal(counts % fixed, 0) if None in shape else tf.equal(counts, fixed)
     needs = f"a multiple of {fixed}" if None in shape else str(fixed)
     values = checked(

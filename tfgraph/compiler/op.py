@@ -119,7 +119,7 @@ class Packing(Protocol):
     def sizes(self, inputs: Columns) -> Mapping[int, tf.Tensor]:
         """The room that each record needs for each input. It is an error if one fits no row."""
 
-    def rows(self, inputs: Columns) -> tuple[tf.Tensor, tf.Tensor]:
+    def rows(self, sizes: Mapping[int, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
         """The records in row order, and the splits of the rows. The emptiest row comes last."""
 
 
@@ -130,10 +130,10 @@ class Joining(Protocol):
     is the number of the first row.
     """
 
-    def rows_in(self, items: tf.Tensor, ends: tf.Tensor, has_begun: tf.Tensor) -> tf.Tensor:
+    def rows_in(self, items: int, ends: bool, has_begun: bool) -> int:
         """How many rows so many items settle. `has_begun` says that they are what earlier rows left."""
 
-    def span(self, first: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def span(self, first: int, rows: int) -> tuple[int, int]:
         """The start and the stop of the items that some rows need."""
 
 

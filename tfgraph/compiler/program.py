@@ -261,7 +261,7 @@ class Program:
         if apart:
             with tf.control_dependencies(list(packing.sizes(self.packing.columns(batch)).values())):
                 return self.in_rows(batch, even_splits(batch.rows, 1))
-        order, rows = packing.rows(self.packing.columns(batch))
+        order, rows = packing.rows(packing.sizes(self.packing.columns(batch)))
         return self.in_rows(batch.take(order), rows)
 
     def with_empty_rows(self, batch: Batch, count: tf.Tensor) -> Batch:

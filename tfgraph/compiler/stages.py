@@ -13,6 +13,7 @@ from tfgraph.columns.column import Column, lengths_of, size_of, splits_of
 from tfgraph.columns.deferred import AnyColumn, byte_lengths
 from tfgraph.columns.densify import Kernels
 from tfgraph.columns.dictionary import Dictionary
+from tfgraph.columns.gather import taken
 from tfgraph.compiler import fusing
 from tfgraph.compiler.memory import Memory
 from tfgraph.compiler.op import Context
@@ -116,7 +117,9 @@ class Stage:
     def from_task(self, index: int) -> "Stage":
         return Stage(self.tasks[index:], self.results, self.limits, self.counts)
 
-    def _at_rows(self, column: AnyColumn, rows: tf.Tensor, value: Value, task: Task) -> AnyColumn:
+    def _at_rows(
+        self, column: AnyColumn, rows: tf.Tensor, value: Value, task: Task, kernels: Kernels
+    ) -> AnyColumn:
         """A whole text beside each of its chunks grows with the square of its length."""
         if task.traits.rows == "more":
             column = column.solid()
@@ -128,7 +131,7 @@ class Stage:
                 size,
                 f" elements, {self.limits.exceeded('batch_elements')} Otherwise, leave it out with Select.",
             )
-        return column.take(rows)
+        return taken(column, rows, kernels is Kernels.NATIVE)
 
     def __call__(
         self,
@@ -168,7 +171,7 @@ class Stage:
             if task.traits.rows != "same":
                 rows = made[len(task.node.outputs)].solid().values
                 columns = {
-                    value.id: self._at_rows(columns[value.id], rows, value, task)
+                    value.id: self._at_rows(columns[value.id], rows, value, task, kernels)
                     for value in stage.from_task(index + 1).needs
                     if value.id not in own
                 }

@@ -1,38 +1,38 @@
-"""Puts a dataset together: blocks from a feed, then batches, then the stages on each batch."""
+"""Puts a dataset together. Python forms the batches, and the graph runs the stages that need a whole one."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfgraph import private_tf
 from tfgraph.columns.batch import Batch
-from tfgraph.columns.column import size_of
 from tfgraph.compiler.stages import tally
-from tfgraph.dataset import batching, device
-from tfgraph.dataset.batching import Lot
+from tfgraph.dataset import device
+from tfgraph.dataset.batch_dataset import ANY_LENGTH, BatchDataset
+from tfgraph.dataset.batching import Batcher, Batches, ByBucket, ByCount, PackedRows, Packer
+from tfgraph.dataset.data_ops import Node, dataset_function
 from tfgraph.dataset.delivery import Delivery
-from tfgraph.dataset.feed import Feed, RunStage
+from tfgraph.dataset.driver import Driver
+from tfgraph.dataset.extent import Extent
+from tfgraph.dataset.feed import Feed
 from tfgraph.dataset.options import Options
-from tfgraph.dataset.remainder import Remainder
 from tfgraph.dataset.tuning import Tuning
-from tfgraph.graph.traced import no_autograph
+from tfgraph.graph.calling import Function
 from tfgraph.monitor.counting import Counter
 from tfgraph.monitor.metrics import Tallies
 from tfgraph.native.library import say_if_missing
+from tfgraph.order.order import Epoch
 from tfgraph.seeds import Seeds, Use
-from tfgraph.sources.blocks import PLACES, BlockSize, cuts, record_sizes
 from tfgraph.sources.source import Source
-from tfgraph.stream import Stream, tuned
-from tfgraph.tensors import Nest, Size
+from tfgraph.tensors import Nest, Seed, Size
+from tfgraph.threads import cores
 
-# A lot, the rows from one bound to another, and the index of that batch in the lot.
-_Piece = tuple[Lot, tf.Tensor, tf.Tensor, tf.Tensor]
-
-_NO_CHECKPOINT = (
-    "tf.train.Checkpoint cannot hold a place in tables, text or tar files, since Python reads them. Resume with "
-    "start_batch=, pass cache= or shuffle=True, or convert them to TFRecords with tg.convert."
-)
+_NUMBERS = tf.TensorSpec([None], tf.int64)
+# A piece is the rows from a start to a stop, with the number of that batch in its epoch. The epoch's seed comes next.
+_PIECE, _SEED = tf.TensorSpec([3], tf.int64), tf.TensorSpec([2], tf.int64)
 
 
 class Assembly:
@@ -45,135 +45,182 @@ class Assembly:
         options: Options,
         progress: Callable[[int], None] | None = None,
     ) -> None:
-        self.delivery, self.program, self.source, self.options = delivery, delivery.program, source, options
-        self.tuning = Tuning(self.program, source, options)
-        self.remainder = Remainder(options, "packed row" if self.program.packing else "record")
-        self.counter = None
+        self._delivery, self._program, self._options = delivery, delivery.program, options
+        self._tuning = tuning = Tuning(self._program, source, options)
+        self._counter = None
         if options.monitor is not None:
-            self.counter = Counter(options.monitor, self.program.metrics, options.start_batch)
+            self._counter = Counter(options.monitor, self._program.metrics, options.start_batch)
         self._gpu = None if options.device == "defer" else device.choose_gpu(options.device, delivery)
         say_if_missing()
-        self.feed = Feed(self.program, source, options, self.tuning, progress)
-        self._load: Callable[[Batch], Batch] | None = None
-
-    @property
-    def _counts_each_batch(self) -> bool:
-        return bool(self.counter) and (self.tuning.counts_each_batch or self._load is not None)
-
-    def build(self, run: RunStage | None = None) -> tf.data.Dataset:
-        options, delivery, rows, kernels = (
-            self.options,
-            self.delivery,
-            self.tuning.known_rows,
-            self.tuning.kernels,
+        self.feed = feed = Feed(self._program, source, options, tuning, progress)
+        self._records = None if feed.stream is None else feed.stream.count
+        is_known = self._records is not None and feed.is_by_position
+        self._extent = Extent(self._records or 0, tuning.sizes[0], options) if is_known else None
+        self._repeats = source.repeats
+        # The rows as the graph gets them, and with a Pack the splits of its rows.
+        self._held = (feed.spec, *[_NUMBERS] * bool(self._program.packing))
+        # Otherwise one pass, and one call from Python, count all the batches of a handover for a monitor.
+        self._counts_each_batch = bool(self._counter) and (tuning.counts_each_batch or feed.is_lazy)
+        self._stack = (
+            1 if options.device == "defer" or self._gpu or self._counts_each_batch else tuning.stack()
         )
-        blocks, self._load = self.feed(run)
-        lots = self._batches(blocks)
-        if options.start_batch or options.epochs is None or self.program.is_random or self.remainder.carries:
-            lots = self.feed.order.passes.resume(lots, self.remainder)
-        if self.counter:
-            lots = self._counted(lots, self.counter)
-        if options.device == "defer":
-            return self._finish(lots, partial(delivery.compact, slack=True, kernels=kernels))
-        if (stack := self.tuning.stack()) > 1:
-            on_host = self._finish_stacked(lots, stack)
-        else:
-            on_host = self._finish(lots, partial(delivery.on_host, rows=rows, kernels=kernels))
+
+    def build(self) -> tf.data.Dataset:
+        delivery, rows, kernels = self._delivery, self._tuning.known_rows, self._tuning.kernels
+        driver = Driver(self.feed, self._batcher(), self._hand, self._extent, self._options, self._counter)
+        if self._options.device == "defer":
+            return self._dataset(driver, partial(delivery.compact, slack=True, kernels=kernels))
+        on_host = self._dataset(driver, partial(delivery.on_host, rows=rows, kernels=kernels))
         if self._gpu is None:
             return on_host
-        compact = self._finish(lots, partial(delivery.compact, kernels=kernels))
-        return device.GpuDataset(on_host, compact, self._gpu, partial(delivery.on_device, rows=rows))
+        compact = self._dataset(driver, partial(delivery.compact, kernels=kernels))
+        return device.GpuDataset(
+            on_host, compact, device.Copier(self._gpu, partial(delivery.on_device, rows=rows))
+        )
 
-    def _batches(self, blocks: Stream) -> Stream:
-        sizes = self.tuning.sizes
-        if self.program.bucketing:
-            return batching.by_bucket(blocks, self.program.bucketing, sizes, self.remainder)
-        if self.program.packing:
-            blocks = batching.packed(blocks, self.program)
-        return batching.by_count(blocks, sizes[0], self.remainder)
+    def _batcher(self) -> Batcher:
+        sizes, remainder, program = self._tuning.sizes, self._options.remainder, self._program
+        if (task := program.bucketing) and task.op.bucketing:
+            return ByBucket(sizes, remainder, self.feed.measure(task, task.op.bucketing.buckets))
+        if not (task := program.packing) or not (packing := task.op.packing):
+            return ByCount(sizes[0], remainder)
+        sizes_of = self.feed.measure(
+            task, lambda inputs: tf.stack(list(packing.sizes(inputs).values()), axis=1)
+        )
+        plan = Function(
+            lambda matrix: packing.rows(dict(zip(task.inputs, tf.unstack(matrix, axis=1), strict=True))),
+            [tf.TensorSpec([None, len(task.inputs)], tf.int64)],
+        )
+        return Packer(
+            sizes[0], remainder, packing.window, sizes_of, lambda each: list(map(np.asarray, plan(each)))
+        )
 
-    def _counted(self, lots: Stream, counter: Counter) -> Stream:
-        """Counts what filters may have dropped and, where a lot shows it, what its batches hold."""
-        whole = not self._counts_each_batch
-        if not whole and not lots.spec.block.tallies:
-            return lots
+    def _most_batches(self) -> int | None:
+        """A bound on the length of an iteration, if one may be longer than an earlier one."""
+        options, program = self._options, self._program
+        draws = program.records.is_random or bool(program.unseeded_steps)
+        # Packed rows, and the records that a mixture repeats, depend on the order.
+        is_shuffled = bool(options.shuffle) or options.service is not None
+        varies = not self.feed.is_by_position and (
+            draws or (is_shuffled and bool(program.packing or self._repeats))
+        )
+        if (
+            options.epochs is None
+            or options.repeatable
+            or not (varies or options.start_batch or options.remainder == "carry")
+        ):
+            return None
+        if self._records is None or any(task.traits.rows == "more" for task in program.records.tasks):
+            return ANY_LENGTH
+        sizes = self._tuning.sizes
+        return options.epochs * (self._records // min(sizes) + len(sizes))
 
-        def tallied(lot: Lot) -> tuple[Lot, Tallies]:
-            observations = self.program.batch_observations if whole else []
-            return lot, tally(observations, lot.block.batch.unbundled(), self.tuning.kernels, lot.bounds)
+    def _hand(self, batches: Batches, epoch: Epoch, first: int) -> list[object]:
+        """The pieces, the seed, and the rows in the form of `_held`."""
+        rows, bounds = batches
+        held, start = self.feed.tensors(rows.records if isinstance(rows, PackedRows) else rows)
+        held, start = ([*held, rows.splits + start], 0) if isinstance(rows, PackedRows) else (held, start)
+        if self._counter and not self._counts_each_batch:
+            tallies = self._tally.result(self._tally(bounds + start, *held)) if self._tally.spec else {}
+            self._counter.record(
+                {}, {tag: np.asarray(each) for tag, each in tallies.items()}, len(bounds) - 1
+            )
+        if self._stack > 1:
+            bounds = self._stacks(rows, bounds)
+        pieces = np.stack([bounds[:-1] + start, bounds[1:] + start, first + np.arange(len(bounds) - 1)], 1)
+        return [pieces, epoch.seed, *held]
 
-        def count(element: tuple[Lot, Tallies]) -> Lot:
-            lot, tallies = element
-            batches = size_of(lot.bounds) - 1 if whole else 0
-            return lot._replace(bounds=counter.count(lot.bounds, lot.block.tallies, tallies, batches))
+    def _stacks(self, rows: Any, bounds: np.ndarray) -> np.ndarray:
+        """The bounds of runs of batches that are padded as one. A smaller batch comes alone in any case."""
+        runs = np.arange(len(bounds) - 1) // self._stack
+        if self.feed.is_lazy and not isinstance(rows, PackedRows):
+            # Records may be far larger than what is kept of them, and a stack reads all of its own at once.
+            runs += np.append(0, rows.sizes.cumsum())[bounds[:-1]] // self._tuning.size.most_bytes
+        return np.append(bounds[:-1][np.diff(runs, prepend=-1) > 0], bounds[-1])
 
-        return lots.map(tallied, parallel=1).map(count)
+    def _between(self, held: Sequence[Any], start: tf.Tensor, stop: tf.Tensor) -> Batch:
+        if not self._program.packing:
+            return self.feed.between(held[0], start, stop)
+        splits = held[1][start : stop + 1]
+        return self._program.in_rows(self.feed.between(held[0], splits[0], splits[-1]), splits - splits[0])
 
-    def _measured(
-        self, lot: Lot, start: tf.Tensor, stop: tf.Tensor, index: Size
-    ) -> tuple[Batch, Seeds | None]:
-        seeds = None
-        if self.program.is_random:
-            seeds = self.feed.order.seeds_for(lot.block.epoch.seed, Use.BATCH, lot.first + index)
-        batch = lot.block.batch.between(start, stop)
-        batch = self._load(batch) if self._load else batch.unbundled()
-        batch = self.tuning.on_batches(batch, seeds, memory=self.feed.memory).batch
-        if self.options.remainder == "pad":
-            batch = self.program.with_empty_rows(batch, -batch.rows % self._full_rows(batch))
-        return self.program.measure(batch, seeds, most_rows=max(self.tuning.sizes)).batch, seeds
+    @cached_property
+    def _tally(self) -> Function:
+        def tallies(bounds: tf.Tensor, *held: Any) -> Tallies:
+            if self._program.packing:
+                batch, bounds = self._between(held, bounds[0], bounds[-1]), bounds - bounds[0]
+            else:
+                batch = held[0].unbundled()
+            return tally(self._program.batch_observations, batch, self._tuning.kernels, bounds)
+
+        return Function(tallies, [_NUMBERS, *self._held])
+
+    def _measured(self, batch: Batch, seed: Seed, number: tf.Tensor) -> tuple[Batch, Seeds | None]:
+        drawn = self.feed.seeds_for(seed, Use.BATCH, number) if self._program.is_random else None
+        batch = self._tuning.on_batches(batch, drawn, memory=self.feed.memory).batch
+        if self._options.remainder == "pad":
+            batch = self._program.with_empty_rows(batch, -batch.rows % self._full_rows(batch))
+        return self._program.measure(batch, drawn, most_rows=max(self._tuning.sizes)).batch, drawn
 
     def _full_rows(self, batch: Batch) -> Size:
-        if self.tuning.known_rows or not self.program.bucketing:
-            return self.tuning.sizes[0]
-        bucket = batching.buckets_of(self.program.bucketing, batch)[0]
-        return tf.gather(tf.constant(self.tuning.sizes, tf.int64), bucket)
+        task = self._program.bucketing
+        if self._tuning.known_rows or not (task and task.op.bucketing):
+            return self._tuning.sizes[0]
+        return tf.gather(
+            tf.constant(self._tuning.sizes, tf.int64), task.op.bucketing.buckets(task.columns(batch))[0]
+        )
 
-    def _finish(self, lots: Stream, deliver: Callable[[Batch, Seeds | None], Nest]) -> tf.data.Dataset:
-        pieces = lots.pieces(lambda lot: (lot.bounds[:-1], lot.bounds[1:], tf.range(size_of(lot.bounds) - 1)))
-        counter, ahead = self.counter, self.tuning.batches_ahead
-        if counter is None or not self._counts_each_batch:
-            return self._tuned(pieces.finish(lambda piece: deliver(*self._measured(*piece)), parallel=ahead))
+    def _dataset(self, driver: Driver, deliver: Callable[..., Nest]) -> BatchDataset:
+        tuning, stack, counter, specs = (
+            self._tuning,
+            self._stack,
+            self._counter if self._counts_each_batch else None,
+            [],
+        )
 
-        def tallied(piece: _Piece) -> tuple[Nest, Tallies]:
-            measured = self._measured(*piece)
-            return deliver(*measured), self.program.tally_measured(
-                *measured, piece[2] - piece[1], self.tuning.kernels
-            )
+        def finish(piece: tf.Tensor, seed: Seed, *held: Any) -> tuple[list[tf.Tensor], Tallies]:
+            start, stop, number = tf.unstack(piece)
+            measured = self._measured(self._between(held, start, stop), seed, number)
+            if stack > 1:
+                rows = tuning.known_rows or tf.minimum(stop - start, tuning.sizes[0])
+                outputs, count = deliver(*measured, rows=None), (stop - start + rows - 1) // rows
+                shapes = [[tuning.known_rows, *each.shape[1:]] for each in tf.nest.flatten(outputs)]
+                specs.append(
+                    tf.nest.pack_sequence_as(
+                        outputs,
+                        [
+                            tf.TensorSpec(shape, each.dtype)
+                            for shape, each in zip(shapes, tf.nest.flatten(outputs), strict=True)
+                        ],
+                    )
+                )
+                return [
+                    tf.reshape(each, [count, rows, *each.shape[1:]]) for each in tf.nest.flatten(outputs)
+                ], {}
+            spec, tensors = private_tf.as_element(deliver(*measured))
+            specs.append(spec)
+            return tensors, self._program.tally_measured(
+                *measured, stop - start, tuning.kernels
+            ) if counter else {}
 
-        count = no_autograph(lambda outputs, tallies: counter.count(outputs, {}, tallies, 1))
-        return self._tuned(pieces.finish(tallied, parallel=ahead).map(count).prefetch(2))
+        given = [_PIECE, _SEED, *self._held]
+        function = dataset_function(finish, given)
+        count = counter and dataset_function(
+            lambda outputs, tallies: counter.count(outputs, {}, tallies, 1), function.spec
+        )
 
-    def _finish_stacked(self, lots: Stream, stack: int) -> tf.data.Dataset:
-        size = self.tuning.sizes[0]
+        def batches(pieces: Node) -> Node:
+            found = pieces.map(function, calls=cores() * (1 if stack > 1 else tuning.batches_ahead))
+            if stack > 1:
+                return found.then(tf.raw_ops.UnbatchDataset).prefetch(tuning.batches_in_a_block)
+            return found.map(count).prefetch(2) if count else found
 
-        def spans(lot: Lot) -> tuple[tf.Tensor, tf.Tensor]:
-            start, end = lot.bounds[0], lot.bounds[-1]
-            # A last, smaller batch is a stack of its own.
-            full = start + (end - start) // size * size
-            if self._load:
-                # Records may be far larger than what is kept of them, and a stack reads all of its own at once.
-                sizes = record_sizes(lot.block.batch.columns[PLACES].solid().values[start:full])
-                starts = start + cuts(sizes, BlockSize(1, size), stack * size)[0]
-            else:
-                starts = tf.range(start, full, stack * size)
-            bounds = tf.unique(tf.concat([starts, [full, end]], 0)).y
-            return bounds[:-1], bounds[1:]
-
-        def pad(piece: tuple[Lot, tf.Tensor, tf.Tensor]) -> Nest:
-            lot, start, stop = piece
-            rows = self.tuning.known_rows or tf.minimum(stop - start, size)
-            batches = (stop - start + rows - 1) // rows
-            outputs = self.delivery.on_host(*self._measured(lot, start, stop, 0), kernels=self.tuning.kernels)
-            return tf.nest.map_structure(
-                lambda each: tf.reshape(each, [batches, rows, *each.shape[1:]]), outputs
-            )
-
-        stacks = lots.pieces(spans).finish(pad, parallel=1)
-        return self._tuned(stacks.unbatch().prefetch(self.tuning.block_rows // size))
-
-    def _tuned(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
-        if self.feed.extent and (length := self.feed.extent.length) is not None:
-            dataset = dataset.apply(tf.data.experimental.assert_cardinality(length))
-        if self.source.can_checkpoint or self.feed.cache or self.feed.order.permutes:
-            return private_tf.delivered(tuned(dataset))
-        return private_tf.delivered(tuned(dataset, saveable=False), _NO_CHECKPOINT)
+        dtypes = tuple(each.dtype for each in tf.nest.flatten(given))
+        return BatchDataset(
+            driver,
+            dtypes,
+            batches,
+            specs[0],
+            self._extent.length if self._extent else None,
+            self._most_batches(),
+        )

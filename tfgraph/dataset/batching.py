@@ -1,140 +1,197 @@
-"""Regroups blocks of records into batches: by count, by bucket, or into packed rows.
+"""Groups records into batches: by count, by bucket, or into packed rows.
 
-Each grouping is a scan whose state is the records that still wait. It gives what it would give if the
-records came one by one, so the size of a block never shows.
+Each batcher gives what it would give if the records came one by one, so the size of a block never shows. Its fields are
+replaced and never changed, so a shallow copy keeps its state.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
 
-import tensorflow as tf
+import numpy as np
 
-from tfgraph.columns.batch import Batch
-from tfgraph.columns.column import positions_of, size_of, splits_of
-from tfgraph.compiler.program import Program
-from tfgraph.compiler.tasks import Task
-from tfgraph.dataset.remainder import Remainder
-from tfgraph.sources.blocks import PLACES, Block
-from tfgraph.stream import Stream, either, loosened
+from tfgraph.sources.blocks import Rows, concatenated
+
+# Gives a number, or a row of them, for each record.
+Measure: TypeAlias = Callable[[Any], np.ndarray]
 
 
-class Lot(NamedTuple):
-    """Some whole batches. Batch i is the rows of the block from `bounds[i]` to `bounds[i + 1]`."""
+class Batches(NamedTuple):
+    """Batch i is the rows from `bounds[i]` to `bounds[i + 1]`."""
 
-    block: Block
-    bounds: tf.Tensor
-    first: tf.Tensor = ()  # The number of its first batch in the epoch, once they are numbered.
-    left: Batch | tuple[()] = ()  # The records that wait after it, if they are carried over epochs.
+    rows: Any
+    bounds: np.ndarray
 
 
-def _pool(waiting: Batch, block: Block) -> Batch:
-    """Most blocks find nothing waiting, and are not copied. Places are too small to be worth the question."""
-    if PLACES in waiting.columns:
-        return waiting.followed_by(block.batch)
-    return either(waiting.rows > 0, lambda: waiting.followed_by(block.batch), lambda: block.batch)
+class Batcher(ABC):
+    """`remainder` is as for `dataset`."""
+
+    # The word for a row.
+    unit = "record"
+
+    def __init__(self, remainder: str | None) -> None:
+        self._remainder = remainder
+        self._waiting: list[Rows] = []
+        # The rows that the last epoch dropped from groups that gave no batch, so that no shuffle will bring them.
+        self.starved = 0
+
+    @property
+    def waiting(self) -> int:
+        return sum(map(len, self._waiting))
+
+    @abstractmethod
+    def add(self, rows: Any) -> list[Batches]: ...
+
+    @abstractmethod
+    def end_epoch(self) -> list[Batches]: ...
 
 
-# The records that wait, which groups have had a batch in this epoch, and whether any block has come.
-_State = tuple[Batch, tf.Tensor, tf.Tensor]
+class ByCount(Batcher):
+    def __init__(self, size: int, remainder: str | None) -> None:
+        super().__init__(remainder)
+        self._size, self._has_batch = size, False
+
+    def add(self, rows: Rows) -> list[Batches]:
+        """Only a batch that spans two blocks is copied."""
+        size, count, start, made = self._size, len(rows), 0, []
+        if self._waiting:
+            start = min(size - self.waiting, count)
+            self._waiting = [*self._waiting, rows.take(slice(0, start))]
+            if self.waiting == size:
+                made, self._waiting = [Batches(concatenated(self._waiting), np.array([0, size]))], []
+        stop = count - (count - start) % size
+        if stop > start:
+            made.append(Batches(rows, np.arange(start, stop + 1, size)))
+        if stop < count:
+            self._waiting = [rows.take(slice(stop, count))]
+        self._has_batch |= bool(made)
+        return made
+
+    def end_epoch(self) -> list[Batches]:
+        if self._remainder == "carry":
+            return []
+        rest, count, self._waiting = self._waiting, self.waiting, []
+        self.starved, self._has_batch = count * (self._remainder == "drop" and not self._has_batch), False
+        return (
+            [Batches(concatenated(rest), np.array([0, count]))] if count and self._remainder != "drop" else []
+        )
 
 
-class _Cut(NamedTuple):
-    """A pool of records, divided. The last two have an entry for each bucket, or a single one."""
-
-    leaving: Batch
-    bounds: tf.Tensor
-    staying: Batch
-    has_batch: tf.Tensor
-    staying_rows: tf.Tensor
-
-
-def _grouped(
-    blocks: Stream, cut: Callable[[Batch, tf.Tensor], _Cut], groups: int, remainder: Remainder | None
-) -> Stream:
-    """`cut` takes the records so far, and whether they must all leave. By default, they do when an epoch ends."""
-    drops, carries = (remainder.drops, remainder.carries) if remainder else (False, False)
-
-    def step(state: _State, block: Block) -> tuple[_State, Lot]:
-        waiting, had_batch, started = state
-        if remainder and remainder.outlasts_pass:
-            waiting = either(started, lambda: state[0], lambda: remainder.inherited(state[0]))
-        made = cut(_pool(waiting, block), block.last & (not (drops or carries)))
-        staying, had_batch = made.staying, had_batch | made.has_batch
-        if remainder and drops:
-            starved = tf.reduce_sum(made.staying_rows * tf.cast(block.last & ~had_batch, tf.int64))
-            with tf.control_dependencies([remainder.warn_if_starved(starved)]):
-                staying = staying.between(0, staying.rows * tf.cast(~block.last, tf.int64))
-        lot = Lot(block._replace(batch=made.leaving), made.bounds, left=staying if carries else ())
-        return (staying, had_batch & ~block.last, tf.constant(True)), lot
-
-    return blocks.scan((blocks.spec.batch.emptied(), tf.zeros([groups], tf.bool), tf.constant(False)), step)
-
-
-def by_count(blocks: Stream, size: int, remainder: Remainder | None = None) -> Stream:
-    def cut(pool: Batch, flush: tf.Tensor) -> _Cut:
-        end = tf.where(flush, pool.rows, pool.rows // size * size)
-        bounds = tf.minimum(tf.range(0, end + size, size), end)
-        return _Cut(pool, bounds, pool.between(end, pool.rows), end > 0, pool.rows - end)
-
-    return _grouped(blocks, cut, 1, remainder)
-
-
-def by_bucket(blocks: Stream, task: Task, sizes: Sequence[int], remainder: Remainder) -> Stream:
+class ByBucket(Batcher):
     """A batch comes when its last record does. `sizes` has the rows for each bucket."""
 
-    def cut(pool: Batch, flush: tf.Tensor) -> _Cut:
-        buckets = buckets_of(task, pool.unbundled())
-        order = tf.argsort(buckets, stable=True)
-        buckets = tf.gather(buckets, order)
-        counts = tf.math.unsorted_segment_sum(tf.ones_like(buckets), buckets, len(sizes))
-        start, count, size = (
-            tf.gather(each, buckets) for each in (tf.cumsum(counts, exclusive=True), counts, sizes)
+    def __init__(self, sizes: Sequence[int], remainder: str | None, buckets_of: Measure) -> None:
+        super().__init__(remainder)
+        self._sizes, self._buckets_of = np.array(sizes), buckets_of
+        self._buckets, self._has_batch = np.zeros(0, np.int32), np.zeros(len(sizes), bool)
+
+    def add(self, rows: Rows) -> list[Batches]:
+        return self._cut(
+            [*self._waiting, rows], np.append(self._buckets, self._buckets_of(rows)), flush=False
         )
+
+    def _cut(self, parts: Sequence[Rows], buckets: np.ndarray, flush: bool) -> list[Batches]:
+        pool, order = (
+            concatenated(parts),
+            np.argsort(buckets.astype(np.min_scalar_type(len(self._sizes))), kind="stable"),
+        )
+        buckets, counts = buckets[order], np.bincount(buckets, minlength=len(self._sizes))
+        start, count, size = (counts.cumsum() - counts)[buckets], counts[buckets], self._sizes[buckets]
         # For each record, how many of its bucket must have come to fill its batch.
-        needed = ((tf.range(tf.size(order)) - start) // size + 1) * size
+        needed = ((np.arange(len(order)) - start) // size + 1) * size
         ready = (needed <= count) | flush
-        closer = tf.gather(order, start + tf.minimum(needed, count) - 1)
-        leaving, closer = (tf.gather(each, positions_of(ready)) for each in (order, closer))
-        by_closer = tf.argsort(closer, stable=True)
-        bounds = splits_of(tf.unique_with_counts(tf.gather(closer, by_closer), tf.int64).count)
-        staying = pool.take(tf.gather(order, positions_of(~ready)))
-        leaving = pool.take(tf.gather(leaving, by_closer))
-        return _Cut(leaving, bounds, staying, counts >= sizes, tf.cast(counts % sizes, tf.int64))
+        self._waiting = [] if ready.all() else [pool.take(order[~ready])]
+        self._buckets, self._has_batch = buckets[~ready], self._has_batch | (counts >= self._sizes)
+        closers = order[start + np.minimum(needed, count) - 1][ready]
+        bounds = np.append(0, np.unique(closers, return_counts=True)[1].cumsum())
+        return (
+            [Batches(pool.take(order[ready][np.argsort(closers, kind="stable")]), bounds)]
+            if ready.any()
+            else []
+        )
 
-    return _grouped(blocks, cut, len(sizes), remainder)
+    def end_epoch(self) -> list[Batches]:
+        made = []
+        if self._remainder == "drop":
+            self.starved = int(np.count_nonzero(~self._has_batch[self._buckets]))
+            self._waiting, self._buckets = [], self._buckets[:0]
+        elif self._remainder != "carry" and self._waiting:
+            made = self._cut(self._waiting, self._buckets, flush=True)
+        self._has_batch = np.zeros_like(self._has_batch)
+        return made
 
 
-def buckets_of(task: Task, batch: Batch) -> tf.Tensor:
-    assert task.op.bucketing is not None
-    return task.op.bucketing.buckets(task.columns(batch))
+@dataclass(frozen=True)
+class PackedRows:
+    """Row i holds the records from `splits[i]` to `splits[i + 1]`."""
+
+    records: Any
+    splits: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.splits) - 1
+
+    def take(self, rows: np.ndarray | slice) -> "PackedRows":
+        assert isinstance(rows, slice)
+        splits = self.splits[rows.start : rows.stop + 1]
+        return PackedRows(self.records.take(slice(int(splits[0]), int(splits[-1]))), splits - splits[0])
+
+    def followed_by(self, others: Sequence["PackedRows"]) -> "PackedRows":
+        lengths = np.concatenate([np.diff(each.splits) for each in (self, *others)])
+        return PackedRows(
+            concatenated([each.records for each in (self, *others)]), np.append(0, lengths.cumsum())
+        )
 
 
-def packed(blocks: Stream, program: Program) -> Stream:
-    """Blocks of packed rows. The last row of a window is the emptiest, so its records wait for the next."""
-    task = program.packing
-    assert task is not None and task.op.packing is not None
-    packing = task.op.packing
+class Packer(ByCount):
+    """Packs a window of records at a time. Its last row is the emptiest, so those records wait for the next.
 
-    def step(waiting: Batch, piece: tuple[Lot, tf.Tensor, tf.Tensor]) -> tuple[Batch, Block]:
-        lot, start, stop = piece
-        block = lot.block._replace(batch=lot.block.batch.between(start, stop)).tallied_if(tf.equal(start, 0))
-        pool = _pool(waiting, block)
+    `plan` takes their sizes. It gives the records in row order, and the splits of the rows.
+    """
 
-        def plan() -> tuple[Batch, tf.Tensor, tf.Tensor]:
-            order, rows = packing.rows(task.columns(pool))
+    unit = "packed row"
+
+    def __init__(
+        self,
+        size: int,
+        remainder: str | None,
+        window: int,
+        sizes_of: Measure,
+        plan: Callable[[np.ndarray], Sequence[np.ndarray]],
+    ) -> None:
+        super().__init__(size, remainder)
+        self._window, self._sizes_of, self._plan = window, sizes_of, plan
+        # The records that are in no row yet, with their sizes. The first `_left` of them have been in a window.
+        self._loose: list[tuple[Rows, np.ndarray]] = []
+        self._left = 0
+
+    def add(self, rows: Rows) -> list[Batches]:
+        self._loose = [*self._loose, (rows, self._sizes_of(rows))]
+        return self._packed(is_last=False)
+
+    def end_epoch(self) -> list[Batches]:
+        return self._packed(is_last=True) + super().end_epoch()
+
+    def _packed(self, is_last: bool) -> list[Batches]:
+        total = sum(len(sizes) for _, sizes in self._loose)
+        if not total or (total - self._left < self._window and not is_last):
+            return []
+        pool, sizes = (
+            concatenated([each for each, _ in self._loose]),
+            np.concatenate([each for _, each in self._loose]),
+        )
+        left, new = np.split(np.arange(total), [self._left])
+        placed, lengths = [], []
+        for _ in range(1 if is_last else len(new) // self._window):
+            window, new = np.append(left, new[: self._window]), new[self._window :]
+            order, splits = self._plan(sizes[window])
             # A window that fills only one row must move on, or empty records could pile up without end.
-            rows = rows[: size_of(rows) - tf.cast(~block.last & (size_of(rows) > 2), tf.int64)]
-            return pool.take(order[rows[-1] :]), order[: rows[-1]], rows
-
-        def wait() -> tuple[Batch, tf.Tensor, tf.Tensor]:
-            return pool, tf.zeros([0], tf.int64), tf.zeros([1], tf.int64)
-
-        waiting, order, rows = either((stop > start) | (block.last & (pool.rows > 0)), plan, wait)
-        return waiting, block._replace(batch=program.in_rows(pool.take(loosened(order)), loosened(rows)))
-
-    def windows(lot: Lot) -> tuple[tf.Tensor, tf.Tensor]:
-        # A lot without a window still has tallies to hand on, or an epoch to end.
-        bounds = tf.pad(lot.bounds, [[0, tf.maximum(2 - tf.size(lot.bounds), 0)]])
-        return bounds[:-1], bounds[1:]
-
-    return by_count(blocks, packing.window).pieces(windows).scan(blocks.spec.batch.emptied(), step)
+            splits = splits if is_last or len(splits) <= 2 else splits[:-1]
+            done, left = np.split(window[order], splits[-1:])
+            placed.append(done)
+            lengths.append(np.diff(splits))
+        rest, self._left = np.append(left, new), len(left)
+        self._loose = [(pool.take(rest), sizes[rest])] if len(rest) else []
+        splits = np.append(0, np.concatenate(lengths).cumsum())
+        return super().add(PackedRows(pool.take(np.concatenate(placed)), splits))

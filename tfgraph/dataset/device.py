@@ -1,24 +1,24 @@
 """The stage that copies compact batches to a GPU and pads them there."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import partial
 from typing import NamedTuple
 
 import tensorflow as tf
 
 from tfgraph import private_tf
+from tfgraph.dataset.batch_dataset import BatchDataset, Cursor, Transformable
 from tfgraph.dataset.delivery import Delivery
+from tfgraph.dataset.iteration import Iteration
 from tfgraph.errors import SchemaError, quote, quote_all
 from tfgraph.graph.kernels import ops_without_gpu_kernel, transfers
 from tfgraph.graph.traced import no_autograph
 from tfgraph.notices import warn
 from tfgraph.tensors import ConcreteFunction, Nest
 
-PREFETCH = 4
-
 _NO_CHECKPOINT = (
-    "tf.train.Checkpoint cannot hold an iterator that ends on a GPU. Resume with start_batch=, or pass "
-    "device=None."
+    "tf.train.Checkpoint can hold an iterator that ends on a GPU only if it is the dataset's own, with no `take`, "
+    "`skip` or `repeat`. Use epochs= and start_batch= for those, or pass device=None."
 )
 
 
@@ -55,7 +55,7 @@ def on_a_gpu(delivery: Delivery, gpu: str) -> Placement:
     return Placement(gpu)
 
 
-def place(device: object, delivery: Delivery) -> Placement:
+def placement(device: object, delivery: Delivery) -> Placement:
     """Where the device half runs for this `device=`."""
     if device is None:
         return Placement(None)
@@ -73,8 +73,8 @@ def place(device: object, delivery: Delivery) -> Placement:
 
 
 def choose_gpu(device: object, delivery: Delivery) -> str | None:
-    """Like `place`, and warns of what a user would not expect."""
-    found = place(device, delivery)
+    """Like `placement`, and warns of what a user would not expect."""
+    found = placement(device, delivery)
     if found.remark:
         warn(found.warning)
     return found.gpu
@@ -92,45 +92,72 @@ def find(name: object) -> tuple[str, int]:
     return kind, int(index)
 
 
-class GpuDataset(private_tf.SameDataset):
-    """Gives batches on `gpu` when Python iterates over it, and is the dataset `on_host` for every other use.
+class Copier:
+    """Copies compact batches to `gpu`, where `finish` pads them."""
+
+    def __init__(self, gpu: str, finish: Callable[[Nest], Nest]) -> None:
+        self.device, self._finish = f"/device:{gpu}", finish
+        self._map: private_tf.GpuMap | None = None
+
+    def __call__(self, compact: tf.data.Dataset, counter: tf.Tensor) -> tf.data.Dataset:
+        """It adds 1 to `counter` for each batch that it gives."""
+        copied = compact.apply(tf.data.experimental.copy_to_device(self.device))
+        with tf.device(self.device):
+            self._map = self._map or private_tf.GpuMap(
+                no_autograph(self._finish), compact.element_spec, counter
+            )
+            # The next copies overlap the padding.
+            return self._map(copied.prefetch(2), counter)
+
+
+class GpuDataset(Transformable):
+    """Gives batches on a GPU when Python iterates over it, and is the dataset `on_host` for every other use.
 
     No CPU op can follow the one that pads on a GPU, and TensorFlow adds such ops to distribute a dataset, to
     loop over it in a graph and to map it. This way a script that runs without a GPU runs with one.
     """
 
-    def __init__(
-        self, on_host: tf.data.Dataset, compact: tf.data.Dataset, gpu: str, finish: Callable[[Nest], Nest]
-    ) -> None:
-        super().__init__(on_host, tf.data.experimental.to_variant(on_host))
-        self._on_host, self.compact, self._gpu, self._finish = on_host, compact, gpu, finish
+    def __init__(self, on_host: Transformable, compact: Transformable, copier: Copier) -> None:
+        super().__init__(
+            on_host.element_spec, private_tf.options_of(on_host), on_host.driver, on_host.most_batches
+        )
+        self._on_host, self.compact, self._copier = on_host, compact, copier
 
-    @cached_property
-    def _on_gpu(self) -> tf.data.Dataset:
-        name = f"/device:{self._gpu}"
-        copied = self.compact.prefetch(PREFETCH).apply(tf.data.experimental.copy_to_device(name))
-        with tf.device(name):
-            # The first prefetch lets the next copy overlap the padding.
-            padded = private_tf.map_on_gpu(copied.prefetch(2), no_autograph(self._finish)).prefetch(2)
-            return private_tf.delivered(padded, _NO_CHECKPOINT)
+    def variant(self) -> tf.Tensor:
+        return tf.data.experimental.to_variant(self._on_host)
+
+    def known_length(self) -> tf.Tensor:
+        return self._on_host.known_length()
+
+    def _batches_of(self, iteration: Iteration, counter: tf.Tensor) -> tf.Tensor:
+        assert isinstance(self.compact, BatchDataset)
+        compact = tf.data.experimental.from_variant(
+            self.compact.batches_of(iteration), self.compact.element_spec
+        )
+        return tf.data.experimental.to_variant(self._copier(compact, counter))
 
     def __iter__(self) -> tf.data.Iterator:
-        return iter(self._on_gpu if tf.executing_eagerly() else self._on_host)
+        if not tf.executing_eagerly():
+            return iter(self._on_host)
+        device = self._copier.device
+        if isinstance(self.compact, BatchDataset):
+            return private_tf.PositionedIterator(
+                self.element_spec, partial(Cursor, self.compact.driver, self._batches_of, device)
+            )
+        return private_tf.unsaveable_iterator(
+            self._copier(self.compact, private_tf.new_counter(device)), _NO_CHECKPOINT
+        )
 
     def as_numpy_iterator(self) -> tf.data.NumpyIterator:
         return self._on_host.as_numpy_iterator()
 
-    def _before_the_copy(self, change: Callable[[tf.data.Dataset], tf.data.Dataset]) -> "GpuDataset":
-        return GpuDataset(change(self._on_host), change(self.compact), self._gpu, self._finish)
-
     def take(self, count: int, name: str | None = None) -> "GpuDataset":
-        return self._before_the_copy(lambda each: each.take(count, name))
+        return GpuDataset(self._on_host.take(count, name), self.compact.take(count, name), self._copier)
 
-    def skip(self, count: int, name: str | None = None) -> "GpuDataset":
-        return self._before_the_copy(lambda each: each.skip(count, name))
-
-    def repeat(self, count: int | None = None, name: str | None = None) -> "GpuDataset":
-        return self._before_the_copy(lambda each: each.repeat(count, name))
-
-    def prefetch(self, buffer_size: int, name: str | None = None) -> "GpuDataset":
-        return self._before_the_copy(lambda each: each.prefetch(buffer_size, name))
+    def transformed(self, name: str, /, *arguments: object, **keywords: object) -> tf.data.Dataset:
+        if name not in ("skip", "repeat", "prefetch"):
+            return super().transformed(name, *arguments, **keywords)
+        on_host, compact = (
+            each.transformed(name, *arguments, **keywords) for each in (self._on_host, self.compact)
+        )
+        return GpuDataset(on_host, compact, self._copier)

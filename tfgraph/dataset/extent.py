@@ -6,8 +6,8 @@ from typing import NamedTuple
 from tfgraph.dataset.options import Options
 
 
-class Start(NamedTuple):
-    """The place at which the first iteration begins."""
+class Seek(NamedTuple):
+    """Where to begin, to pass over some batches without reading them."""
 
     epoch: int = 0
     position: int = 0  # Among that epoch's records.
@@ -39,18 +39,17 @@ class Extent:
             return None
         return max(self.batches_in(options.epochs) - options.start_batch, 0)
 
-    @property
-    def start(self) -> Start:
-        """In the epoch that holds the last batch before `start_batch`, since that says when the pass ends."""
-        options, batches = self.options, self.options.start_batch
+    def seek(self, batches: int) -> Seek:
+        """It stays in the epoch that holds the last of those batches, since that says when the pass ends."""
+        options = self.options
         if options.repeatable and options.epochs is not None:
             batches = min(batches, self.batches_in(options.epochs))
         if not batches or not self.batches_in(self.batch_rows):
-            return Start()
+            return Seek()
         if options.remainder == "carry":
             epoch = (batches * self.batch_rows - 1) // self.records
             position = batches * self.batch_rows - epoch * self.records
         else:
             epoch, within = divmod(batches - 1, self.batches_in(1))
             position = self.records if within + 1 == self.batches_in(1) else (within + 1) * self.batch_rows
-        return Start(epoch, position, batches, self.batches_in(epoch))
+        return Seek(epoch, position, batches, self.batches_in(epoch))

@@ -1,42 +1,43 @@
-"""Where a dataset's blocks come from, and whether their records are read before or after batching.
+"""Where a dataset's rows come from, and whether their records are read before or after batching.
 
-Places are far cheaper to shuffle, regroup and pass over than records. So where nothing has to look at the
-records first, blocks hold only places, and one call reads, parses and pads each batch.
+Locations are far cheaper to shuffle, regroup and pass over than records. So where nothing has to look at the records
+first, the feed is lazy: it gives only locations, and one call reads, parses and pads each batch.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any, cast
 
+import numpy as np
 import tensorflow as tf
 
+from tfgraph import seeds
 from tfgraph.columns.batch import Batch
+from tfgraph.columns.column import Column, splits_of
 from tfgraph.columns.densify import Kernels
 from tfgraph.compiler.memory import Memory
+from tfgraph.compiler.op import Columns
 from tfgraph.compiler.program import Program
-from tfgraph.compiler.stages import Outcome, Stage
+from tfgraph.compiler.stages import Stage
+from tfgraph.compiler.tasks import Task
 from tfgraph.dataset import service
+from tfgraph.dataset.batching import Measure
 from tfgraph.dataset.cache.filling import Cache
-from tfgraph.dataset.cache.reader import CacheReader
-from tfgraph.dataset.extent import Extent
-from tfgraph.dataset.joining import joined, split_at_join
+from tfgraph.dataset.cache.reader import CacheStream
+from tfgraph.dataset.computed import Layout
+from tfgraph.dataset.joining import Fed, Joiner, as_fed, joiners_for, split_at_join, through
 from tfgraph.dataset.options import Options
-from tfgraph.dataset.order import Order
-from tfgraph.dataset.tuning import Tuning
+from tfgraph.dataset.tuning import Tuning, most_rows_for
+from tfgraph.graph.calling import Function
 from tfgraph.monitor.metrics import Tallies
+from tfgraph.order.order import Epoch, Order
 from tfgraph.seeds import Seeds, Use
-from tfgraph.sources.blocks import PLACES
-from tfgraph.sources.source import Request, Source
-from tfgraph.stream import Stream
-from tfgraph.tensors import Seed
-
-RunStage: TypeAlias = Callable[[Stage, Batch, Seeds | None], Outcome]
-
-
-class Fed(NamedTuple):
-    blocks: Stream
-    # Given if the blocks hold only places. It takes a batch of those, and gives what the blocks would have held.
-    load: Callable[[Batch], Batch] | None = None
+from tfgraph.sources.blocks import Block, recut
+from tfgraph.sources.running import Runner
+from tfgraph.sources.source import Request, Source, Stream
+from tfgraph.sources.tfrecord.locations import ID, LOCATIONS_SPEC
+from tfgraph.tensors import Nest, Seed
 
 
 class Feed:
@@ -50,102 +51,142 @@ class Feed:
         tuning: Tuning,
         progress: Callable[[int], None] | None = None,
     ) -> None:
-        self._program, self._source, self._options, self._tuning = program, source, options, tuning
-        self._stage, records = tuning.on_blocks, None
-        self.memory = Memory(is_divided=options.service is not None)
-        self.cache: CacheReader | None = None
+        self._program, self._options, self._tuning = program, options, tuning
+        self.order = Order(options.shuffle, options.num_shards, options.shard_index)
+        self.memory, natively = (
+            Memory(is_divided=options.service is not None),
+            tuning.kernels is Kernels.NATIVE,
+        )
+        stage, size, self._cache = tuning.on_blocks, tuning.size, None
         if options.cache is not None:
-            stored, self._stage = program.split_at_cache(self._stage)
-            self.cache = Cache(program, stored, source, options).open(
-                tuning.kernels is Kernels.NATIVE, progress
-            )
-            records = len(self.cache.rows)
-        elif options.shuffle is True:
-            records = source.indexed_count(options.num_shards, options.shard_index)
-        may_skip = source.faults.skipping and self.cache is None
+            stored, stage = program.split_at_cache(stage)
+            manifest, rows, spec = Cache(program, stored, source, options).open(progress)
+            self._cache = CacheStream(manifest, rows, spec, self.order, tuning.group_rows, natively)
+            size = replace(size, record_bytes=rows.mean_bytes)
+        may_skip = source.faults.skipping and self._cache is None
         # Whether the records of each batch follow from their positions alone.
-        self._by_position = not (
-            may_skip or program.bucketing or program.packing or self._stage.last_row_change >= 0
+        self.is_by_position = not (
+            may_skip or program.bucketing or program.packing or stage.last_row_change >= 0
         )
-        self.extent = (
-            Extent(records, tuning.sizes[0], options) if records is not None and self._by_position else None
-        )
-        # The source runs the first of these, on any of its records. The second needs them all in order.
-        self._stage, self._joined = split_at_join(self._stage)
-        self.order = Order(options, program.is_random, self.extent, tuning.group_rows)
-
-    def __call__(self, run: RunStage | None = None) -> Fed:
-        """`run` stands in for `run_stage`."""
-        fed = self.before_joining(run or self.run_stage)
-        on_block = partial(self._on_block, self.run_stage)
-        return fed._replace(
-            blocks=joined(fed.blocks, self._joined, on_block, self._tuning.group_rows, self.order.shard_index)
-        )
-
-    def before_joining(self, run: RunStage) -> Fed:
-        on_block, load = partial(self._on_block, run, self._stage), partial(self._load, run)
-        # A monitor counts a whole block in one call into Python. For each batch, that call would cost too much.
-        may_wait = self._by_position and self._options.monitor is None and not self._stage.is_random
-        group_rows = self._tuning.group_rows if self._stage.draws_by_group else None
-        if self.cache is not None:
-            if placed_blocks := self._placed_in_cache(self.cache, may_wait):
-                return Fed(placed_blocks, partial(load, self.cache.load))
-            return Fed(
-                self.cache.blocks(
-                    self.order, self._tuning.size.unit, self._stage.most_rows, group_rows, on_block
-                )
-            )
-        program, address = self._program, self._options.service
-        if address is not None:
-            program.require_no_python(service.CANNOT_RUN)
+        # Blocks run the first of these, on any of their records. The second needs them all in order.
+        self._stage, joined = split_at_join(stage)
+        self.size = size = replace(size, most_rows=most_rows_for(self._stage))
         request = Request(
-            features=program.features,
-            schema=program.plan.schema,
-            stage=lambda columns, ids, seed, number: on_block(program.start(columns, ids), seed, number),
-            order=self.order,
-            size=self._tuning.size,
-            most_rows=self._stage.most_rows,
-            group_rows=group_rows,
-            can_fail=self._stage.can_fail,
-            draws_from_ids=program.reads_ids,
+            program.features,
+            program.plan.schema,
+            size,
+            self.order,
+            program.reads_ids,
             takes_dictionaries=True,
-            service=None if address is None else partial(service.distribute, address),
         )
-        # The source can name the record on which a step fails only if it runs that step.
-        if may_wait and not self._stage.can_fail and (placed := self._source.places(request)):
-            return Fed(placed.blocks, partial(load, lambda places: program.start(*placed.load(places))))
-        blocks = self._source.blocks(request)
-        return Fed(blocks if address is None else service.repeat(blocks, self._options.epochs))
+        # Told of each block that is read.
+        self.on_read: Callable[[Block], object] = len
+        # A failure after a cache is an error, and names no record.
+        self._source, self.account = source, None if self._cache else source
+        self._workers, self._joiners = None, list[Joiner]()
+        if options.service is not None:
+            program.require_no_python(service.CANNOT_RUN)
+            self._workers = service.Workers(options.service, source, request, self._on_block)
+            self.stream, self.is_lazy, self._runner = None, False, self._workers.runner
+        else:
+            self.stream = self._cache or source.stream(request)
+            self.is_lazy = self._may_be_lazy(self.stream, joined)
+            if self.is_lazy:
+                self.size, self.spec = replace(size, is_lazy=True), LOCATIONS_SPEC
+                return
+            self._runner = Runner(self.stream.decoder, self._on_block, self.account, request.draws)
+        self._layout = Layout(self._runner.function.spec[0], natively)
+        self._joiners = joiners_for(self._layout, joined, self._run, tuning.group_rows, options.shard_index)
+        self.spec = (self._joiners[-1].layout if self._joiners else self._layout).spec
 
-    def run_stage(self, stage: Stage, batch: Batch, seeds: Seeds | None) -> Outcome:
-        return stage(batch.unbundled(), seeds, kernels=self._tuning.kernels, memory=self.memory)
+    def _may_be_lazy(self, stream: Stream, joined: Stage) -> bool:
+        options, stage, grouping = (
+            self._options,
+            self._stage,
+            self._program.bucketing or self._program.packing,
+        )
+        # A monitor counts a whole block in one call into Python. For each batch, that call would cost too much.
+        if self.is_by_position and options.monitor is None and not stage.is_random:
+            # The record on which a step fails can be named only if Python runs that step.
+            return stream.decoder.is_lazy and (self._cache is not None or not stage.can_fail)
+        # To resume, records are grouped by their lengths alone, and only those of later batches are read.
+        if not (self._cache and self._cache.is_local and options.start_batch and grouping):
+            return False
+        are_lists = all(value.feature.shape[:1] == (None,) for value in grouping.inputs.values())
+        return are_lists and not (stage.tasks or joined.tasks)
 
-    def _on_block(
-        self, run: RunStage, stage: Stage, batch: Batch, seed: Seed, number: tf.Tensor
-    ) -> tuple[Batch, Tallies]:
+    def can_resume(self) -> bool:
+        return self._workers is None and self._source.can_resume()
+
+    def _started(self, columns: Mapping[str, Column], ids: tf.Tensor) -> Batch:
+        return self._cache.as_batch(columns, ids) if self._cache else self._program.start(columns, ids)
+
+    def _on_block(self, columns: Mapping[str, Column], ids: tf.Tensor, seed: Seed, number: tf.Tensor) -> Nest:
+        return self._run(self._stage, self._started(columns, ids), seed, number)
+
+    def _run(self, stage: Stage, batch: Batch, seed: Seed, number: tf.Tensor) -> tuple[Batch, Tallies]:
         """Runs the stage, and leaves the batch in the form that is cheapest to regroup."""
-        seeds = self.order.seeds_for(seed, Use.GROUP, number) if stage.is_random else None
-        batch, tallies, _ = run(stage, batch, seeds)
+        drawn = self.seeds_for(seed, Use.GROUP, number) if stage.is_random else None
+        batch, tallies, _ = stage(batch.unbundled(), drawn, kernels=self._tuning.kernels, memory=self.memory)
         # The records that wait for a Pack must not hold on to what was cut off.
         return batch.solid() if self._program.packing else batch.bundled(), tallies
 
-    def _load(self, run: RunStage, read: Callable[[tf.Tensor], Batch], placed: Batch) -> Batch:
-        places = placed.columns[PLACES].solid()
-        batch = run(self._stage, read(places.values), None).batch
-        return self._program.in_rows(batch, places.splits[0]) if self._program.packing else batch
+    def seeds_for(self, epoch_seed: Seed, use: Use, number: tf.Tensor) -> Seeds:
+        """For the group or the batch with that `number` in its epoch. Shards must not draw the same noise."""
+        return Seeds(epoch_seed, seeds.derive(epoch_seed, use, self.order.shard_index, number))
 
-    def _placed_in_cache(self, cache: CacheReader, may_wait: bool) -> Stream | None:
-        unit, grouping = self._tuning.size.unit, self._program.bucketing or self._program.packing
-        if may_wait and cache.reads_natively:
-            return cache.placed_blocks(self.order, unit)
-        # To resume, records are grouped by their lengths alone, and only those of later batches are read.
-        if (
-            self._options.start_batch
-            and grouping
-            and not (self._stage.tasks or self._joined.tasks)
-            and cache.is_local
-        ):
-            lists = grouping.inputs.values()
-            if all(value.feature.shape[:1] == (None,) for value in lists):
-                return cache.placed_blocks(self.order, unit, [value.id for value in lists])
-        return None
+    def blocks(self, epoch: Epoch) -> Iterator[Block]:
+        assert self.stream is not None
+        if self._stage.draws_by_group:
+            found = self.stream.groups(epoch, self._tuning.group_rows)
+        else:
+            found = recut(self.stream.blocks(epoch), self.size)
+        for block in found:
+            self.on_read(block)
+            yield block
+
+    def __call__(self, epoch: Epoch) -> Iterator[Fed]:
+        """An epoch's rows, in their order."""
+        fed: Iterator[Fed]
+        results: Iterator[list[tf.Tensor]]
+        if self.is_lazy:
+            fed = ((block, {}) for block in self.blocks(epoch))
+        else:
+            if self._workers:
+                results = (each.tensors for each in self._workers.epoch() if each.tensors)
+            else:
+                results = self._runner.over(self.blocks(epoch), epoch, epoch.start // self._tuning.group_rows)
+            fed = (as_fed(self._runner.function, self._layout, each) for each in results)
+        # What a monitor counted before a filter is known to a cache only as a whole.
+        return chain(through(self._joiners, fed, epoch), [(None, self._cache.tallies)] if self._cache else [])
+
+    def tensors(self, rows: Any) -> tuple[Sequence[tf.Tensor | np.ndarray], int]:
+        """The rows in the form of `spec`, and where they begin in that."""
+        return ([rows.locations], 0) if self.is_lazy else rows.tensors()
+
+    def between(self, held: Any, start: tf.Tensor, stop: tf.Tensor) -> Batch:
+        """In the graph: some rows of what has the form of `spec`."""
+        if not self.is_lazy:
+            views = self._tuning.kernels is Kernels.NATIVE and not self._tuning.on_batches.tasks
+            return cast(Batch, held).between(start, stop, views).unbundled()
+        assert self.stream is not None
+        own = held[start:stop]
+        batch = self._started(self.stream.decoder.columns(own), own[:, ID]).unbundled()
+        return self._stage(batch, None, kernels=self._tuning.kernels, memory=self.memory).batch
+
+    def measure(self, task: Task, fn: Callable[[Columns], tf.Tensor]) -> Measure:
+        """Runs `fn` on the inputs of `task`, for whole blocks. It may look only at their lengths."""
+        if not self.is_lazy:
+            function = Function(lambda batch: fn(task.columns(batch.unbundled())), [self.spec])
+            return lambda rows: np.asarray(function(*rows.tensors()[0])[0])
+        assert self._cache is not None
+        tables = self._cache.lengths([value.id for value in task.inputs.values()])
+
+        def of_lengths(*lengths: tf.Tensor) -> tf.Tensor:
+            lists = (
+                Column(tf.zeros([splits[-1], 0], tf.bool), (splits,)) for splits in map(splits_of, lengths)
+            )
+            return fn(dict(zip(task.inputs, lists, strict=True)))
+
+        function = Function(of_lengths, [tf.TensorSpec([None], tf.int64)] * len(tables))
+        return lambda rows: np.asarray(function(*(each[rows.ids].astype(np.int64) for each in tables))[0])

@@ -1,19 +1,25 @@
 """Runs a step that joins records end to end, so that the size of a block never shows in its rows."""
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any, TypeAlias, cast
 
+import numpy as np
 import tensorflow as tf
 
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column
-from tfgraph.compiler.op import Joining
 from tfgraph.compiler.stages import Stage
+from tfgraph.dataset.computed import Computed, Layout
+from tfgraph.graph.calling import Function
 from tfgraph.monitor.metrics import Tallies
-from tfgraph.sources.blocks import Block
-from tfgraph.stream import Stream, either, loosened
+from tfgraph.order.order import Epoch
+from tfgraph.sources.blocks import concatenated
 from tfgraph.tensors import Seed
+from tfgraph.threads import cores, parallel_map
 
+# Rows, or None, and by tag what a monitor has counted of the records that they come from.
+Fed: TypeAlias = tuple[Any, Mapping[str, np.ndarray]]
 # Takes a stage, its batch, the epoch's seed and the batch's number in the epoch.
 OnBlock: TypeAlias = Callable[[Stage, Batch, Seed, tf.Tensor], tuple[Batch, Tallies]]
 
@@ -21,79 +27,97 @@ OnBlock: TypeAlias = Callable[[Stage, Batch, Seed, tf.Tensor], tuple[Batch, Tall
 _ROW_BITS = 40
 
 
-class _Stretch(NamedTuple):
-    """Some of an epoch's items, as a block with a row for each. They settle `rows` rows, from `first` on."""
-
-    block: Block
-    first: tf.Tensor
-    rows: tf.Tensor
-
-
 def split_at_join(stage: Stage) -> tuple[Stage, Stage]:
     return stage.split(lambda task: task.op.joining is not None)
 
 
-def joined(blocks: Stream, stage: Stage, run: OnBlock, group_rows: int, shard_index: int) -> Stream:
-    """Runs the second part of `split_at_join`. Where it draws by group, it gets `group_rows` rows at a time."""
-    if not stage.tasks:
-        return blocks
-    task = stage.tasks[0]
-    own, rest = stage.split(lambda each: each is not task and each.op.joining is not None)
-    joining, (*lists, record_id) = task.op.joining, task.inputs.values()
-    assert joining is not None
-    unit = group_rows if own.draws_by_group else 1
-    most_rows = unit if own.draws_by_group else own.most_rows or 2**_ROW_BITS
+def as_fed(function: Function, layout: Layout, tensors: Sequence[tf.Tensor]) -> Fed:
+    """From a call that gave a Batch and its tallies."""
+    tags = sorted(function.spec[1])
+    return layout.rows(tensors), dict(
+        zip(tags, map(np.asarray, tensors[len(tensors) - len(tags) :]), strict=True)
+    )
 
-    def starts(stretch: _Stretch) -> tuple[tf.Tensor]:
-        # An empty piece ends the epoch, or hands on the tallies of a block that settles no row.
-        empty = tf.cast(stretch.block.last | tf.equal(stretch.rows, 0), tf.int64)
-        return (tf.concat([tf.range(0, stretch.rows, most_rows), tf.fill([empty], stretch.rows)], 0),)
 
-    def block_of(piece: tuple[_Stretch, tf.Tensor]) -> Block:
-        (block, first, rows), start = piece
-        count, made = tf.minimum(rows - start, most_rows), []
+class Joiner:
+    """Runs the first part of a stage that starts with such a step. `rest` starts at the next one.
 
-        def cut() -> Block:
-            items = _between(block.batch, *joining.span(start, count))
+    Where it draws by group, it gets `group_rows` rows at a time.
+    """
+
+    def __init__(self, given: Layout, stage: Stage, run: OnBlock, group_rows: int, shard_index: int) -> None:
+        task = stage.tasks[0]
+        own, self.rest = stage.split(lambda each: each is not task and each.op.joining is not None)
+        *keys, record_id = (value.id for value in task.inputs.values())
+        assert task.op.joining is not None
+        self._joining, self._first_id = task.op.joining, shard_index << _ROW_BITS
+        self._unit = group_rows if own.draws_by_group else 1
+        self._most_rows = self._unit if own.draws_by_group else own.most_rows or 2**_ROW_BITS
+
+        def as_items(batch: Batch) -> Batch:
+            lists = batch.unbundled().only(keys).solid()
+            return lists.each(
+                lists.columns[keys[0]].solid().splits[0][-1], lambda column: column.solid().inner(1)
+            )
+
+        def cut(items: Batch, numbers: tf.Tensor, seed: Seed) -> tuple[Batch, Tallies]:
+            start, stop, first_id, number = tf.unstack(numbers)
+            items = items.between(start, stop)
             columns = {
                 key: each.solid().nested(tf.stack([0, items.rows])) for key, each in items.columns.items()
             }
-            columns[record_id.id] = Column((first + start + (shard_index << _ROW_BITS))[None])
-            number = (first + start) // unit
-            batch, tallies = run(own, Batch(tf.ones([], tf.int64), columns), block.epoch.seed, number)
-            made.append(block._replace(batch=batch, tallies=tallies))
-            return made[0]
+            columns[record_id] = Column(first_id[None])
+            return run(own, Batch(tf.ones([], tf.int64), columns), seed, number)
 
-        batch, tallies = tf.nest.map_structure(
-            loosened, either(count > 0, cut, lambda: made[0].emptied())[:2]
+        self._as_items = Function(as_items, [given.spec])
+        self._items = Layout(self._as_items.spec, given.natively)
+        self._cut = Function(
+            cut, [self._items.spec, tf.TensorSpec([4], tf.int64), tf.TensorSpec([2], tf.int64)]
         )
-        earlier = block.tallied_if(tf.equal(start, 0)).tallies
-        return Block(batch, earlier | tallies, block.epoch, block.last & tf.equal(count, 0))
+        self.layout = Layout(self._cut.spec[0], given.natively)
 
-    stretches = _stretches(blocks, [value.id for value in lists], joining, unit)
-    return joined(stretches.pieces(starts).map(block_of, parallel=1), rest, run, group_rows, shard_index)
+    def __call__(self, fed: Iterable[Fed], epoch: Epoch) -> Iterator[Fed]:
+        def cut(piece: tuple[Computed, int] | Fed) -> Fed:
+            items, first = piece
+            if items is None or not isinstance(first, int):
+                return cast(Fed, piece)
+            tensors, start = items.tensors()
+            numbers = np.array([start, start + len(items), self._first_id + first, first // self._unit])
+            return as_fed(self._cut, self.layout, self._cut(*tensors, numbers, epoch.seed))
+
+        return parallel_map(cut, self._pieces(fed), cores())
+
+    def _pieces(self, fed: Iterable[Fed]) -> Iterator[tuple[Computed, int] | Fed]:
+        """Some items with the number of their first row, and the tallies that came. Other items wait for more."""
+        waiting: list[Computed] = []
+        first = 0
+        for block in chain(fed, [None]):
+            if block is not None:
+                yield None, block[1]
+                if block[0] is not None:
+                    waiting.append(self._items.rows(self._as_items(*block[0].tensors()[0])))
+            if not waiting:
+                continue
+            pool = concatenated(waiting)
+            rows = self._joining.rows_in(len(pool), block is None, first > 0)
+            rows = rows if block is None else rows // self._unit * self._unit
+            for start in range(0, rows, self._most_rows):
+                yield (
+                    pool.take(slice(*self._joining.span(start, min(rows - start, self._most_rows)))),
+                    first + start,
+                )
+            waiting, first = [pool.take(slice(self._joining.span(rows, rows)[0], len(pool)))], first + rows
 
 
-def _between(items: Batch, start: tf.Tensor, stop: tf.Tensor) -> Batch:
-    return items.between(tf.minimum(start, items.rows), tf.minimum(stop, items.rows))
+def joiners_for(given: Layout, stage: Stage, run: OnBlock, group_rows: int, shard_index: int) -> list[Joiner]:
+    """For the second part of `split_at_join`."""
+    if not stage.tasks:
+        return []
+    first = Joiner(given, stage, run, group_rows, shard_index)
+    return [first, *joiners_for(first.layout, first.rest, run, group_rows, shard_index)]
 
 
-def _stretches(blocks: Stream, keys: list[int], joining: Joining, unit: int) -> Stream:
-    """The items that settle no `unit` of rows wait for the next block."""
-
-    def as_items(block: Block) -> Block:
-        lists = block.batch.unbundled().only(keys).solid()
-        rows = lists.columns[keys[0]].solid().splits[0][-1]
-        return block._replace(batch=lists.each(rows, lambda column: column.solid().inner(1)))
-
-    def step(state: tuple[Batch, tf.Tensor], block: Block) -> tuple[tuple[Batch, tf.Tensor], _Stretch]:
-        waiting, first = state
-        pool = waiting.followed_by(block.batch)
-        rows = joining.rows_in(pool.rows, block.last, first > 0)
-        rows = tf.where(block.last, rows, rows // unit * unit)
-        used = tf.where(block.last, pool.rows, joining.span(rows, rows)[0])
-        following = (first + rows) * tf.cast(~block.last, tf.int64)
-        return (_between(pool, used, pool.rows), following), _Stretch(block._replace(batch=pool), first, rows)
-
-    items = blocks.map(as_items)
-    return items.scan((items.spec.batch.emptied(), tf.zeros([], tf.int64)), step)
+def through(joiners: Sequence[Joiner], fed: Iterator[Fed], epoch: Epoch) -> Iterator[Fed]:
+    for joiner in joiners:
+        fed = joiner(fed, epoch)
+    return fed

@@ -1,24 +1,23 @@
 """Finds where a dataset's time goes, by running it up to each stage in turn."""
 
+import itertools
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from itertools import accumulate
 
 import tensorflow as tf
 
-from tfgraph.columns.batch import Batch
-from tfgraph.compiler.stages import Outcome, Stage
-from tfgraph.dataset import batching
+from tfgraph.columns.column import Column
 from tfgraph.dataset.assembly import Assembly
 from tfgraph.dataset.delivery import Delivery
 from tfgraph.dataset.device import GpuDataset
-from tfgraph.dataset.feed import RunStage
+from tfgraph.dataset.feed import Feed
 from tfgraph.dataset.options import Options
-from tfgraph.seeds import Seeds
+from tfgraph.order.order import ONLY_EPOCH, Epoch
+from tfgraph.sources.blocks import Block, BlockSize, recut
+from tfgraph.sources.running import Runner
 from tfgraph.sources.source import Source
-from tfgraph.stream import tuned
 
 _SECONDS = 0.2
 
@@ -26,55 +25,54 @@ _SECONDS = 0.2
 class _Clock:
     """Counts the records that have been read, since steps may drop or pack them."""
 
-    def __init__(self) -> None:
-        with tf.device("CPU:0"):
-            self._records = tf.Variable(0, dtype=tf.int64)
+    records = 0
 
-    def counting(self, run: RunStage, stage: Stage, batch: Batch, seeds: Seeds | None) -> Outcome:
-        self._records.assign_add(batch.rows, use_locking=True)
-        return run(stage, batch, seeds)
+    def count(self, block: Block) -> None:
+        self.records += len(block)
 
     def seconds_a_record(self, endless: Iterable[object]) -> float:
         elements, found = iter(endless), 0.0
         next(elements)
-        # The first window only empties the buffers.
+        # The first window only empties the buffers. Each ends as a block is read.
         for seconds in (_SECONDS / 2, _SECONDS):
-            before, start = int(self._records), time.perf_counter()
-            while time.perf_counter() - start < seconds or int(self._records) == before:
+            before, start = self.records, time.perf_counter()
+            while time.perf_counter() - start < seconds:
                 next(elements)
-            found = (time.perf_counter() - start) / (int(self._records) - before)
+            late = self.records
+            while self.records == late:
+                next(elements)
+            found = (time.perf_counter() - start) / (self.records - before)
         return found
 
 
-def _before_the_steps(assembly: Assembly, clock: _Clock, parsed: bool) -> tf.data.Dataset:
+def _before_the_steps(feed: Feed, parsed: bool) -> Iterator[object]:
     """A graph leaves out the ops whose results nothing uses."""
 
-    def run(stage: Stage, batch: Batch, _: Seeds | None) -> Outcome:
-        sizes = [tf.size(each, tf.int64) for each in tf.nest.flatten(batch.columns) if parsed]
-        return Outcome(Batch(tf.minimum(batch.rows, tf.add_n([batch.rows, *sizes])), {}), {}, None)
+    def sizes(columns: Mapping[str, Column], ids: tf.Tensor, *_: tf.Tensor) -> list[tf.Tensor]:
+        return [tf.size(each) for each in tf.nest.flatten([ids, columns if parsed else {}])]
 
-    blocks, load = assembly.feed.before_joining(partial(clock.counting, run))
-    if load is None:
-        return tuned(blocks.finish(lambda block: block.batch.rows))
-    lots = batching.by_count(blocks, assembly.tuning.sizes[0])
-    pieces = lots.pieces(lambda lot: (lot.bounds[:-1], lot.bounds[1:]))
-    rows = pieces.finish(
-        lambda each: load(each[0].block.batch.between(*each[1:])).rows, assembly.tuning.batches_ahead
-    )
-    return tuned(rows.batch(4))
+    assert feed.stream is not None
+    runner = Runner(feed.stream.decoder, sizes, feed.account)
+    for number in itertools.count():
+        epoch = Epoch.of(ONLY_EPOCH.seed, number)
+        yield from runner.over(recut(feed.blocks(epoch), BlockSize(feed.size.record_bytes)), epoch)
 
 
 def seconds_by_stage(delivery: Delivery, source: Source, options: Options) -> dict[str, float]:
     """What each stage adds to the time for a record. The copy is there only if the batches go to a GPU."""
-    endless = replace(options, epochs=None, start_batch=0, monitor=None)
-    assembly, clock = Assembly(delivery, source, endless), _Clock()
-    datasets = {
-        "reading": _before_the_steps(assembly, clock, parsed=False),
-        "parsing": _before_the_steps(assembly, clock, parsed=True),
-        "the steps": assembly.build(partial(clock.counting, assembly.feed.run_stage)),
+    assembly, clock = (
+        Assembly(delivery, source, replace(options, epochs=None, start_batch=0, monitor=None)),
+        _Clock(),
+    )
+    assembly.feed.on_read, whole = clock.count, assembly.build()
+    runs: dict[str, Iterable[object]] = {
+        "reading": _before_the_steps(assembly.feed, parsed=False),
+        "parsing": _before_the_steps(assembly.feed, parsed=True),
+        "the steps": whole,
     }
-    if isinstance(whole := datasets["the steps"], GpuDataset):
-        datasets |= {"the steps": whole.compact, "the copy": whole}
+    if isinstance(whole, GpuDataset):
+        runs |= {"the steps": whole.compact, "the copy": whole}
     # Noise can make a longer pipeline seem the quicker.
-    totals = [0.0, *accumulate(map(clock.seconds_a_record, datasets.values()), max)]
-    return {name: totals[number + 1] - totals[number] for number, name in enumerate(datasets)}
+    names = list(runs)
+    totals = [0.0, *accumulate((clock.seconds_a_record(runs.pop(name)) for name in names), max)]
+    return {name: totals[number + 1] - totals[number] for number, name in enumerate(names)}

@@ -1,6 +1,7 @@
 """Decides how much work a dataset does at a time, so that users need no knobs."""
 
 import math
+from dataclasses import replace
 
 import tensorflow as tf
 
@@ -10,7 +11,7 @@ from tfgraph.compiler.stages import Stage
 from tfgraph.dataset.options import Options
 from tfgraph.errors import SchemaError
 from tfgraph.native.library import has_native_ops
-from tfgraph.sources.blocks import BlockSize
+from tfgraph.sources.blocks import USUAL_ROWS
 from tfgraph.sources.source import Source
 
 # What a seeded Map sees where records are regrouped after it. It shapes the batches, so it must stay.
@@ -55,14 +56,15 @@ class Tuning:
         regroups = bool(program.bucketing or program.packing)
         # The rows that a seeded Map sees at once, where it cannot see the final batches.
         self.group_rows = _GROUP_ROWS if regroups else self.sizes[0]
-        self.size = BlockSize(source.typical_record_bytes, 1 if regroups else self.sizes[0])
+        self.size = source.block_size(program.features, 1 if regroups else self.sizes[0])
         self.on_blocks, self.on_batches = self._split(
             regroups or (source.faults.skipping and options.cache is None), options.cache is not None
         )
-        self.block_rows = self.size.rows_within(self.on_blocks.most_rows)
+        usual = replace(self.size, most_rows=min(self.on_blocks.most_rows or USUAL_ROWS, USUAL_ROWS))
+        self.batches_in_a_block = max(usual.rows // max(self.sizes), 1)
         # Large batches are few in flight, so that their memory is reused while it is still in the cache.
-        self.batches_ahead = min(max(self.block_rows // max(self.sizes) // 2, 1), 4)
-        # Otherwise one pass, and one call into Python, count all the batches of a block for a monitor.
+        self.batches_ahead = min(max(self.batches_in_a_block // 2, 1), 4)
+        # Whether a monitor needs what only a whole batch shows.
         self.counts_each_batch = any(
             value not in self.on_blocks.results
             for each in program.batch_observations
@@ -90,9 +92,14 @@ class Tuning:
         static_widths = all(None not in value.feature.shape for value in program.delivered_widths)
         if (
             not (0 < len(ports) <= _MOST_STACKED_OUTPUTS and static and by_row and static_widths)
-            or self.counts_each_batch
             or program.bucketing
         ):
             return 1
         row_bytes = sum(math.prod(port.spec.shape[1:]) * port.spec.dtype.size for port in ports)
-        return min(_STACK_BYTES // max(row_bytes * size, 1), max(self.block_rows // size, 1))
+        return min(_STACK_BYTES // max(row_bytes * size, 1), max(self.size.rows // size, 1))
+
+
+def most_rows_for(*stages: Stage) -> int | None:
+    """What a user's code makes of a narrow row may be far larger than that."""
+    has_code = any(not task.traits.pure for each in stages for task in each.tasks)
+    return min(filter(None, [*(each.most_rows for each in stages), USUAL_ROWS * has_code]), default=None)

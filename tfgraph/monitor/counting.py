@@ -1,6 +1,6 @@
 """The one way by which a graph's tallies reach a Monitor."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -20,16 +20,28 @@ class Counter:
         monitor._register(metrics)
         self._monitor, self._metrics, self._first = monitor, {each.tag: each for each in metrics}, first
 
+    def record(
+        self, of_records: Mapping[str, np.ndarray], of_batches: Mapping[str, np.ndarray], batches: int
+    ) -> None:
+        """`of_batches` has a row for each of the `batches`."""
+        for tallies, count in (of_records, 0), (of_batches, batches):
+            self._monitor._record(
+                [self._metrics[tag] for tag in tallies], list(tallies.values()), self._first, count
+            )
+
     def count(self, outputs: Nest, of_records: Tallies, of_batches: Tallies, batches: Size) -> Nest:
-        """Gives `outputs` once the monitor has the tallies. `of_batches` has a row for each of the `batches`.
+        """The same in a graph. It gives `outputs` once the monitor has the tallies.
 
         Python holds the counts, so that iterators can be checkpointed.
         """
-        early, late = ([self._metrics[tag] for tag in each] for each in (of_records, of_batches))
+        early, late = list(of_records), list(of_batches)
 
         def record(count: np.int64, *rows: np.ndarray) -> bool:
-            self._monitor._record(early, rows[: len(early)], self._first, 0)
-            self._monitor._record(late, rows[len(early) :], self._first, int(count))
+            self.record(
+                dict(zip(early, rows, strict=False)),
+                dict(zip(late, rows[len(early) :], strict=True)),
+                int(count),
+            )
             return True
 
         rows = [*of_records.values(), *of_batches.values()]

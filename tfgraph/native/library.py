@@ -6,10 +6,11 @@ import itertools
 import logging
 import os
 import threading
+import weakref
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 import tensorflow as tf
@@ -28,8 +29,7 @@ _REINSTALL = "Install a C++ compiler, and then tfgraph again."
 
 _log = logging.getLogger("tfgraph")
 _lock = threading.Lock()
-# Like the functions of `tf.numpy_function`, they stay, since a graph may outlive every object that made it.
-_advisors: dict[int, Advisor] = {}
+_advisors: dict[int, weakref.WeakMethod[Advisor]] = {}
 _numbers = itertools.count()
 
 
@@ -99,9 +99,9 @@ def _library() -> ctypes.CDLL:
 
 
 def number_for(advisor: Advisor) -> int:
-    """By which an op can ask it."""
+    """By which an op can ask it. It is a method, whose object must be kept for as long as the op may run."""
     number = next(_numbers)
-    _advisors[number] = advisor
+    _advisors[number] = weakref.WeakMethod(advisor, partial(_advisors.pop, number))
     return number
 
 
@@ -119,7 +119,7 @@ def _advise(
             None if start is None else ctypes.string_at(start, length)
             for start, length in zip(starts[:count], asked[:, 2].tolist(), strict=True)
         ]
-        found, mended = _advisors[number](asked, records), True
+        found, mended = cast(Advisor, _advisors[number]())(asked, records), True
     except Exception as error:
         # ctypes would print it and go on.
         message = str(error) if isinstance(error, DataError) else repr(error)
@@ -139,7 +139,8 @@ def scan(
     )
     if count < 0:
         raise MemoryError
-    return locations[:count]
+    # A view would hold on to all the room.
+    return locations if count == most else locations[:count].copy()
 
 
 def scan_piece(piece: bytes, first_id: int, most: int) -> np.ndarray:
@@ -147,7 +148,7 @@ def scan_piece(piece: bytes, first_id: int, most: int) -> np.ndarray:
     locations = np.empty((most, 4), np.int64)
     return locations[
         : _library().tfgraph_scan_piece(piece, len(piece), first_id, most, locations.ctypes.data)
-    ]
+    ].copy()
 
 
 class Finding(NamedTuple):

@@ -44,12 +44,12 @@ def _limit(limit: int | None) -> int:
     return _NO_LIMIT if limit is None else min(limit, _NO_LIMIT)
 
 
-def fetch(locations: tf.Tensor, paths: Sequence[str], most_bytes: int, advisor: Advisor) -> Records:
+def fetch(locations: tf.Tensor, paths: Sequence[str], advisor: Advisor) -> Records:
     data, moved = private_tf.add_op(
         "TfgraphFetch",
         locations=locations,
         paths=list(map(os.fsencode, paths)),
-        most_bytes=min(most_bytes, _NO_LIMIT),
+        most_bytes=_NO_LIMIT,
         advisor=number_for(advisor),
     )
     return Records(*shaped([data], [None]), *shaped([moved], [None, 4]))

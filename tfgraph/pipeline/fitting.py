@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import tensorflow as tf
@@ -23,16 +22,15 @@ from tfgraph.compiler.program import Program
 from tfgraph.compiler.step import Step
 from tfgraph.compiler.values import Port, Value
 from tfgraph.dataset import service
+from tfgraph.dataset.tuning import most_rows_for
 from tfgraph.errors import DataError, quote_all
 from tfgraph.graph_errors import python_errors
 from tfgraph.limits import Limits
-from tfgraph.monitor.metrics import Tallies
-from tfgraph.pipeline.ledger import Ledger, Summaries
+from tfgraph.order.order import ONLY_EPOCH
 from tfgraph.seeds import Seeds, Use
-from tfgraph.sources.blocks import Block, BlockSize
-from tfgraph.sources.orders import InOrder
+from tfgraph.sources.blocks import first_records, recut
+from tfgraph.sources.running import Runner
 from tfgraph.sources.source import Request, Source
-from tfgraph.stream import tuned
 from tfgraph.tensors import Seed
 
 # The records that a seeded Map, a Pad or a step that joins them gets at once.
@@ -133,7 +131,8 @@ class _Pass:
 
     def _stage(
         self, columns: Mapping[str, Column], ids: tf.Tensor, seed: Seed, number: tf.Tensor
-    ) -> tuple[Batch, Tallies]:
+    ) -> list[tf.Tensor]:
+        """The count of records, and their summaries."""
         drawn = Seeds(seeds.fixed().epoch, seeds.derive(seeds.fixed().group, Use.GROUP, number))
         accumulators = self._accumulators()
         arrays: list[tf.Tensor] = []
@@ -154,45 +153,37 @@ class _Pass:
                     summary = _summary(accumulators[position], value, batch)
                     arrays += summary
                     self._layout += [(position, feature)] * len(summary)
-        return Batch(size_of(ids), dict(enumerate(map(Column, arrays)))), {}
+        return [size_of(ids), *arrays]
 
-    def _request(self) -> Request:
-        source, programs = self._reading.source, [program for program, _ in self._programs]
-        in_groups = any(each.is_random or each.device.tasks or each.records.joins for each in programs)
-        for each in programs if self._reading.service else ():
-            each.require_no_python(service.CANNOT_RUN)
-        bounds = [each.records.most_rows for each in programs]
-        return Request(
-            features={key: feature for each in programs for key, feature in each.features.items()},
-            schema=self._plan.schema,
-            stage=self._stage,
-            order=InOrder(),
-            size=BlockSize(source.typical_record_bytes),
-            most_rows=min(
-                filter(None, [*bounds, self._reading.records, _GROUP_ROWS * in_groups]), default=None
-            ),
-            group_rows=_GROUP_ROWS if in_groups and self._reading.service is None else None,
-            service=None
-            if (address := self._reading.service) is None
-            else partial(service.distribute, address),
-            tracks_origins=self._reading.service is not None,
-            takes_dictionaries=True,
+    def _arrivals(self) -> Iterator[service.Arrival]:
+        source, programs, address = (
+            self._reading.source,
+            [each for each, _ in self._programs],
+            self._reading.service,
         )
+        features = {key: feature for each in programs for key, feature in each.features.items()}
+        are_grouped = any(each.is_random or each.device.tasks or each.records.joins for each in programs)
+        most = _GROUP_ROWS if are_grouped else most_rows_for(*(each.records for each in programs))
+        request = Request(
+            features, self._plan.schema, source.block_size(features, most_rows=most), takes_dictionaries=True
+        )
+        if address is not None:
+            for each in programs:
+                each.require_no_python(service.CANNOT_RUN)
+            return service.Workers(address, source, request, self._stage).epoch()
+        stream = source.stream(request)
+        blocks = (
+            stream.groups(ONLY_EPOCH, _GROUP_ROWS)
+            if are_grouped
+            else recut(stream.blocks(ONLY_EPOCH), request.size)
+        )
+        found = Runner(stream.decoder, self._stage, source).over(first_records(blocks, self._reading.records))
+        return (service.Arrival(each, 0) for each in found)
 
-    def _blocks(self) -> Iterator[tuple[int, np.ndarray | None, Summaries]]:
-        """For each: its count of records, its origin and its summaries."""
-
-        def parts(block: Block) -> tuple[tf.Tensor, ...]:
-            return block.batch.rows, *block.origin, *tf.nest.flatten(block.batch.columns)
-
-        blocks = self._reading.source.blocks(self._request())
-        for rows, *arrays in tuned(blocks.finish(parts)).as_numpy_iterator():
-            yield int(rows), arrays.pop(0) if blocks.spec.origin else None, arrays
-
-    def _add(self, accumulators: Sequence[Accumulator], summaries: Summaries) -> None:
-        by_feature: dict[tuple[int, int], Summaries] = defaultdict(list)
-        for place, array in zip(self._layout, summaries, strict=True):
-            by_feature[place].append(array)
+    def _add(self, accumulators: Sequence[Accumulator], summaries: Sequence[tf.Tensor]) -> None:
+        by_feature: dict[tuple[int, int], list[np.ndarray]] = defaultdict(list)
+        for owner, array in zip(self._layout, summaries, strict=True):
+            by_feature[owner].append(array.numpy())
         for (position, _), arrays in by_feature.items():
             with self._naming(self._analyzers[position]):
                 accumulators[position].add(*arrays)
@@ -212,20 +203,19 @@ class _Pass:
             ) from None
 
     def run(self) -> list[Arrays]:
-        reading, totals, records = self._reading, self._accumulators(), 0
-        ledger = Ledger(reading.source.files, self._accumulators, self._add, partial(self._merge, totals))
+        """Each file's blocks are added in their order, and the files merged in theirs, however a service sends them."""
+        totals, completed, merged = self._accumulators(), set[int](), 1
+        by_file = defaultdict(self._accumulators, {0: totals})
         with python_errors():
-            for rows, origin, summaries in self._blocks():
-                if origin is None:
-                    self._add(totals, summaries)
-                else:
-                    ledger.receive(origin, summaries)
-                if reading.progress:
-                    reading.progress(rows)
-                if reading.records is not None and (records := records + rows) >= reading.records:
-                    break
-        if reading.service is not None:
-            ledger.check_complete()
+            for tensors, file, now_complete in self._arrivals():
+                if tensors:
+                    self._add(by_file[file], tensors[1:])
+                    if self._reading.progress:
+                        self._reading.progress(int(tensors[0]))
+                completed.update(now_complete)
+                while {0, merged} <= completed:
+                    self._merge(totals, by_file.pop(merged) if merged in by_file else self._accumulators())
+                    merged += 1
         return list(map(self._result, self._analyzers, totals))
 
     def _result(self, analyzer: Analyzer, total: Accumulator) -> Arrays:

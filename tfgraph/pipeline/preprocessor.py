@@ -18,6 +18,7 @@ from tfgraph.compiler.program import Program
 from tfgraph.compiler.step import Step
 from tfgraph.dataset import device as devices
 from tfgraph.dataset.assembly import Assembly
+from tfgraph.dataset.batch_dataset import Transformed
 from tfgraph.dataset.delivery import Delivery, Names, Roles
 from tfgraph.dataset.options import Options, shard_index_of
 from tfgraph.dataset.timing import seconds_by_stage
@@ -41,6 +42,8 @@ from tfgraph.sources.source import Source
 from tfgraph.tensors import AnySpec, AnyTensor, Nest
 from tfgraph.writing.output import Written
 from tfgraph.writing.write import Job, write
+
+_PREFETCH = 4
 
 
 class Preprocessor:
@@ -136,10 +139,14 @@ class Preprocessor:
             return self._whole.compact(*call.host_half(self._whole.program, x)[:2])
 
         def transform(batches: tf.data.Dataset) -> tf.data.Dataset:
-            on_host = batches.map(self, num_parallel_calls=tf.data.AUTOTUNE).prefetch(devices.PREFETCH)
+            on_host = batches.map(self, num_parallel_calls=tf.data.AUTOTUNE).prefetch(_PREFETCH)
             if gpu := devices.choose_gpu(device, self._whole):
                 compact = batches.map(no_autograph(exact), num_parallel_calls=tf.data.AUTOTUNE)
-                return devices.GpuDataset(on_host, compact, gpu, self._whole.on_device)
+                return devices.GpuDataset(
+                    Transformed(on_host),
+                    Transformed(compact.prefetch(_PREFETCH)),
+                    devices.Copier(gpu, self._whole.on_device),
+                )
             return on_host
 
         return transform
@@ -336,7 +343,7 @@ class Preprocessor:
         """
         if device == "defer":
             return explain(self._whole.program, "the caller of prep.device")
-        placement = devices.place(device, self._whole)
+        placement = devices.placement(device, self._whole)
         text = explain(self._whole.program, placement.gpu or "the CPU")
         return f"{text}\n{placement.warning}" if placement.remark else text
 

@@ -19,7 +19,7 @@ from tfgraph.sources.files.names import Files
 from tfgraph.sources.files.streams import READ_ERRORS, opened
 from tfgraph.sources.files.table_files import format_of, suffix_of
 from tfgraph.sources.source import Source
-from tfgraph.sources.times import finest
+from tfgraph.times import finest
 
 THRESHOLD = 0.1
 

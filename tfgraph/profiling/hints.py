@@ -17,8 +17,8 @@ from tfgraph.decoding.wav_headers import CODECS, FLOAT, PCM, read_headers
 from tfgraph.private_tf import TensorProto
 from tfgraph.schema import Shape
 from tfgraph.sources.inspection import first_values
-from tfgraph.sources.once import is_text
 from tfgraph.sources.source import Source
+from tfgraph.sources.values import is_text
 
 _RECORDS = 64
 

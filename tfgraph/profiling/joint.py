@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tfgraph.errors import SchemaError, quote, quote_all, suggest
-from tfgraph.permutation import hashes
+from tfgraph.splitmix import hashes
 
 # One list of keys, or several.
 Together: TypeAlias = Iterable[str] | Iterable[Iterable[str]]

@@ -1,12 +1,12 @@
 """The streaming pass behind a profile."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 import tensorflow as tf
 
-from tfgraph.columns.column import Column
+from tfgraph.columns.column import Column, size_of
 from tfgraph.errors import SchemaError, quote
 from tfgraph.graph.traced import no_autograph
 from tfgraph.graph_errors import python_errors
@@ -22,8 +22,7 @@ from tfgraph.schema import Feature
 from tfgraph.sources.files.names import Files
 from tfgraph.sources.read import as_source, read
 from tfgraph.sources.source import Source
-from tfgraph.stream import tuned
-from tfgraph.tensors import AnyTensor
+from tfgraph.tensors import AnyTensor, Nest
 
 # Enough of a string to tell categories apart, without hashing whole images.
 _HASHED_BYTES = 256
@@ -113,18 +112,17 @@ class Scan(Counts):
         }
         super().__init__(self.relaxed, together)
 
-    def numbers(self, columns: Mapping[int, Column]) -> Numbers:
-        return {key: _numbers(columns[n].solid()) for n, key in enumerate(sorted(self.relaxed))}
+    def numbers(
+        self, columns: Mapping[str, Column], ids: tf.Tensor, *_: tf.Tensor
+    ) -> tuple[tf.Tensor, Numbers]:
+        return size_of(ids), {key: _numbers(columns[key].solid()) for key in self.relaxed}
 
 
 def _of_stored(
     source: Source, together: Together | None, records: int | None
-) -> tuple[Counts, tf.data.Dataset]:
+) -> tuple[Counts, Iterable[Nest]]:
     scan = Scan(source, together)
-    blocks = source.in_order(scan.relaxed, most_rows=records)
-    return scan, tuned(
-        blocks.finish(lambda block: (block.batch.rows, scan.numbers(block.batch.columns)), parallel=1)
-    )
+    return scan, source.scan(source.request(scan.relaxed, records), scan.numbers)
 
 
 def _compiled(pipeline: object, files: object, records: int | None) -> tuple[Preprocessor, Source]:

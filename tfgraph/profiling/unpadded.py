@@ -19,7 +19,7 @@ from tfgraph.dataset.options import Options
 from tfgraph.errors import SchemaError, quote
 from tfgraph.notices import warn
 from tfgraph.pipeline.preprocessor import Preprocessor
-from tfgraph.sources.blocks import BlockSize
+from tfgraph.sources.blocks import USUAL_ROWS
 from tfgraph.sources.source import Source
 from tfgraph.tensors import AnyTensor
 
@@ -117,7 +117,7 @@ class Unpadded:
 
     def batches(self, source: Source, most_rows: int | None) -> tf.data.Dataset:
         bounds = filter(None, [most_rows, self._program.records.most_rows])
-        rows = BlockSize(source.typical_record_bytes).rows_within(min(bounds, default=None))
+        rows = source.block_size(self._program.features, most_rows=min([*bounds, USUAL_ROWS])).rows
         delivery = Delivery(self._program, Roles(tuple(self._program.outputs)), training=False)
         return Assembly(delivery, source, Options(batch_size=rows, seed=0)).build()
 

@@ -15,8 +15,8 @@ from tfgraph.errors import SchemaError, quote, quote_all
 from tfgraph.schema import SCHEMA_FIX, Feature, Schema
 from tfgraph.sources.misspelling import misspelt_as
 from tfgraph.sources.table_options import is_in_memory
-from tfgraph.sources.times import holds_times
 from tfgraph.tensors import AnyTensor
+from tfgraph.times import holds_times
 
 if TYPE_CHECKING:
     from tfgraph.sources.tables.batches import TableBatch

@@ -13,10 +13,6 @@ OR_SKIP_RECORD = '; if only this record is bad, pass on_error="skip" (--skip-err
 
 DAMAGE_FIX = f"Replace the file{OR_SKIP_DAMAGE}."
 
-OTHER_RECORDS = (
-    "The records have changed since this iterator's checkpoint was saved, so its place in them no longer holds. "
-    "Restore the files, or start a new iterator."
-)
 
 _log = logging.getLogger("tfgraph")
 _MOST_WARNINGS = 100
@@ -24,14 +20,11 @@ _MOST_WARNINGS = 100
 _lock = threading.Lock()
 
 
-class Fault(NamedTuple):
-    """Stands in a stream of records for a bad one, or for the unreadable rest of a file."""
+class BadRecord(NamedTuple):
+    """Stands among a reader's blocks for a record that it cannot give."""
 
+    record_id: int
     message: str
-
-
-class Change(Fault):
-    """The file is not the one that was being read. Reading it again may well succeed, and so hide this."""
 
 
 def without_skip_advice(message: str) -> str:
@@ -41,6 +34,8 @@ def without_skip_advice(message: str) -> str:
 @dataclass
 class Faults:
     skipping: bool
+    # Whether it skips without a word.
+    is_quiet: bool = False
     # By record id, so that a fault counts once however many epochs meet it.
     found: dict[int, str] = field(default_factory=dict)
 
@@ -55,7 +50,7 @@ class Faults:
         with _lock:
             if record_id not in self.found:
                 self.found[record_id] = self.worded(message)
-                if len(self.found) <= _MOST_WARNINGS:
+                if not self.is_quiet and len(self.found) <= _MOST_WARNINGS:
                     more = " Further faults are only counted." if len(self.found) == _MOST_WARNINGS else ""
                     cause = self.worded(message.partition(DAMAGE_FIX)[0].rstrip())
                     _log.warning("Skipped: %s%s", cause, more)

@@ -1,6 +1,6 @@
 """What the command `inspect` asks of files, beyond their columns."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -10,15 +10,17 @@ import tensorflow as tf
 
 from tfgraph.errors import DataError
 from tfgraph.schema import STEPS_SUFFIX
-from tfgraph.sources import once
+from tfgraph.sources.faults import Faults
 from tfgraph.sources.file_source import FileSource
-from tfgraph.sources.read import Opened, files_as_source, source_of
+from tfgraph.sources.read import Opened, source_of
 from tfgraph.sources.reader import Reader
 from tfgraph.sources.source import Source
-from tfgraph.sources.splits import NumberedSource
 from tfgraph.sources.table_options import Inference, TableOptions
 from tfgraph.sources.tar import index as tar
+from tfgraph.sources.tar.reader import TarReader
 from tfgraph.sources.tfrecord.examples import open_record, values_of
+from tfgraph.sources.tfrecord.reader import TFRecordReader
+from tfgraph.sources.tfrecord.source import RecordSource
 
 _STEPS_SEEN = 4
 
@@ -29,24 +31,34 @@ class Overview(NamedTuple):
     is_table: bool
 
 
+def _kind(reader: Reader) -> str:
+    compression = reader.data_file.compression.lower() if reader.data_file else ""
+    is_table = not isinstance(reader, TFRecordReader | TarReader)
+    return reader.kind if is_table and not compression else f"{reader.kind}, {compression or 'plain'}"
+
+
 def overview(source: Source) -> Overview:
-    assert isinstance(source, NumberedSource)
-    size = sum(each.size for each in source.data_files)
-    return Overview(list(dict.fromkeys(source.kinds)), size, not isinstance(source, FileSource))
+    assert isinstance(source, FileSource)
+    size, kinds = (
+        sum(each.size for each in source.data_files),
+        dict.fromkeys(map(_kind, source.readers)),
+    )
+    return Overview(list(kinds), size, not isinstance(source, RecordSource))
 
 
 def first_values(source: Source, records: int) -> dict[str, list[Sequence[int | float | bytes]]]:
     """By key, the stored values of the first good records, or of their first steps. It reports no fault."""
     seen: dict[str, list[Sequence[int | float | bytes]]] = defaultdict(list)
-    if not isinstance(source, FileSource):
+    if not isinstance(source, RecordSource):
         features = {key: each for key, each in source.schema.items() if key not in source.unreadable}
         with suppress(DataError):
-            for row in islice(once.as_dicts(source.in_order(features, records), list(features)), records):
+            for row in islice(source.as_dicts(features, records), records):
                 for key, value in row.items():
                     seen[key].append([] if value is None else tf.nest.flatten(value))
         return seen
-    stored = (each for file in range(len(source.files)) for each in source.reader.records(file))
-    for record in islice((each for each in stored if isinstance(each, bytes)), records):
+    quiet = source.with_own_faults()
+    quiet.faults = Faults(skipping=True, is_quiet=True)
+    for _, record in islice(quiet.records(), records):
         try:
             example = open_record(record)
         except DataError:
@@ -64,19 +76,13 @@ def verified(
     opened: Opened, options: TableOptions, how: Inference, progress: Callable[[int], None]
 ) -> Source:
     """A source that has counted what is wrong in the files, and with a schema, the records that do not fit it."""
-    if not opened.formats:
-        # Every length and checksum is checked before TensorFlow reads any.
-        reader = Reader(opened.data_files, how.faults, how.limits)
-        for file in range(len(reader.data_files)):
-            for record_id, record in reader.good(file, reader.records(file)):
-                progress(1)
-                try:
-                    open_record(record)
-                except DataError as error:
-                    reader.faults.report(record_id, f"{reader.describe(record_id)}: {error}")
-        source: Source = files_as_source(reader, opened, how)
-    else:
-        source = source_of(opened, options, how)
+    source = source_of(opened, options, how)
+    for record_id, record in source.records() if isinstance(source, RecordSource) else ():
+        progress(1)
+        try:
+            open_record(record)
+        except DataError as error:
+            source.faults.report(record_id, f"{source.describe(record_id)}: {error}")
     if opened.formats or how.schema is not None:
-        once.counted(source.in_order(source.schema))
+        deque(source.as_arrays(source.schema), 0)
     return source

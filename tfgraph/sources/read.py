@@ -1,12 +1,13 @@
 """`read`: from the names of files to a Source."""
 
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, cast
 
 from tfgraph import storage
-from tfgraph.errors import DataError, one_of, quote_all, whole_number
+from tfgraph.errors import DataError, SchemaError, one_of, quote_all, whole_number
 from tfgraph.limits import Limits
 from tfgraph.notices import warn
+from tfgraph.order.ids import file_id
 from tfgraph.schema import Feature, as_schema
 from tfgraph.sources.faults import Faults
 from tfgraph.sources.file_source import FileSource
@@ -15,13 +16,16 @@ from tfgraph.sources.files.data_file import DataFile, sniff
 from tfgraph.sources.files.logged_tables import refuse_logged_tables
 from tfgraph.sources.files.names import Files, expand
 from tfgraph.sources.files.repeats import once_each, refuse_copies
-from tfgraph.sources.files.round_trips import READS, at_once, map_ahead
-from tfgraph.sources.reader import Reader, change_id
+from tfgraph.sources.files.round_trips import READS, at_once
+from tfgraph.sources.formats import reader_class
+from tfgraph.sources.reader import Reader
+from tfgraph.sources.sequence import ExampleSequenceReader, Indexable, Items, is_indexable
 from tfgraph.sources.source import Source
-from tfgraph.sources.splits import NumberedSource
 from tfgraph.sources.table_options import Inference, TableOptions, is_in_memory
 from tfgraph.sources.tfrecord import tfds
 from tfgraph.sources.tfrecord.infer import glance, infer
+from tfgraph.sources.tfrecord.source import RecordSource
+from tfgraph.threads import parallel_map
 
 
 class Opened(NamedTuple):
@@ -58,7 +62,8 @@ def read(
 
     Args:
         files: A path, a glob, a folder, `name@16`, `shard-{000..009}.tar`, or a list of those. Or a dict of lists
-            or arrays, a DataFrame, an Arrow table or a Hugging Face dataset.
+            or arrays, a DataFrame, an Arrow table or a Hugging Face dataset. Or any object with `__len__` and
+            `__getitem__`, whose items are dicts or serialized Examples.
         schema: What each record holds. By default it is inferred.
         sample: How many records to infer it from; `None` for all.
         on_error: `"raise"`, or `"skip"` to pass over bad records and count them in `source.skipped`.
@@ -80,10 +85,8 @@ def read(
     how = Inference(
         None if schema is None else as_schema(schema), sample, Faults(on_error == "skip"), limits or Limits()
     )
-    if is_in_memory(files):
-        from tfgraph.sources.tables.opening import of_memory
-
-        return of_memory(files, split, options, how)
+    if is_in_memory(files) or is_indexable(files):
+        return _of_memory(files, split, options, how)
     opened = open_files(files, how.faults.skipping, format, split)  # type: ignore[arg-type]
     if opened.missing and not how.faults.skipping:
         raise DataError(
@@ -102,7 +105,7 @@ def describe_missing(missing: list[str], most: int = 12) -> str:
 def report_losses(messages: list[str], faults: Faults) -> None:
     """Files that no pass will stumble over. They count under the last ids of the first file, which no record has."""
     for number, message in enumerate(messages, 1):
-        faults.report(change_id(0) - number, message)
+        faults.report(file_id(0) - number, message)
 
 
 def open_files(files: Files, skipping: bool, table_format: str | None, split: str | None) -> Opened:
@@ -110,7 +113,7 @@ def open_files(files: Files, skipping: bool, table_format: str | None, split: st
     choice = named_splits.choose(hugging_face.without_leftovers(expand(files)), split)
     found = choice.files
     width = at_once((each.path for each in found), READS)
-    sniffed = list(map_ahead(lambda each: sniff(storage.absolute(each.path), each.path), found, width))
+    sniffed = list(parallel_map(lambda each: sniff(storage.absolute(each.path), each.path), found, width))
     data, others = sidecars.separate(found, sniffed, skipping, table_format)
     refuse_logged_tables(data)
     named_splits.check([each.found for each in data], sidecars.lesser_tables(data, others), choice)
@@ -136,23 +139,49 @@ def _mention(passed_over: Mapping[str, list[str]]) -> None:
         warn(f"Passing over {listed}. To silence this, give a glob that matches only the files to read.")
 
 
-def source_of(opened: Opened, options: TableOptions, how: Inference) -> NumberedSource:
-    if opened.formats:
-        # pyarrow takes long to import, and only tables need it.
-        from tfgraph.sources.tables.opening import of_files
+def source_of(opened: Opened, options: TableOptions, how: Inference) -> FileSource:
+    readers: list[Any] = []
+    names = opened.formats or [each.container or "tfrecord" for each in opened.data_files]
+    for data_file, name in zip(opened.data_files, names, strict=True):
+        readers.append(reader_class(name).of(data_file, options, how.limits, readers))
+    options.check_use(opened.formats, readers[0].kind if opened.formats else "TFRecord or tar")
+    if not opened.formats:
+        return _of_records(readers, how, opened.data_files[0].path if opened.is_split else None)
+    # pyarrow takes long to import, and only tables need it.
+    from tfgraph.sources.tables.source import TableSource
 
-        return of_files(opened.data_files, opened.formats, options, how)
-    options.check_use((), "TFRecord or tar")
-    return files_as_source(Reader(opened.data_files, how.faults, how.limits), opened, how)
+    return TableSource(readers, options, how)
 
 
-def files_as_source(reader: Reader, opened: Opened, how: Inference) -> FileSource:
-    if how.schema is None:
-        schema = infer(reader, how.sample)
-        schema = tfds.with_shapes(schema, opened.data_files[0].path) if opened.is_split else schema
-        return FileSource(reader, schema, is_sampled=how.sample is not None)
-    glance(reader, how.schema)
-    return FileSource(reader, how.schema, is_sampled=False)
+def _of_memory(data: object, split: str | None, options: TableOptions, how: Inference) -> FileSource:
+    items = None if is_in_memory(data) else Items(cast(Indexable, data))
+    options.check_use((), "data in memory" if items else "a table in memory")
+    if items and split not in (None, "all"):
+        raise SchemaError(f"{items.name} has no named splits. Leave split= out, and call source.split.")
+    if items and items.kind is bytes:
+        return _of_records([ExampleSequenceReader(items)], how)
+    from tfgraph.sources.tables import memory
+    from tfgraph.sources.tables.sequence import DictSequenceReader
+    from tfgraph.sources.tables.source import TableSource
+
+    part = (
+        DictSequenceReader(items, how.limits)
+        if items
+        else memory.part_of(memory.split_of(data, split), how.limits)
+    )
+    return TableSource([part], options, how)
+
+
+def _of_records(readers: Sequence[Reader], how: Inference, split_path: str | None = None) -> RecordSource:
+    """The folder of a named split may state shapes."""
+    if (schema := how.schema) is None:
+        schema = infer(readers, how.sample, how.faults, how.limits)
+        schema = schema if split_path is None else tfds.with_shapes(schema, split_path)
+    else:
+        glance(readers, schema, how.faults, how.limits)
+    return RecordSource(
+        readers, schema, how.faults, how.limits, how.schema is None and how.sample is not None
+    )
 
 
 def as_source(files: Source | Files | object) -> Source:

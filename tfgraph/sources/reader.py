@@ -1,208 +1,122 @@
-"""Reads the files of a source from Python."""
+"""What a format offers: a reader for one file, or for one object in memory."""
 
-import copy
-from collections.abc import Iterable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, cast
 
-from tfgraph.errors import DataError, quote
+import numpy as np
+
+from tfgraph import storage
+from tfgraph.errors import DataError, SchemaError, quote
 from tfgraph.limits import Limits
-from tfgraph.sources.faults import Change, Fault, Faults
+from tfgraph.schema import Feature
+from tfgraph.sources.blocks import Block
+from tfgraph.sources.faults import BadRecord
 from tfgraph.sources.files.data_file import DataFile, refreshed
 from tfgraph.sources.files.versions import ABSENT, FileVersion
-from tfgraph.sources.tar import index as tar
-from tfgraph.sources.tfrecord import records as tfrecord
-from tfgraph.sources.tfrecord.locations import Index
+from tfgraph.sources.table_options import TableOptions
 
-# A record's id is one int64: its file's number, then this many bits for its place in the file.
-ID_BITS = 40
-
-# The first records stand for the size of all, up to these many files, records and bytes.
-_GLANCE_FILES, _GLANCE_RECORDS, _GLANCE_BYTES = 4, 64, 2**23
-
-_Record = TypeVar("_Record")
+# The version of data that lies in no file.
+_IN_MEMORY = FileVersion(0)
 
 
-def record_id_of(file: int, index: int) -> int:
-    return (file << ID_BITS) + index
+class Wanted(NamedTuple):
+    """What a reader is asked for."""
+
+    features: Mapping[str, Feature]
+    # A guide to the size of a block.
+    rows: int
+    # Locations will do in the place of records, since a native op reads those.
+    as_locations: bool = False
+    # Damage must be found now, and not only when a location is read.
+    checks: bool = True
+    # The keys of the strings to give as dictionaries.
+    repeated: frozenset[str] = frozenset()
 
 
-def place_of(record_id: int) -> tuple[int, int]:
-    """The file, and the index in it."""
-    return divmod(record_id, 1 << ID_BITS)
+def not_indexed(reason: str) -> SchemaError:
+    return SchemaError(
+        f"shuffle=True reads the records in any order, but {reason}. Add cache=True or cache=folder (--cache DIR), or "
+        "shuffle in a buffer, as with shuffle=10_000."
+    )
 
 
-def change_id(file: int) -> int:
-    """The id under which a change to the file is reported. No record has it."""
-    return record_id_of(file + 1, 0) - 1
+class Reader(ABC):
+    """It knows nothing of order, shards or skipping. Its records' ids count up from the `first_id` that it is given.
 
+    It yields a BadRecord for a record that it cannot give, and raises a DataError where it cannot go on.
+    """
 
-class ChangeError(DataError):
-    """What a Change raises."""
+    kind: str  # The format, in words.
+    # Whether it can read a file that was rewritten after `tg.read`. Otherwise what it has learnt no longer holds.
+    follows_rewrites = False
 
+    def __init__(self, data_file: DataFile | None) -> None:
+        self.data_file = self.last_seen = data_file
 
-class Catalog(NamedTuple):
-    """Where the records of some files lay, when those had these versions."""
+    @classmethod
+    def of(
+        cls, data_file: DataFile, options: TableOptions, limits: Limits, earlier: Sequence["Reader"]
+    ) -> "Reader":
+        """How the table of formats makes one. `earlier` has those of the source's other files."""
+        return cast(Any, cls)(data_file, limits)
 
-    versions: dict[int, FileVersion]
-    counts: list[int]
-    tfrecords: Index
-    faults: list[tuple[int, str]]
+    @property
+    def name(self) -> str:
+        return quote(self.data_file.name) if self.data_file else "The table"
 
+    def where(self, index: int) -> str:
+        """A record, for a message."""
+        return f"{self.name}, record {index}"
 
-class Reader:
-    """`data_files` stay as they were first seen. A TFRecord file is read as it is now, and a tar must not change."""
+    @abstractmethod
+    def blocks(self, first_id: int, wanted: Wanted) -> Iterator[Block | BadRecord]:
+        """All its records, in order."""
 
-    def __init__(self, data_files: Sequence[DataFile], faults: Faults, limits: Limits) -> None:
-        self.data_files, self.faults, self.limits = data_files, faults, limits
-        self.has_tar = any(data_file.container == "tar" for data_file in data_files)
-        self._last_seen = list(data_files)
-        # By file: a version, and how many of its records come before a length that would crash TensorFlow.
-        self._safe: dict[int, tuple[FileVersion, int]] = {}
-        # By file: a version that was read to its end, and how many records it had.
-        self._counts: dict[int, tuple[FileVersion, int]] = {}
-        self._indexes: dict[int, tar.Index] = {}
-        # By the files that each covers. The datasets of one source share them.
-        self.catalogs: dict[tuple[int, ...], Catalog] = {}
+    def index(self, checks: bool) -> tuple[int, str | None]:
+        """Gets ready for `blocks_at`. Gives how many records that can reach, and the damage that hides the rest."""
+        raise not_indexed(f"{self.name} is {self.kind}, which is read from start to end")
 
-    def with_own_faults(self) -> "Reader":
-        """Shares all that this one has learnt, but keeps an account of its own."""
-        other = copy.copy(self)
-        other.faults, other._counts = Faults(self.faults.skipping), {}
-        return other
+    def blocks_at(self, first_id: int, indexes: np.ndarray, wanted: Wanted) -> Iterator[Block | BadRecord]:
+        """The records at those indexes, which ascend."""
+        raise NotImplementedError
 
-    def last_seen(self, file: int) -> DataFile:
-        return self._last_seen[file]
-
-    def current(self, file: int, thorough: bool = False) -> DataFile:
-        """Looks at the file again. It raises DataError if that fails."""
-        data_file = self._last_seen[file] = refreshed(self._last_seen[file], thorough)
-        return data_file
-
-    def version(self, file: int) -> FileVersion:
+    def version(self, thorough: bool = False) -> FileVersion:
+        """Looks at the file again."""
+        if self.last_seen is None:
+            return _IN_MEMORY
         with suppress(DataError):
-            return self.current(file).version
+            self.last_seen = refreshed(self.last_seen, thorough)
+            return self.last_seen.version
         return ABSENT
 
-    def has_changed(self, file: int, since: FileVersion) -> bool:
-        """A file that is gone has not: either it was read whole, or reading it fails."""
-        if since == ABSENT:
-            return False
-        now = self.version(file)
-        return now != ABSENT and not now.same_version(since)
+    def expected_version(self) -> FileVersion:
+        """The one that a pass, which begins now, must find throughout."""
+        return self.data_file.version if self.data_file and not self.follows_rewrites else self.version()
 
-    def change(self, file: int) -> Change:
-        data_file = self.data_files[file]
-        if data_file.container == "tar":
-            return data_file.outdated()
-        return Change(
-            f"{quote(data_file.name)} changed during a pass over the files, so records may be mixed or lost. "
+    def check_version(self, expected: FileVersion, is_indexed: bool = False) -> None:
+        """A file that is gone has not changed: either it was read whole, or reading it fails."""
+        if ABSENT in (expected, now := self.version()) or now.same_version(expected):
+            return
+        if not self.follows_rewrites:
+            raise self.outdated()
+        if is_indexed:
+            raise DataError(f"{self.name} has changed since shuffle=True indexed it. Call dataset again.")
+        raise self.changed()
+
+    def outdated(self) -> DataError:
+        return DataError(
+            f"Cannot read {self.name}: it has changed since tg.read opened it. Call tg.read again."
+        )
+
+    def changed(self) -> DataError:
+        return DataError(
+            f"{self.name} changed during a pass over the files, so records may be mixed or lost. "
             "Start the pass again, and write to the file only between passes."
         )
 
-    def report_change(self, file: int) -> None:
-        """Raises ChangeError, or when skipping counts one fault for the file."""
-        try:
-            self.faults.report(change_id(file), self.change(file).message)
-        except DataError as error:
-            raise ChangeError(str(error)) from None
-
-    @property
-    def has_unsafe_records(self) -> bool:
-        return bool(self._safe)
-
-    def safe_records(self, file: int) -> int:
-        """How many records TensorFlow's reader may take, or -1 if no length is known that would crash it."""
-        if file in self._safe and not self._safe[file][0].same_version(self.last_seen(file).version):
-            # The new version may be mended, or hold that length elsewhere.
-            version = self.last_seen(file).version
-            found = (n for n, each in enumerate(self.records(file)) if isinstance(each, tfrecord.Forged))
-            self._safe[file] = version, next(found, -1)
-        return self._safe[file][1] if file in self._safe else -1
-
-    @cached_property
-    def typical_record_bytes(self) -> float:
-        count = total = 0
-        for file in range(min(len(self.data_files), _GLANCE_FILES)):
-            for size in self._record_sizes(file):
-                count, total = count + 1, total + size
-                if count == _GLANCE_RECORDS or total >= _GLANCE_BYTES:
-                    return max(total / count, 1)
-        return max(total / max(count, 1), 1)
-
-    def _record_sizes(self, file: int) -> Iterator[int]:
-        data_file = self.data_files[file]
-        if data_file.container == "tar":
-            return (
-                sum(map(len, each.values())) for each in self.samples(file) if not isinstance(each, Fault)
-            )
-        return (len(each) for each in self.records(file) if not isinstance(each, Fault))
-
-    def tar_index(self, file: int) -> tar.Index:
-        if file not in self._indexes:
-            self._indexes[file] = tar.make_index(self.data_files[file], self.limits)
-        return self._indexes[file]
-
-    def samples(self, file: int) -> Iterator[tar.Sample | Fault]:
-        data_file = self.data_files[file]
-        if not data_file.container:
-            return iter([data_file.unrecognised()])
-        return tar.samples(data_file, self.tar_index(file), self.limits)
-
-    def records(self, file: int) -> Iterator[bytes | Fault]:
-        """As serialized Examples."""
-        if self.data_files[file].container != "tfrecord":
-            yield from (
-                each if isinstance(each, Fault) else tar.as_example(each) for each in self.samples(file)
-            )
-            return
-        # If the file is gone, reading it says so.
-        began, data_file = self.version(file), self.last_seen(file)
-        if data_file.container == "tar":
-            yield Fault(data_file.outdated().message)
-            return
-        if not data_file.container:
-            yield data_file.unrecognised()
-            return
-        fault = None
-        for index, record in enumerate(tfrecord.records(data_file, self.limits)):
-            if isinstance(record, Fault) and not isinstance(record, tfrecord.Oversize):
-                fault = record
-                if isinstance(fault, tfrecord.Forged):
-                    self._safe[file] = data_file.version, index
-            else:
-                yield record
-        # A fault ends the file. If the file has changed, that is the cause to name.
-        if self.has_changed(file, began):
-            yield self.change(file)
-        elif fault:
-            yield fault
-
-    def good(self, file: int, records: Iterable[_Record | Fault]) -> Iterator[tuple[int, _Record]]:
-        """Numbers the `records` of a file. A fault is raised or skipped."""
-        for record_id, record in enumerate(records, record_id_of(file, 0)):
-            if not isinstance(record, Fault):
-                yield record_id, record
-            elif isinstance(record, Change):
-                self.report_change(file)
-            else:
-                self.faults.report(record_id, record.message)
-
-    def rest(self, first: int, records: Iterable[_Record | Fault]) -> list[tuple[int, _Record]]:
-        """A file's `records` from the id `first` on, where a reader stopped without showing why."""
-        file, index = place_of(first)
-        version = self.version(file)
-        if self._counts.get(file) == (version, index):
-            return []
-        found, count = [], 0
-        for record_id, record in self.good(file, records):
-            count += 1
-            if record_id >= first:
-                found.append((record_id, record))
-        self._counts[file] = version, count
-        return found
-
-    def describe(self, record_id: int) -> str:
-        file, index = place_of(record_id)
-        return f"{quote(self.data_files[file].name)}, record {index}"
+    def require_seekable(self) -> None:
+        if self.data_file and not self.data_file.is_seekable:
+            kind = "on a remote file system" if storage.is_remote(self.data_file.path) else "compressed"
+            raise not_indexed(f"{self.name} is {kind}")

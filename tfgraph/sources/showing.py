@@ -1,14 +1,13 @@
 """A source as HTML: its schema and first rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from tfgraph import markup
 from tfgraph.errors import Error
 from tfgraph.grids import Grid, brief_value, counted
 from tfgraph.schema import Feature, Schema
-from tfgraph.sources import once
-from tfgraph.stream import Stream
+from tfgraph.sources.values import with_text
 
 # Each feature that is read takes time to trace, so only those above the fold are.
 _MOST_FEATURES, _ROWS = 40, 3
@@ -26,20 +25,18 @@ def source_html(
     files: Sequence[str],
     schema: Schema,
     unreadable: Mapping[str, str],
-    in_order: Callable[[Mapping[str, Feature], int], Stream],
+    as_dicts: Callable[[Mapping[str, Feature], int], Iterator[dict[str, object]]],
 ) -> str:
     """A fault is shown and not raised, since a notebook shows a source without being asked to read it."""
     keys = [key for key in schema if key not in unreadable]
     shown, rest = keys[:_MOST_FEATURES], keys[_MOST_FEATURES:]
     first, problems = [], list(unreadable.values())
     try:
-        for record in islice(
-            once.as_dicts(in_order({key: schema[key] for key in shown}, _ROWS), shown), _ROWS
-        ):
+        for record in islice(as_dicts({key: schema[key] for key in shown}, _ROWS), _ROWS):
             first.append(record)
     except (Error, OSError) as error:
         problems.insert(0, str(error))
-    first = once.with_text(first)
+    first = with_text(first)
     columns = ["Feature", "Type", *(f"Record {number}" for number in range(len(first)))]
     parts = [
         markup.table(

@@ -1,34 +1,32 @@
 """What every source offers to the rest of tfgraph, and what it is asked for."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
+from typing import Self
 
+import numpy as np
 import tensorflow as tf
 
-from tfgraph.columns.batch import Batch
-from tfgraph.columns.column import Column
-from tfgraph.errors import SchemaError, quote_all, whole_number
+from tfgraph.columns.column import Column, size_of
+from tfgraph.errors import DataError, quote_all, whole_number
 from tfgraph.limits import Limits
-from tfgraph.monitor.metrics import Tallies
 from tfgraph.notices import warn
-from tfgraph.schema import Feature, Schema
-from tfgraph.sources import once
-from tfgraph.sources.blocks import BlockSize
+from tfgraph.order.order import ONLY_EPOCH, Epoch, Order
+from tfgraph.order.splits import Subset, subsets_of
+from tfgraph.schema import Feature, Schema, fixed_elements
+from tfgraph.sources.blocks import Block, BlockSize, in_groups, recut
+from tfgraph.sources.decoder import Decoder
 from tfgraph.sources.faults import Faults
 from tfgraph.sources.files.data_file import DataFile
-from tfgraph.sources.formats import Format
-from tfgraph.sources.orders import InOrder, Order
+from tfgraph.sources.running import BlockStage, Runner
 from tfgraph.sources.showing import source_html
-from tfgraph.sources.sides import Side, sides_of
-from tfgraph.sources.times import units_of
-from tfgraph.stream import Stream
-from tfgraph.tensors import ConcreteFunction, Seed
-
-# Takes a block's columns by key, its record ids, its epoch's seed and its number in the epoch.
-BlockStage = Callable[[Mapping[str, Column], tf.Tensor, Seed, tf.Tensor], tuple[Batch, Tallies]]
+from tfgraph.sources.values import as_list, with_text
+from tfgraph.tensors import Nest
+from tfgraph.times import units_of
 
 
 @dataclass(frozen=True)
@@ -36,42 +34,39 @@ class Request:
     features: Mapping[str, Feature]
     # The one that the features were planned against, which says which are feature lists.
     schema: Schema
-    # The source runs it on each block, so that it can name or skip the records on which it fails.
-    stage: BlockStage
-    order: Order
     size: BlockSize
-    # The most rows that `stage` may get at once.
-    most_rows: int | None = None
-    # With this, `stage` gets exactly so many records at a time, whatever was read at once.
-    group_rows: int | None = None
-    # If `stage` cannot fail, a source need not watch it.
-    can_fail: bool = True
-    # Moves a stream, and the traced function that it runs, to other machines. They then give one epoch.
-    service: Callable[[Stream, ConcreteFunction], Stream] | None = None
-    # On a service, each Block then has an origin. Otherwise the source itself checks that none is lost.
-    tracks_origins: bool = False
+    order: Order = Order()  # noqa: RUF009
     # Steps draw from the ids, so a record that comes again in one epoch must come with another.
-    draws_from_ids: bool = False
-    # `stage` may get a Dictionary in the place of a Column.
+    draws: bool = False
+    # The stage may get a Dictionary in the place of a Column.
     takes_dictionaries: bool = False
 
 
-class Placed(NamedTuple):
-    """Records that are not yet read."""
+class Stream(ABC):
+    """The records that a Request asks for, in any epoch."""
 
-    # Blocks whose batch has the one column PLACES.
-    blocks: Stream
-    # From some of those places to their columns and ids. Its errors name the file and the record.
-    load: Callable[[tf.Tensor], tuple[Mapping[str, Column], tf.Tensor]]
-    # What `load` reads with, so that a mixture can read the files of several sources as one.
-    form: Format
+    decoder: Decoder
+    # The records in an epoch, if it has an index. An epoch can then start anywhere.
+    count: int | None = None
+
+    @abstractmethod
+    def blocks(self, epoch: Epoch) -> Iterator[Block]:
+        """Of any size. The faults that it meets are raised or skipped."""
+
+    def groups(self, epoch: Epoch, rows: int) -> Iterator[Block]:
+        """For a step that draws once for so many records."""
+        return in_groups(self.blocks(epoch), rows)
+
+    @abstractmethod
+    def contents(self) -> object:
+        """Its `repr` is the same for a copy of the records, and tells others apart. A checkpoint holds that."""
 
 
-def not_indexed(reason: str) -> SchemaError:
-    return SchemaError(
-        f"shuffle=True reads the records in any order, but {reason}. Add cache=True or cache=folder (--cache DIR), or "
-        "shuffle in a buffer, as with shuffle=10_000."
-    )
+def has_records(stream: Callable[[], Stream]) -> bool:
+    """A fault counts as a record, so that the real pass gets to report it."""
+    with suppress(DataError):
+        return any(map(len, stream().blocks(ONLY_EPOCH)))
+    return True
 
 
 class Source(ABC):
@@ -85,6 +80,9 @@ class Source(ABC):
         faults: The account of what could not be read.
         limits: Those that it reads within.
     """
+
+    # Whether an epoch may hold some records more often than others, so that its contents vary with the order.
+    repeats = False
 
     def __init__(self, schema: Schema, faults: Faults, limits: Limits) -> None:
         self._schema, self.faults, self.limits = schema, faults, limits
@@ -118,16 +116,15 @@ class Source(ABC):
         Args:
             n: How many.
         """
-        features = self.readable_features()
-        blocks = self.in_order(features, most_rows=max(whole_number("head: n", n), 1))
-        return once.with_text(list(islice(once.as_dicts(blocks, list(features)), n)))
+        rows = self.as_dicts(self.readable_features(), max(whole_number("head: n", n), 1))
+        return with_text(list(islice(rows, n)))
 
     def _repr_html_(self) -> str:
-        return source_html(self.files, self.schema, self.unreadable, self.with_own_faults().in_order)
+        return source_html(self.files, self.schema, self.unreadable, self.with_own_faults().as_dicts)
 
     def count(self) -> int:
         """The number of records in an epoch. It reads the files, but checks no feature."""
-        return once.counted(self.in_order({}))
+        return sum(map(len, self.stream(self.request({})).blocks(ONLY_EPOCH)))
 
     def split(
         self, fractions: Iterable[float], *, by: str | None = None, seed: int = 0
@@ -143,15 +140,15 @@ class Source(ABC):
             seed: Another one gives another division.
         """
         return tuple(
-            map(self.on_side, sides_of(fractions, by, seed, self.split_depth, self.schema, self.first_units))
+            map(self.subset, subsets_of(fractions, by, seed, self.split_depth, self.schema, self.first_units))
         )
 
     @abstractmethod
-    def on_side(self, side: Side) -> "Source":
+    def subset(self, subset: Subset) -> "Source":
         """Only some of its records.
 
         Args:
-            side: Which.
+            subset: Which.
         """
 
     def readable_features(self) -> dict[str, Feature]:
@@ -162,21 +159,71 @@ class Source(ABC):
 
     def is_empty(self) -> bool:
         """Whether it is known to have no record. It may read up to the first, and raises for no bad one."""
-        return False
+        return not has_records(lambda: self.with_own_faults().stream(self.request({})))
 
     def keys_beyond_sample(self) -> set[str]:
         """Those that the records hold, and that an inferred schema has missed. It may read all the files."""
         return set()
 
-    def in_order(self, features: Mapping[str, Feature], most_rows: int | None = None) -> Stream:
-        """One epoch's Blocks. Their columns are numbered in the order of the sorted keys.
+    def request(self, features: Mapping[str, Feature], most_rows: int | None = None) -> Request:
+        """For one pass in the order of the files.
 
         Args:
             features: Those to read.
             most_rows: The most in a block.
         """
-        size = BlockSize(self.typical_record_bytes)
-        return self.blocks(Request(features, self.schema, once.by_position, InOrder(), size, most_rows))
+        return Request(features, self.schema, self.block_size(features, most_rows=most_rows))
+
+    def block_size(
+        self, features: Mapping[str, Feature], unit: int = 1, most_rows: int | None = None
+    ) -> BlockSize:
+        """An absent value of a fixed shape takes room only once it is parsed, so that counts too.
+
+        Args:
+            features: Those to read.
+            unit: As for a BlockSize.
+            most_rows: The most in a block.
+        """
+        fixed = sum(4 * fixed_elements(each.shape) for each in features.values() if None not in each.shape)
+        return BlockSize(max(self.typical_record_bytes, fixed), unit, most_rows)
+
+    def scan(self, request: Request, stage: BlockStage) -> Iterator[Nest]:
+        """What a stage makes of each block of one epoch.
+
+        Args:
+            request: The columns to give it.
+            stage: It is traced once.
+        """
+        stream = self.stream(request)
+        runner = Runner(stream.decoder, stage, self, request.draws)
+        return map(runner.function.result, runner.over(recut(stream.blocks(ONLY_EPOCH), request.size)))
+
+    def as_arrays(
+        self, features: Mapping[str, Feature], most_rows: int | None = None
+    ) -> Iterator[tuple[int, dict[str, Column]]]:
+        """Each block's count of rows, and its columns with NumPy arrays for parts.
+
+        Args:
+            features: Those to read.
+            most_rows: The most in a block.
+        """
+
+        def stage(columns: Mapping[str, Column], ids: tf.Tensor, *_: tf.Tensor) -> Nest:
+            return size_of(ids), [columns[key].solid() for key in features]
+
+        for rows, columns in self.scan(self.request(features, most_rows), stage):
+            yield int(rows), dict(zip(features, tf.nest.map_structure(np.asarray, columns), strict=True))
+
+    def as_dicts(self, features: Mapping[str, Feature], most_rows: int) -> Iterator[dict[str, object]]:
+        """Values are Python's, in nested lists, and None where absent.
+
+        Args:
+            features: Those to read.
+            most_rows: The most in a block.
+        """
+        for rows, columns in self.as_arrays(features, most_rows):
+            lists = {key: as_list(column) for key, column in columns.items()}
+            yield from ({key: each[row] for key, each in lists.items()} for row in range(rows))
 
     @property
     def data_files(self) -> list[DataFile]:
@@ -193,34 +240,16 @@ class Source(ABC):
     def typical_record_bytes(self) -> float:
         """A guess for sizing reads, from the data alone."""
 
-    @property
-    def can_checkpoint(self) -> bool:
-        """Whether `tf.train.Checkpoint` can hold a place in its blocks."""
+    def can_resume(self) -> bool:
+        """Whether reading it again gives the same records in the same order."""
         return True
 
     @abstractmethod
-    def blocks(self, request: Request) -> Stream:
-        """Gives Blocks that are bounded in bytes.
+    def stream(self, request: Request) -> Stream:
+        """It makes any index that the order needs, or refuses.
 
         Args:
-            request: The columns to give, their order, and the stage to run on them.
-        """
-
-    def places(self, request: Request) -> Placed | None:
-        """The same records for a caller that loads each batch itself, where that is faster than `blocks`.
-
-        Args:
-            request: As for `blocks`. Its stage is the caller's to run, and must not fail.
-        """
-        return None
-
-    @abstractmethod
-    def indexed_count(self, num_shards: int, shard_index: int) -> int:
-        """Makes the index that an order needs to permute the records, and counts them. Or it refuses.
-
-        Args:
-            num_shards: Into how many parts the records are divided.
-            shard_index: Which of those to index.
+            request: The columns to give, and their order.
         """
 
     @abstractmethod
@@ -228,13 +257,15 @@ class Source(ABC):
         """Where a record is, for a message.
 
         Args:
-            record_id: As `blocks` gave it to the stage.
+            record_id: As a block holds it.
         """
 
     @abstractmethod
-    def fingerprint(self) -> str:
-        """Text that changes whenever the records do, for the key of a cache."""
+    def fingerprint(self) -> str | None:
+        """Text that changes whenever the records do, for the key of a cache. None if no such text can be had."""
 
-    @abstractmethod
-    def with_own_faults(self) -> "Source":
+    def with_own_faults(self) -> Self:
         """The same records, with an empty account of faults."""
+        other = copy.copy(self)
+        other.faults = Faults(self.faults.skipping)
+        return other

@@ -9,9 +9,9 @@ from tfgraph.errors import SchemaError, one_of, quote, whole_number
 from tfgraph.limits import Limits
 from tfgraph.schema import Schema
 from tfgraph.sources.faults import Faults
+from tfgraph.sources.formats import TABLE_FORMATS
 
-_TEXTS = ("csv", "tsv", "jsonl", "text")
-FORMATS = ("parquet", "arrow", *_TEXTS)
+_TEXTS = tuple(name for name, each in TABLE_FORMATS.items() if not each.magic)
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class TableOptions:
 
     def __post_init__(self) -> None:
         if self.format is not None:
-            one_of("read: format", self.format, FORMATS)
+            one_of("read: format", self.format, TABLE_FORMATS)
         if self.header is not None and not isinstance(self.header, bool):
             raise SchemaError(
                 f"read: header must be True or False, not {self.header!r}. To pass over lines above it, use skip_rows=."

@@ -11,16 +11,15 @@ import tensorflow as tf
 from tfgraph import storage
 from tfgraph.errors import DataError, one_of, quote, suggest, whole_number
 from tfgraph.schema import STEPS_SUFFIX
-from tfgraph.sources.file_source import FileSource
 from tfgraph.sources.files.names import Files
-from tfgraph.sources.once import as_arrays
 from tfgraph.sources.read import as_source
 from tfgraph.sources.source import Source
 from tfgraph.sources.tfrecord.examples import open_record
 from tfgraph.sources.tfrecord.serialize import Serializer
+from tfgraph.sources.tfrecord.source import RecordSource
 from tfgraph.sources.tfrecord.units import note_units
-from tfgraph.sources.times import units_of
 from tfgraph.steps.selection.selections import ByKey, Keys, KeySelection, Selection, as_selection
+from tfgraph.times import units_of
 from tfgraph.writing.output import (
     ANY_OTHER_KEY,
     SHARD_BYTES,
@@ -83,7 +82,7 @@ def convert(
     names = shard_names(count, f"tfrecord{_SUFFIXES[compression]}")
     records = (
         _as_stored(source, selection)
-        if isinstance(source, FileSource)
+        if isinstance(source, RecordSource)
         else _from_columns(source, selection, round_floats)
     )
     written = dropped = 0
@@ -100,20 +99,21 @@ def convert(
             else:
                 writers[written % count].write(record)
                 written += 1
-        note_units(draft, source.units.stored if isinstance(source, FileSource) else units_of(source.schema))
+        note_units(
+            draft, source.units.stored if isinstance(source, RecordSource) else units_of(source.schema)
+        )
     return Converted([storage.join(folder, name) for name in names], written, dropped)
 
 
-def _as_stored(source: FileSource, selection: Selection | None) -> Iterator[bytes | None]:
+def _as_stored(source: RecordSource, selection: Selection | None) -> Iterator[bytes | None]:
     """With all that the records hold, whether or not the schema has it."""
-    reader, keys = source.reader, dict.fromkeys(source.units.stored)
+    keys = dict.fromkeys(source.units.stored)
     source.units.check(selection.select_sample(keys) if selection and _goes_by_keys(selection) else keys)
-    for file in range(len(reader.data_files)):
-        for record_id, record in reader.good(file, reader.records(file)):
-            try:
-                yield _selected(record, selection)
-            except DataError as error:
-                reader.faults.report(record_id, f"{reader.describe(record_id)}: {error}")
+    for record_id, record in source.records():
+        try:
+            yield _selected(record, selection)
+        except DataError as error:
+            source.faults.report(record_id, f"{source.describe(record_id)}: {error}")
 
 
 def _from_columns(source: Source, selection: Selection | None, round_floats: bool) -> Iterator[bytes | None]:
@@ -135,7 +135,7 @@ def _from_columns(source: Source, selection: Selection | None, round_floats: boo
         source.schema.sequence_keys,
         None if round_floats else "pass round_floats=True (--round-floats)",
     )
-    for rows, columns in as_arrays(source.in_order(features), keys):
+    for rows, columns in source.as_arrays(features):
         records = serializer(columns, rows)
         yield from (_selected(each, selection) for each in records) if selection else records
     serializer.finish()

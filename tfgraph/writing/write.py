@@ -27,8 +27,8 @@ from tfgraph.serving.models import Model
 from tfgraph.sources.source import Source
 from tfgraph.sources.tfrecord.serialize import Serializer
 from tfgraph.sources.tfrecord.units import note_units
-from tfgraph.sources.times import units_of
 from tfgraph.tensors import AnyTensor
+from tfgraph.times import units_of
 from tfgraph.writing import output
 from tfgraph.writing.output import Written
 

@@ -35,7 +35,6 @@ def test_every_layout_comes_back(tmp_path, monkeypatch):
     ) == sorted(numbers * 2)
 
 
-@pytest.mark.slow
 def test_every_type_comes_back_bit_for_bit_on_both_routes(tmp_path, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 2)
     late = [0, 1, 255, 256, -1, 70_000, 2**31, -(2**63), 2**63 - 1]
@@ -95,7 +94,6 @@ print(read_all(tg.read(sys.argv[1]), cache=True), len(list(pathlib.Path(sys.argv
 """
 
 
-@pytest.mark.slow
 def test_a_temporary_cache_goes_with_the_process(tmp_path):
     (tmp_path / "temp").mkdir()
     done = run_python("-c", TEMPORARY, write(tmp_path / "a", rows(1, 2)), tmp_path / "temp")

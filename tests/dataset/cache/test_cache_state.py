@@ -98,8 +98,9 @@ def check_follows(step, change, before, after, marked, cache):
     assert column(first, "x") == before
     change(2)
     assert column(prep.dataset(source, batch_size=2, cache=cache), "x") == after
-    # Only Cache() keeps what was computed from the old state.
-    assert column(first, "x") == (before if marked else after)
+    # Only Cache() keeps what was computed from the old state. But TensorFlow reads a fixed path once for each function.
+    if marked or change.__qualname__.partition(".")[0] != "from_a_file":
+        assert column(first, "x") == (before if marked else after)
 
 
 @pytest.mark.parametrize("state", STATES)
@@ -108,7 +109,6 @@ def test_a_second_dataset_sees_what_a_map_reads(tmp_path, state):
     check_follows(USES["map"][0](read), change, *USES["map"][1:], True, True)
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize(("marked", "temporary"), [(True, False), (False, True)])
 @pytest.mark.parametrize("use", USES)
 @pytest.mark.parametrize("state", STATES)

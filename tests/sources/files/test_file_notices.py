@@ -104,7 +104,7 @@ def test_ordinary_sidecars_get_no_word_and_strangers_are_refused(data):
 def test_array_records_that_are_named_or_alone_are_refused(data):
     (data / "a").write_bytes(ARRAY_RECORD)
     for files in (data, [write("x", rows(1)), data / "a"]):
-        with pytest.raises(tg.DataError, match="a` is an ArrayRecord.*TFRecordWriter"):
+        with pytest.raises(tg.DataError, match="a` is an ArrayRecord.*ArrayRecordDataSource"):
             tg.read(files)
 
 
@@ -138,27 +138,24 @@ def test_remote_shards_are_opened_in_parallel(remote, monkeypatch):
 
     monkeypatch.setattr(tf.io.gfile.GFile, "read", waiting)
     assert tg.read(folder).files == paths
-    assert opens == dict.fromkeys(paths, 2) and met == dict.fromkeys(paths[500:502], 2)
+    # The first few also show how large records are.
+    assert opens == Counter(paths * 2 + paths[:4]) and met == dict.fromkeys(paths[500:502], 2)
 
 
-@pytest.mark.slow
-def test_epochs_make_no_small_reads(remote, monkeypatch):
-    folder, _ = remote
+def test_an_epoch_opens_each_remote_file_once(remote, monkeypatch):
+    folder, paths = remote
     source = tg.read(folder, schema={"x": tg.Feature("int64")})
     dataset = tg.Pipeline().compile(source.schema).dataset(source, batch_size=256, epochs=2)
-    read, reads = tf.io.gfile.GFile.read, []
-    monkeypatch.setattr(tf.io.gfile.GFile, "read", lambda file, n=-1: reads.append(n) or read(file, n))
+    read, opens, sizes = tf.io.gfile.GFile.read, Counter(), set()
+
+    def counted(file, size=-1):
+        opens[file.name] += file.tell() == 0
+        sizes.add(size)
+        return read(file, size)
+
+    monkeypatch.setattr(tf.io.gfile.GFile, "read", counted)
     assert column(dataset, "x") == [*range(1024)] * 2
-    assert reads == []
-    # Nor does the graph probe a file: it has one op that reads.
-    graph = tf.compat.v1.GraphDef.FromString(
-        tf.raw_ops.DatasetToGraphV2(
-            input_dataset=tf.data.experimental.to_variant(dataset), external_state_policy=1
-        ).numpy()
-    )
-    ops = [node.op for function in graph.library.function for node in function.node_def]
-    readers = [op for op in ops if "RecordDataset" in op or op in ("ReadFile", "TextLineDataset")]
-    assert len(readers) == 1 and readers[0].startswith("TFRecordDataset")
+    assert opens == dict.fromkeys(paths, 2) and min(sizes) >= 2**16
 
 
 @pytest.mark.parametrize(
@@ -188,29 +185,7 @@ def tar(data):
     return source, tg.Pipeline(tg.Select("x")).compile(source.schema)
 
 
-@pytest.mark.parametrize("device", [None, "defer"])
-def test_a_checkpoint_of_a_tar_is_refused(tar, device):
-    source, prep = tar
-    batches = iter(prep.dataset(source, batch_size=1, device=device))
-    next(batches)
-    with pytest.raises(tf.errors.OpError, match="tar files.*start_batch=.*cache=.*tg.convert") as error:
-        tf.train.Checkpoint(batches=batches).write("state")
-    assert is_short(error) and len(list(batches)) == 3
-
-
-def test_the_fixes_for_that_checkpoint_work(tar):
-    source, prep = tar
-    rest = [b"1", b"2", b"3"]
-    assert column(prep.dataset(source, batch_size=1, start_batch=1), "x") == rest
-    converted = tg.read(tg.convert(source, "out").files)
-    for dataset in (prep.dataset(source, batch_size=1, cache="cache"), prep.dataset(converted, batch_size=1)):
-        running, restored = iter(dataset), iter(dataset)
-        next(running)
-        tf.train.Checkpoint(batches=restored).read(tf.train.Checkpoint(batches=running).write("state"))
-        assert column(restored, "x") == rest
-
-
-def test_a_dataset_that_refuses_checkpoints_has_every_other_use(tar, monkeypatch):
+def test_a_dataset_of_a_tar_works_under_a_strategy_and_in_a_function(tar, monkeypatch):
     source, _ = tar
     decode = tg.Decode("x", "raw", dtype="uint8", shape=(None,))
     prep = tg.Pipeline(tg.Select("x"), decode, tg.Pad("x")).compile(source.schema)

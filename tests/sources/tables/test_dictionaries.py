@@ -12,7 +12,7 @@ import tfgraph as tg
 from tests.support import plain, read_all, refusal
 from tfgraph.columns.column import Column
 from tfgraph.columns.dictionary import Dictionary
-from tfgraph.sources.tables import handover
+from tfgraph.sources.tables import decoder
 from tfgraph.sources.tables.conform import conformed
 from tfgraph.sources.tables.rows import row_sizes, taken
 
@@ -36,7 +36,7 @@ def files(tmp_path):
 
 def in_both_forms(run, monkeypatch, may_expand=False):
     made = []
-    monkeypatch.setattr(handover, "Dictionary", lambda *parts: made.append(parts) or Dictionary(*parts))
+    monkeypatch.setattr(decoder, "Dictionary", lambda *parts: made.append(parts) or Dictionary(*parts))
     found = run()
     assert made or may_expand
     made.clear()
@@ -103,7 +103,7 @@ def test_rows_that_are_carried_on_keep_only_their_own_entries():
 
 def test_a_conformed_dictionary_is_measured_whole_and_taken_without_unused_entries():
     source = tg.read({"s": ["a" * 2**16, "b", "b"]})
-    (piece,) = source.parts[0].pieces(source.schema)
+    (piece,) = source.readers[0].pieces(source.schema)
     table = conformed(piece, source.schema, 0, {"s"})[0]
     assert row_sizes(table).tolist() == [16 + 2**16, 17, 17]
     assert taken(table, np.array([2, 1]))["s"].chunk(0).dictionary.to_pylist() == [b"b"]

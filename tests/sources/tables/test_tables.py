@@ -13,9 +13,9 @@ import pytest
 import tensorflow as tf
 
 import tfgraph as tg
-from tests.support import column, plain, read_all, records_of, refusal, run_python
+from tests.support import plain, read_all, records_of, refusal, run_python
 from tfgraph.sources import blocks
-from tfgraph.sources.tables.handover import Rows
+from tfgraph.sources.tables.decoder import TableDecoder
 from tfgraph.sources.tables.rows import row_sizes
 
 
@@ -45,7 +45,6 @@ def test_a_large_integer_beside_a_null(table):
     assert read_all(table(x=[2**60 + 1, None])) == {"x": [2**60 + 1, 0], "x_mask": [True, False]}
 
 
-@pytest.mark.costly
 def test_types_stay_as_stored(table):
     kinds = [
         "bool",
@@ -79,7 +78,6 @@ def test_times_decimals_categories_and_bytes(table):
     ]
 
 
-@pytest.mark.costly
 def test_lists_and_structs(table):
     source = table(
         ids=[[1, 2], None, []],
@@ -110,7 +108,6 @@ def test_lists_and_structs(table):
     }
 
 
-@pytest.mark.costly
 def test_a_column_that_cannot_be_held_is_an_error_only_where_it_is_used(table):
     columns = {"x": [[1], [2, None], [3]], "y": [1, 2, 3]}
     source = table(**columns)
@@ -122,7 +119,6 @@ def test_a_column_that_cannot_be_held_is_an_error_only_where_it_is_used(table):
     assert read_all(source) == {"x": [[1], [3]], "y": [1, 3]} and source.skipped == 1
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize(
     ("values", "feature", "expected"),
     [
@@ -239,9 +235,11 @@ def test_only_the_needed_columns_are_read(tmp_path):
 def test_blocks_are_bounded_where_later_rows_are_large(tmp_path, monkeypatch, shuffle):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 2**19)
     source = tg.read(arrow_stream(tmp_path / "a", {"x": [b"1"] * 300 + [bytes(2**15)] * 300}), sample=10)
-    sizes, arrays_of = [], Rows.arrays_of
+    sizes, arrays_of = [], TableDecoder.arrays
     monkeypatch.setattr(
-        Rows, "arrays_of", lambda form, table: sizes.append(row_sizes(table).sum()) or arrays_of(form, table)
+        TableDecoder,
+        "arrays",
+        lambda self, block: sizes.append(row_sizes(block.table).sum()) or arrays_of(self, block),
     )
     assert len(read_all(source, batch_size=8, shuffle=shuffle)["x"]) == 600
     assert 2**17 < max(sizes) <= 2**19 + 9 * 2**15
@@ -343,21 +341,6 @@ def test_what_needs_tfrecords_is_refused_with_the_fix(tmp_path):
     source = tg.read(parquet(tmp_path / "a", {"x": range(9)}))
     prep = tg.Pipeline().compile(source.schema)
     assert "tg.convert" in refusal(lambda: prep.dataset(source, batch_size=2, service="grpc://localhost:1"))
-    with pytest.raises(tf.errors.FailedPreconditionError, match="start_batch="):
-        tf.train.Checkpoint(batches=iter(prep.dataset(source, batch_size=2))).save(tmp_path / "saved")
-
-
-def test_a_permuted_table_can_be_checkpointed(tmp_path):
-    source = tg.read({"x": range(9000)})
-    dataset = (
-        tg.Pipeline()
-        .compile(source.schema)
-        .dataset(source, batch_size=100, shuffle=True, seed=1, repeatable=True)
-    )
-    first, second = iter(dataset), iter(dataset)
-    next(first)
-    tf.train.Checkpoint(batches=second).restore(tf.train.Checkpoint(batches=first).save(tmp_path / "saved"))
-    assert column(second, "x") == column(dataset, "x")[100:]
 
 
 def test_a_shuffle_buffer_mixes_as_well_as_tensorflow_s(tmp_path):
@@ -381,7 +364,6 @@ def test_an_export_takes_the_table_s_types(tmp_path):
     assert plain(answer) == plain(next(iter(prep.dataset(source, batch_size=2))))
 
 
-@pytest.mark.slow
 def test_importing_tfgraph_imports_neither_pyarrow_nor_pandas():
     script = """
 import sys

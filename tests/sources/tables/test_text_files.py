@@ -31,7 +31,6 @@ def separated(delimiter):
     return made.getvalue()
 
 
-@pytest.mark.costly
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
     ("content", "options"),
@@ -157,7 +156,6 @@ def test_declared_types_for_cells(read):
     ]
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("seed", range(8))
 def test_random_cells_are_those_of_python_s_csv_module(read, monkeypatch, seed):
     monkeypatch.setattr(text, "CHUNK_BYTES", 64)
@@ -257,7 +255,6 @@ def test_json_lines(read):
     ]
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize(
     ("line", "message"),
     [

@@ -70,13 +70,6 @@ def test_resume(tmp_path):
     assert read_all(source, **options, start_batch=3)["cls"] == read_all(source, **options)["cls"][6:]
 
 
-def test_a_checkpoint_is_refused(tmp_path):
-    source = tg.read(write_tar(tmp_path / "a", [("a.cls", b"1")]))
-    batches = iter(tg.Pipeline().compile(source.schema).dataset(source, batch_size=1))
-    with pytest.raises(tf.errors.OpError, match="cannot hold a place in .*tar files"):
-        tf.train.Checkpoint(batches=batches).write(tmp_path / "state")
-
-
 def test_convert(tmp_path):
     path = write_tar(
         tmp_path / "a", [(f"{n}.{suffix}", b"%d" % n) for n in range(7) for suffix in ("cls", "txt")]
@@ -114,5 +107,5 @@ def test_a_shard_that_changes_after_it_is_indexed(tmp_path):
     write_tar(tmp_path / "shard", [("b.txt", b"new" * 5000)])
     with pytest.raises(GraphError, match="shard`: it has changed"):
         read_all(source)
-    with pytest.raises(tg.DataError, match="shard` has changed.*tg.read again"):
+    with pytest.raises(tg.DataError, match="shard`: it has changed.*tg.read again"):
         read_all(source, cache=tmp_path / "cache")

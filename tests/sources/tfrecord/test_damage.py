@@ -39,7 +39,6 @@ def damaged(kind, data):
     ]
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("kind", ["", "GZIP", "ZLIB", "tar", "tgz"])
 def test_every_cut_and_flip(kind, tmp_path):
     """The files share one dataset. Each must give a prefix of its records, and a fault unless it gave all."""
@@ -60,7 +59,6 @@ def test_every_cut_and_flip(kind, tmp_path):
         assert values == VALUES or f"{path}`" in faults[str(path)]
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("kind", ["", "GZIP", "ZLIB", "tar", "tgz"])
 def test_damage_is_an_error_by_default(kind, tmp_path):
     variants, prep = damaged(kind, intact(kind, tmp_path)), compiled(**SCHEMA)
@@ -78,7 +76,6 @@ def test_damage_is_an_error_by_default(kind, tmp_path):
     assert errors >= 2
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("options", [{}, {"shuffle": 4}, {"num_shards": 2, "shard_index": 0}])
 def test_one_cut_file_among_good_ones(tmp_path, options):
     a, b = write(tmp_path / "A", rows(1, 2, 3)), write(tmp_path / "B", rows(4, 5))
@@ -195,6 +192,6 @@ def test_bombs_are_refused_under_a_cap_on_memory_and_time(tmp_path):
 def test_an_unforeseen_error_in_the_reader_is_not_swallowed(tmp_path, monkeypatch):
     source = tg.read(write_tar(tmp_path / "a", [("a.x", b"1")]), on_error="skip")
     assert source.typical_record_bytes < 10
-    monkeypatch.setattr(source.reader, "samples", lambda _: 1 / 0)
-    with pytest.raises(GraphError, match="A block of records was lost"):
+    monkeypatch.setattr(source.readers[0], "headers", lambda: 1 / 0)
+    with pytest.raises(tf.errors.UnknownError, match="ZeroDivisionError"):
         read_all(source)

@@ -29,7 +29,6 @@ def real_values(batches, key):
     return np.concatenate(parts)
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("name", FACTS)
 def test_facts(name):
     source, facts = tg.read(SHARED / "data" / name), FACTS[name]

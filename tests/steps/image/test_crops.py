@@ -83,7 +83,6 @@ def test_where_no_window_fits_the_middle_is_taken():
     assert set(zip(*windows(3, 100, 8, area=(0.9, 1)), strict=True)) == {(0, 48, 3, 4)}
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize(
     "feature",
     [
@@ -122,7 +121,6 @@ def test_a_mask_follows_its_image_and_may_be_absent():
     assert plain(found["mask_mask"]) == [True, False] * 4 and not found["mask"][1::2].numpy().any()
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("crop", [SEGMENTING[2], tg.RandomCrop(["image", "mask"], (2, 2))])
 def test_keys_of_other_sizes_are_an_error_that_names_the_record(crop, tmp_path):
     records = [
@@ -169,7 +167,6 @@ def draws(source, *steps, **options):
     return [(n, x) for n, (x,) in zip(found["n"], found["x"], strict=True)]
 
 
-@pytest.mark.slow
 def test_draws_depend_on_nothing_else(tmp_path, monkeypatch):
     source = numbered(tmp_path / "a", range(40))
     both = on_both_routes(lambda: draws(source, epochs=2))
@@ -182,7 +179,6 @@ def test_draws_depend_on_nothing_else(tmp_path, monkeypatch):
     assert draws(source, seed=4) != both[:40]
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("across_records", [False, True])
 def test_each_chunk_draws_for_itself(across_records, tmp_path):
     source, chunk = numbered(tmp_path / "a", range(3)), tg.Chunk("x", 200, across_records=across_records)
@@ -192,7 +188,6 @@ def test_each_chunk_draws_for_itself(across_records, tmp_path):
     assert read_all(source, *steps, seed=1, batch_size=2, cache=tmp_path / "cache")["x"] == found
 
 
-@pytest.mark.slow
 def test_each_repeat_in_a_mixture_draws_for_itself(tmp_path):
     one, two, many = (numbered(tmp_path / str(len(each)), each) for each in ([0], [1, 2], range(3, 19)))
     source = tg.mix([tg.mix([one, two], [1, 1]), many], [1, 1])

@@ -116,7 +116,6 @@ def test_what_float32_cannot_hold_is_refused_unless_it_is_only_picked():
     assert resized([[True, False]], (1, 4), method="nearest").tolist() == [[True, True, False, False]]
 
 
-@pytest.mark.costly
 @needs_native
 @pytest.mark.parametrize(("channels", "antialias"), [(1, True), (3, True), (3, False), (4, False)])
 def test_native_and_stock_ops_give_the_same_bits(channels, antialias):

@@ -64,7 +64,6 @@ def test_other_features_are_repeated_within_a_limit():
     assert "repeat `text` to 13 elements" in refusal(lambda: limited(batch))
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("across", [False, True])
 def test_unequal_lengths_are_a_bad_record(across, tmp_path):
     path = write(
@@ -77,7 +76,6 @@ def test_unequal_lengths_are_a_bad_record(across, tmp_path):
     assert found == ([[3, 4, 9]] if across else [[3, 4], [9]])
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("cache", [None, True])
 @pytest.mark.parametrize(("length", "overlap"), [(16, 5), (500, 0), (5000, 2000)])
 def test_reads_and_epochs_do_not_show(length, overlap, cache, source):
@@ -88,7 +86,6 @@ def test_reads_and_epochs_do_not_show(length, overlap, cache, source):
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("across", [False, True])
 @pytest.mark.parametrize(
     "options", [{"shuffle": 20}, {"shuffle": True}, {"shuffle": True, "cache": True}], ids=str
@@ -114,7 +111,6 @@ def test_a_checkpoint_holds_the_items_that_wait(source, tmp_path):
     assert head + column(second, "x") == chunks(ITEMS, 50)
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("cache", [None, True])
 def test_steps_after_the_join(cache, source):
     steps = tg.Chunk("x", 100, across_records=True), tg.Cache(), tg.Filter(tg.ByLength("x", min=100))
@@ -128,7 +124,6 @@ def test_steps_after_the_join(cache, source):
     assert found == chunks(ITEMS[: len(ITEMS) // 100 * 100], 33)
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("across", [False, True])
 def test_each_chunk_has_its_own_draws_whatever_is_read_at_once(across, source, monkeypatch):
     def noise(batch, seed):
@@ -143,7 +138,6 @@ def test_each_chunk_has_its_own_draws_whatever_is_read_at_once(across, source, m
     assert list(map(plain, prep.dataset(source, batch_size=9, seed=1))) == first
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("cache", [None, True])
 @pytest.mark.parametrize("across", [False, True])
 def test_a_monitor_counts_each_record_once(across, cache, source, tmp_path):

@@ -74,7 +74,6 @@ def banking():
         return [row["text"] for row in csv.DictReader(file)]
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize(
     "texts",
     [lambda: CASES + random_texts(5000), pytest.param(banking, marks=needs_shared)],
@@ -117,7 +116,6 @@ def test_an_uncased_vocabulary_keeps_the_accents_that_its_words_have(tmp_path):
     assert plain(tg.load(tmp_path / "saved")({"x": ["Año"]})) == {"x": [[1]]}
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("word", ["한국", "한", "です", "नमस्ते", "мой", "cafe\u0301"], ids=ascii)
 def test_words_of_any_script_that_stripping_would_change(word, tmp_path):
     assert tokens([word], vocabulary(tmp_path, word)) == [[1]]
@@ -129,7 +127,6 @@ def test_lone_letters_and_signs_are_no_accented_words(tmp_path):
     assert tokens(["É"], vocab, strip_accents=False) == [[2]]
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize(("lowercase", "strip_accents"), [(True, False), (False, True)])
 def test_case_and_accents_apart(lowercase, strip_accents, tmp_path):
     words, texts = ["été", "##é", "##\u0301", "i\u0307"], CASES + random_texts(3000)
@@ -138,7 +135,6 @@ def test_case_and_accents_apart(lowercase, strip_accents, tmp_path):
     assert differences(texts, found, hugging_face_ids(whole, texts)) == []
 
 
-@pytest.mark.costly
 def test_a_real_multilingual_vocabulary_that_is_uncased_and_has_accents(tmp_path):
     """BERT's cased one, without the tokens that hold capitals."""
     settings = json.loads(Path(downloaded(MULTILINGUAL.format("cased"), "tokenizer.json")).read_bytes())
@@ -224,7 +220,6 @@ def test_a_sentencepiece_model_that_was_edited(edit, tmp_path):
     assert differences(texts, tokens(texts, path), sentencepiece_ids(path, texts)) == []
 
 
-@pytest.mark.costly
 def test_a_real_model_under_plain_nfkc(tmp_path):
     path = made.small_sentencepiece(tmp_path, normalization_rule_name="nfkc")
     model = ModelProto.FromString(Path(downloaded("google-t5/t5-small", "spiece.model")).read_bytes())
@@ -246,7 +241,6 @@ print(json.dumps({
 """
 
 
-@pytest.mark.costly
 @pytest.mark.filterwarnings("ignore:.*import tensorflow_text")
 @pytest.mark.parametrize("locale", ["tr_TR", "lt_LT", "az_AZ"])
 def test_an_export_lowers_the_case_alike_in_every_locale(locale, small, tmp_path, monkeypatch):
@@ -307,7 +301,6 @@ def test_what_is_not_utf8(bad):
     assert "`x` holds bytes that are not UTF-8" in refusal(lambda: tokens([b"fine", bad]))
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("kind", ["vocab", "json", "model"])
 def test_datasets_caches_and_saved_files(kind, small, tmp_path):
     (path, ids_of), texts = small[kind], ["the cat", "Playing, déjà", "山"]
@@ -326,7 +319,6 @@ def test_datasets_caches_and_saved_files(kind, small, tmp_path):
     assert len(list((tmp_path / "cache").iterdir())) == 1
 
 
-@pytest.mark.costly
 @pytest.mark.parametrize("name", ["vocab.txt", "tokenizer.json"])
 def test_a_cache_follows_the_file(name, tmp_path):
     source, found = tg.read({"x": ["Cat"]}), []

@@ -68,7 +68,7 @@ class Unpacked(NamedTuple):
         return None
 
 
-class Shares(NamedTuple):
+class Strings(NamedTuple):
     """An array as a string for each row."""
 
     data: tf.Tensor
@@ -96,25 +96,25 @@ def unpacked(rows: ops.Records, stored: Sequence[tf.DType], wide: Sequence[tf.DT
     return list(map(Unpacked, ops.unpack(rows, stored, dtypes)))
 
 
-def shares(data: tf.Tensor, places: tf.Tensor, stored: Sequence[tf.DType]) -> list[Shares]:
-    """Of the rows that lie at `places` in the string `data`."""
+def as_strings(data: tf.Tensor, locations: tf.Tensor, stored: Sequence[tf.DType]) -> list[Strings]:
+    """Of the rows that lie at `locations` in the string `data`."""
     if not stored:
         return []
-    offsets, header_bytes = places[:, OFFSET], 4 * len(stored)
+    offsets, header_bytes = locations[:, OFFSET], 4 * len(stored)
     sizes = joined(_cut(data, offsets, tf.zeros_like(offsets) + header_bytes), tf.int32)
     sizes = tf.cast(tf.transpose(tf.reshape(sizes, [-1, len(stored)])), tf.int64)
     starts = tf.cumsum(sizes, exclusive=True) + (offsets + header_bytes)
     parts = zip(tf.unstack(starts, len(stored)), tf.unstack(sizes, len(stored)), stored, strict=True)
-    return [Shares(_cut(data, start, size), dtype) for start, size, dtype in parts]
+    return [Strings(_cut(data, start, size), dtype) for start, size, dtype in parts]
 
 
-def from_arrays(spec: Batch, rows: tf.Tensor, arrays: Sequence[Unpacked | Shares]) -> Batch:
+def from_arrays(spec: Batch, rows: tf.Tensor, arrays: Sequence[Unpacked | Strings]) -> Batch:
     rest = iter(arrays)
     columns = {key: _column(spec.columns[key].solid(), rows, rest) for key in sorted(spec.columns)}
     return Batch(rows, columns, spec.bundles)
 
 
-def _column(like: Column, rows: tf.Tensor, rest: Iterator[Unpacked | Shares]) -> AnyColumn:
+def _column(like: Column, rows: tf.Tensor, rest: Iterator[Unpacked | Strings]) -> AnyColumn:
     lengths = [next(rest) for _ in like.splits]
     stored, dtype = next(rest), like.values.dtype
     lists = None if dtype == tf.string else stored.as_lists(like)

@@ -21,7 +21,7 @@ from tfgraph.errors import DataError, quote
 from tfgraph.sources.files.streams import READ_ERRORS, opened
 from tfgraph.sources.files.versions import FileVersion, status
 from tfgraph.sources.tfrecord import frames
-from tfgraph.sources.tfrecord.locations import CHECKSUM, LENGTH, OFFSET, Index, end_of
+from tfgraph.sources.tfrecord.locations import CHECKSUM, LENGTH, OFFSET, FrameIndex, end_of
 
 FORMAT_VERSION = 2
 
@@ -58,7 +58,7 @@ class Rows:
     """The rows of a file, which had the status `version` when they were last known to be whole."""
 
     path: str
-    index: Index
+    index: FrameIndex
     dtypes: Sequence[np.dtype]
     version: FileVersion
 
@@ -73,18 +73,15 @@ class Rows:
     def damaged(self) -> str:
         return f"The cache {quote(self.path)} changed while it was being read. Run again to rebuild it."
 
-    def places(self, numbers: np.ndarray) -> np.ndarray:
-        return self.index.places(numbers, numbers, numbers == 0)
-
-    def read(self, places: np.ndarray) -> tuple[bytes, np.ndarray]:
-        """Some bytes, and the places of the rows in those. Neighbours are read at once."""
-        by_offset = np.argsort(places[:, OFFSET])
-        starts, ends = places[by_offset, OFFSET], end_of(places)[by_offset]
+    def read(self, locations: np.ndarray) -> tuple[bytes, np.ndarray]:
+        """Some bytes, and the locations of the rows in those. Neighbours are read at once."""
+        by_offset = np.argsort(locations[:, OFFSET])
+        starts, ends = locations[by_offset, OFFSET], end_of(locations)[by_offset]
         breaks = np.flatnonzero(starts[1:] != ends[:-1])
         runs = zip(
             starts[np.append(0, breaks + 1)].tolist(), ends[np.append(breaks, -1)].tolist(), strict=True
         )
-        moved = places.copy()
+        moved = locations.copy()
         moved[by_offset, OFFSET] = (ends - starts).cumsum() - (ends - starts)
         try:
             with opened(self.path) as file:
@@ -109,18 +106,18 @@ class Rows:
             stop = min(
                 int(np.searchsorted(ends[first : first + 2**16], ends[first] + _CHUNK)) + first, len(self)
             )
-            data, places = self.read(self.places(np.arange(first, stop)))
-            header = places[:, OFFSET, None] + np.arange(4 * len(self.dtypes))
+            data, locations = self.read(self.index.locations(np.arange(first, stop)))
+            header = locations[:, OFFSET, None] + np.arange(4 * len(self.dtypes))
             sizes = np.frombuffer(data, np.uint8)[header].view("<u4").astype(np.int64)
-            stops = places[:, OFFSET, None] + 4 * len(self.dtypes) + sizes.cumsum(axis=1)
+            stops = locations[:, OFFSET, None] + 4 * len(self.dtypes) + sizes.cumsum(axis=1)
             yield stop - first, [_array(data, stops[:, n], sizes[:, n], self.dtypes[n]) for n in wanted]
             first = stop
 
 
-def _are_whole(data: bytes, places: np.ndarray) -> bool:
+def _are_whole(data: bytes, locations: np.ndarray) -> bool:
     return all(
         frames.record_in(data[offset : offset + length + frames.FRAME_BYTES], checksum) is not None
-        for offset, length, checksum in places[:, [OFFSET, LENGTH, CHECKSUM]].tolist()
+        for offset, length, checksum in locations[:, [OFFSET, LENGTH, CHECKSUM]].tolist()
     )
 
 
@@ -169,16 +166,16 @@ class _Draft:
         rows = list(map(b"".join, zip(map(bytes, sizes.astype("<u4")), *shares, strict=True)))
         checksums = list(map(frames.checksum, rows))
         ends = self._size + (sizes.sum(axis=1) + 4 * len(arrays) + frames.FRAME_BYTES).cumsum()
-        self._entries += np.rec.fromarrays([ends, checksums], Index.ENTRY).tobytes()
+        self._entries += FrameIndex.packed(ends, checksums)
         self._write(b"".join(map(frames.frame, rows, checksums)))
 
     def parts(self) -> Iterator[Part]:
         self._file.close()
-        index = Index(np.frombuffer(self._entries, Index.ENTRY))
+        index = FrameIndex.of(self._entries)
         return Rows(self.path, index, self.dtypes, status(self.path)).parts(range(len(self.dtypes)))
 
     def finish(self, wide: Sequence[tf.DType], notes: Notes) -> None:
-        rows = len(self._entries) // Index.ENTRY.itemsize
+        rows = len(self._entries) // FrameIndex.ENTRY.itemsize
         for start in range(0, len(self._entries), _CHUNK):
             self._write(bytes(self._entries[start : start + _CHUNK]))
         dtypes = [[tf.as_dtype(each).name for each in dtypes] for dtypes in (self.dtypes, wide)]
@@ -232,7 +229,7 @@ def read(path: str) -> tuple[Manifest, Rows] | None:
             if fields.get("version") != FORMAT_VERSION:
                 return None
             manifest, crc = Manifest(**fields), 0
-            if (rows_end := end - manifest.rows * Index.ENTRY.itemsize) < 0:
+            if (rows_end := end - manifest.rows * FrameIndex.ENTRY.itemsize) < 0:
                 return None
             file.seek(0)
             for start in range(0, rows_end, _CHUNK):
@@ -243,4 +240,4 @@ def read(path: str) -> tuple[Manifest, Rows] | None:
     if google_crc32c.extend(crc, entries) != manifest.crc:
         return None
     dtypes = [np.dtype(tf.as_dtype(each).as_numpy_dtype) for each in manifest.dtypes]
-    return manifest, Rows(path, Index(np.frombuffer(entries, Index.ENTRY)), dtypes, version)
+    return manifest, Rows(path, FrameIndex.of(entries), dtypes, version)

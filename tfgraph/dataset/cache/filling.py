@@ -4,7 +4,8 @@ import atexit
 import hashlib
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping
+import uuid
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 
 import numpy as np
@@ -12,25 +13,26 @@ import tensorflow as tf
 
 from tfgraph import storage
 from tfgraph.columns.batch import Batch
-from tfgraph.columns.column import Column
 from tfgraph.compiler.memory import Memory
 from tfgraph.compiler.program import Program
 from tfgraph.compiler.stages import Stage
 from tfgraph.dataset.cache import file_format
 from tfgraph.dataset.cache.arrays import to_arrays
 from tfgraph.dataset.cache.key import steps_key
-from tfgraph.dataset.cache.reader import CacheReader
-from tfgraph.dataset.joining import joined, split_at_join
+from tfgraph.dataset.computed import Layout
+from tfgraph.dataset.joining import Fed, as_fed, joiners_for, split_at_join, through
 from tfgraph.dataset.options import Options
-from tfgraph.dataset.order import Order
+from tfgraph.dataset.tuning import most_rows_for
 from tfgraph.errors import DataError, quote
 from tfgraph.exits import TemporaryFolder, in_this_process
+from tfgraph.graph.calling import Function
 from tfgraph.graph_errors import python_errors
 from tfgraph.monitor.metrics import Tallies
 from tfgraph.notices import warn
-from tfgraph.sources.blocks import BlockSize
+from tfgraph.order.order import ONLY_EPOCH, Order
+from tfgraph.sources.blocks import recut
+from tfgraph.sources.running import Runner
 from tfgraph.sources.source import Request, Source
-from tfgraph.stream import tuned
 
 _log = logging.getLogger("tfgraph")
 
@@ -51,10 +53,12 @@ class Cache:
 
     def __init__(self, program: Program, stage: Stage, source: Source, options: Options) -> None:
         self._program, self._stage, self._source = program, stage, source
-        self._once = Options(batch_size=1, num_shards=options.num_shards, shard_index=options.shard_index)
+        self._order = Order(0, options.num_shards, options.shard_index)
         self._fingerprint = source.fingerprint()
         traced, (self._spec, tallies) = program.trace(partial(_stored, stage))
         steps, lasts = steps_key(traced)
+        # Nothing tells whether a user's own object still gives the same items.
+        steps, lasts = (steps, lasts) if self._fingerprint else (uuid.uuid4().hex, False)
         shard = options.num_shards, options.shard_index
         data = program.plan.schema, program.features, self._fingerprint, source.faults.skipping, source.limits
         key = hashlib.sha256(
@@ -68,14 +72,16 @@ class Cache:
         self.path = storage.join(storage.resolve(self._folder), f"{key}.tfgraph-cache")
         if not lasts and not isinstance(options.cache, bool):
             warn(
-                "A step before Cache() runs your Python, or reads files or state that cannot be compared, so a "
-                "later run could not tell whether it has changed. The cache serves this dataset only. To keep the "
-                "result, store it with prep.write."
+                "The source or a step before Cache() runs your Python, or reads files or state that cannot be "
+                "compared, so a later run could not tell whether it has changed. The cache serves this dataset "
+                "only. To keep the result, store it with prep.write."
             )
             atexit.register(in_this_process(storage.remove, self.path))
 
-    def open(self, native: bool, progress: Callable[[int], None] | None = None) -> CacheReader:
-        """Fills the cache first, if it is missing or damaged."""
+    def open(
+        self, progress: Callable[[int], None] | None = None
+    ) -> tuple[file_format.Manifest, file_format.Rows, Batch]:
+        """Fills the cache first, if it is missing or damaged. The Batch has the form of what it holds."""
         found = file_format.read(self.path)
         if found is None:
             if tf.io.gfile.exists(self.path):
@@ -86,51 +92,59 @@ class Cache:
             raise storage.unwritable(self._folder, OSError("the cache does not read back as it was written"))
         for record_id, message in found[0].faults:
             self._source.faults.report(record_id, message)
-        return CacheReader(*found, self._spec, native)
+        return *found, self._spec
 
-    def _pieces(self, source: Source) -> tf.data.Dataset:
-        """Gives a count of rows, tallies, and arrays with their bounds."""
-        size, program = BlockSize(source.typical_record_bytes), self._program
-        first, rest = split_at_join(self._stage)
-        stored = partial(_stored, memory=Memory())
-
-        def run(columns: Mapping[str, Column], ids: tf.Tensor, *_: tf.Tensor) -> tuple[Batch, Tallies]:
-            return stored(first, program.start(columns, ids))
-
-        request = Request(
-            program.features,
-            program.plan.schema,
-            run,
-            Order(self._once),
-            size,
-            first.most_rows,
-            draws_from_ids=program.reads_ids,
-            takes_dictionaries=True,
+    def _rows(self, source: Source) -> tuple[Iterator[Fed], Layout]:
+        """One pass over the shard."""
+        program, (first, joined), stored = (
+            self._program,
+            split_at_join(self._stage),
+            partial(_stored, memory=Memory()),
         )
-        blocks = joined(source.blocks(request), rest, stored, 1, self._once.shard_index)
-        return tuned(
-            blocks.finish(
-                lambda block: (block.batch.rows, block.tallies, *to_arrays(block.batch)), parallel=1
+        size = source.block_size(program.features, most_rows=most_rows_for(first))
+        stream = source.stream(
+            Request(
+                program.features,
+                program.plan.schema,
+                size,
+                self._order,
+                program.reads_ids,
+                takes_dictionaries=True,
             )
         )
+        runner = Runner(
+            stream.decoder,
+            lambda columns, ids, *_: stored(first, program.start(columns, ids)),
+            source,
+            program.reads_ids,
+        )
+        layout = Layout(runner.function.spec[0], natively=False)
+        fed = map(
+            partial(as_fed, runner.function, layout), runner.over(recut(stream.blocks(ONLY_EPOCH), size))
+        )
+        joiners = joiners_for(layout, joined, stored, 1, self._order.shard_index)
+        return through(joiners, fed, ONLY_EPOCH), joiners[-1].layout if joiners else layout
 
     def _fill(self, progress: Callable[[int], None] | None) -> None:
         # Its faults must be those of this pass alone.
         source = self._source.with_own_faults()
-        pieces, metrics = self._pieces(source), {each.tag: each for each in self._program.metrics}
-        totals: dict[str, np.ndarray] = {}
+        (fed, layout), metrics = self._rows(source), {each.tag: each for each in self._program.metrics}
+        flatten, totals = Function(to_arrays, [layout.spec]), dict[str, np.ndarray]()
 
         def arrays() -> Iterator[file_format.Part]:
             with python_errors():
-                for rows, tallies, *found in pieces.as_numpy_iterator():
+                for rows, tallies in fed:
                     for tag, counts in tallies.items():
                         totals[tag] = metrics[tag].combine(
                             np.vstack([totals[tag], counts]) if tag in totals else counts
                         )
                     if rows:
-                        yield int(rows), [_array(*each) for each in found]
-                    if progress:
-                        progress(int(rows))
+                        yield (
+                            len(rows),
+                            [_array(*each) for each in flatten.result(flatten(*rows.tensors()[0]))],
+                        )
+                        if progress:
+                            progress(len(rows))
             if source.fingerprint() != self._fingerprint:
                 raise DataError(
                     "The files changed while the cache was being filled. Run again when they are complete."
@@ -141,7 +155,7 @@ class Cache:
             file_format.write(
                 self.path,
                 arrays(),
-                [tf.uint8 if spec.dtype == tf.string else spec.dtype for spec, _ in pieces.element_spec[2:]],
+                [tf.uint8 if spec.dtype == tf.string else spec.dtype for spec, _ in flatten.spec],
                 lambda: (
                     sorted(source.faults.found.items()),
                     {tag: each.tolist() for tag, each in totals.items()},
@@ -151,5 +165,6 @@ class Cache:
             raise storage.unwritable(self._folder, error) from None
 
 
-def _array(values: np.ndarray | bytes, bounds: np.ndarray) -> file_format.Array:
-    return file_format.Array(np.frombuffer(values, np.uint8) if isinstance(values, bytes) else values, bounds)
+def _array(values: tf.Tensor, bounds: tf.Tensor) -> file_format.Array:
+    flat = np.frombuffer(values.numpy(), np.uint8) if values.dtype == tf.string else np.asarray(values)
+    return file_format.Array(flat, np.asarray(bounds))

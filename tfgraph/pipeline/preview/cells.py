@@ -9,7 +9,7 @@ import numpy as np
 
 from tfgraph.columns.column import Column
 from tfgraph.grids import counted
-from tfgraph.sources.once import is_text
+from tfgraph.sources.values import is_text
 
 # An array, or a list of such where the record is not rectangular.
 Items: TypeAlias = np.ndarray | list["Items"]

@@ -39,7 +39,7 @@ def preview(
                 notes.append(f"The first to pass the filters is {passing.rows[0]}, so it is shown too.")
             else:
                 notes.append(f"A search of up to {SEARCHED:,} records found none that passes the filters.")
-    places = [f"{label.capitalize()}: {place}" for label, place in sample.places(first).items()]
+    places = [f"{label.capitalize()}: {place}" for label, place in sample.origins(first).items()]
     sections, moments = [read_section(walk.stored, first, places + notes)], [first, *moments]
     features = [walk.stored, *(each.features for each in walk.planned)]
     for index, step in enumerate(plan.steps):

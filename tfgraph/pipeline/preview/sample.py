@@ -2,20 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 import tensorflow as tf
 
-from tfgraph.columns.batch import Batch
-from tfgraph.columns.column import Column, size_of
+from tfgraph.columns.column import Column
 from tfgraph.compiler.program import Program
 from tfgraph.errors import DataError
-from tfgraph.graph_errors import python_errors
-from tfgraph.monitor.metrics import Tallies
 from tfgraph.pipeline.preview.walk import Moment, Walk
-from tfgraph.sources.blocks import BlockSize
-from tfgraph.sources.orders import InOrder
-from tfgraph.sources.source import Request, Source
-from tfgraph.stream import tuned
+from tfgraph.sources.source import Source
 
 # How far to look for a record that passes the filters, and how many to try at once.
 SEARCHED, _AT_ONCE = 1000, 32
@@ -37,20 +32,17 @@ class Sample:
         features, walk = self._program.features, self._walk
         values = [*(walk.stored[key] for key in features), walk.record_id]
 
-        def stage(columns: Mapping[str, Column], ids: tf.Tensor, *_: tf.Tensor) -> tuple[Batch, Tallies]:
-            listed = [*(columns[key] for key in features), Column(ids)]
-            return Batch(size_of(ids), dict(enumerate(listed))).bundled(), {}
+        def stage(columns: Mapping[str, Column], ids: tf.Tensor, *_: tf.Tensor) -> list[Column]:
+            return [*(columns[key].solid() for key in features), Column(ids)]
 
-        size, seen = BlockSize(self._source.typical_record_bytes), 0
-        blocks = self._source.blocks(
-            Request(features, self._program.plan.schema, stage, InOrder(), size, most_rows)
+        request, seen = (
+            replace(self._source.request(features, most_rows), schema=self._program.plan.schema),
+            0,
         )
-        with python_errors():
-            for parts in tuned(blocks.finish(lambda block: tuple(tf.nest.flatten(block.batch)))):
-                batch = tf.nest.pack_sequence_as(blocks.spec.batch, list(parts)).unbundled()
-                labels = [f"record {seen + row}" for row in range(int(batch.rows))]
-                seen += len(labels)
-                yield Moment(labels, {value: batch.columns[at].solid() for at, value in enumerate(values)})
+        for columns in self._source.scan(request, stage):
+            labels = [f"record {seen + row}" for row in range(int(columns[-1].rows))]
+            seen += len(labels)
+            yield Moment(labels, dict(zip(values, columns, strict=True)))
 
     def first(self, count: int) -> Moment:
         parts, found = [], 0
@@ -73,7 +65,7 @@ class Sample:
                     break
         return None
 
-    def places(self, moment: Moment) -> dict[str, str]:
+    def origins(self, moment: Moment) -> dict[str, str]:
         """By label: where each of the records lies."""
         ids = moment.columns[self._walk.record_id].values.numpy().tolist() if moment.rows else []
         return dict(zip(moment.rows, map(self._source.describe, ids), strict=True))

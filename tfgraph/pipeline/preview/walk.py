@@ -20,7 +20,7 @@ from tfgraph.compiler.step import Step
 from tfgraph.compiler.tasks import Task
 from tfgraph.compiler.values import Value
 from tfgraph.seeds import Seeds
-from tfgraph.sources.bad_records import failure_of
+from tfgraph.sources.running import failure_of
 
 
 class Planned(NamedTuple):
@@ -143,7 +143,7 @@ def _packed(task: Task, before: Moment) -> Moment:
     """The inputs of a Pack, with one more axis, of the records in each row."""
     assert task.op.packing is not None
     inputs = {position: before.columns[value] for position, value in task.inputs.items()}
-    order, splits = task.op.packing.rows(inputs)
+    order, splits = task.op.packing.rows(task.op.packing.sizes(inputs))
     rows = [" + ".join(before.rows[each] for each in order.numpy()[a:b]) for a, b in pairwise(splits.numpy())]
     columns = {
         value: before.columns[value].as_list(value.feature.shape).take(order).nested(splits)

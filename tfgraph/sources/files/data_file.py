@@ -1,15 +1,14 @@
 """What a file is, from its bytes."""
 
 import tarfile
-import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 
 from tfgraph import storage
 from tfgraph.errors import DataError, quote
-from tfgraph.sources.faults import Change, Fault
-from tfgraph.sources.files.streams import READ_ERRORS, ByteStream, Inflated, opened
+from tfgraph.sources.files.streams import INFLATE_ERRORS, READ_ERRORS, ByteStream, Inflated, opened
 from tfgraph.sources.files.versions import END_BYTES, FileVersion, status
+from tfgraph.sources.formats import TABLE_FORMATS
 from tfgraph.sources.tfrecord.frames import HEADER_BYTES, length_in
 
 ARRAY_RECORD = "ArrayRecord (Riegeli)"
@@ -20,9 +19,7 @@ _OTHER_FORMATS = {
     b"\xfd7zXZ": "xz",
     b"\x28\xb5\x2f\xfd": "zstd",
     b"PK\x03\x04": "zip",
-    b"PAR1": "Parquet",
-    b"ARROW1": "Arrow",
-    b"\xff\xff\xff\xff": "Arrow",
+    **{magic: name.title() for name, each in TABLE_FORMATS.items() for magic in each.magic},
     b"version https://git-lfs": "a Git LFS pointer",
 }
 _MEDIA = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".wav")
@@ -51,15 +48,13 @@ class DataFile:
         """Whether its records can be read quickly in any order. A file of no known format has none."""
         return not storage.is_remote(self.path) and not (self.container and self.compression)
 
-    def unrecognised(self) -> Fault:
+    def unrecognised(self) -> str:
         if self.looks_like == ARRAY_RECORD:
-            return Fault(
-                f"{quote(self.name)} is an {ARRAY_RECORD} file, which tfgraph does not read. Read its records "
-                "with the package array_record, and write them with tf.io.TFRecordWriter."
+            return (
+                f"{quote(self.name)} is an {ARRAY_RECORD} file, which needs the package array_record. Pass "
+                "tg.read its ArrayRecordDataSource(paths)."
             )
-        return Fault(
-            f"{quote(self.name)} is not a TFRecord or tar file, whether plain, gzip or zlib. {self.advice}"
-        )
+        return f"{quote(self.name)} is not a TFRecord or tar file, whether plain, gzip or zlib. {self.advice}"
 
     @property
     def advice(self) -> str:
@@ -76,11 +71,6 @@ class DataFile:
         return (
             f"It looks like {self.looks_like}; {_FIXES.get(self.looks_like, 'unpack or convert it')}, or "
             f"leave it out."
-        )
-
-    def outdated(self) -> Change:
-        return Change(
-            f"Cannot read {quote(self.name)}: it has changed since tg.read opened it. Call tg.read again."
         )
 
 
@@ -102,7 +92,7 @@ def _kind(start: bytes, file: ByteStream) -> tuple[str, str, str]:
     if container := _container(head):
         return container, "", ""
     compression = "GZIP" if head.startswith(b"\x1f\x8b") else "ZLIB"
-    with suppress(zlib.error, EOFError):
+    with suppress(*INFLATE_ERRORS):
         inflated = Inflated(file, compression, start)
         head = inflated.read(HEADER_BYTES)
         head += inflated.read(tarfile.BLOCKSIZE - HEADER_BYTES) if length_in(head) is None else b""

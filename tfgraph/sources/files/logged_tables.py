@@ -6,8 +6,9 @@ import tensorflow as tf
 
 from tfgraph import storage
 from tfgraph.errors import DataError, quote
-from tfgraph.sources.files.round_trips import LOOKUPS, at_once, map_ahead
+from tfgraph.sources.files.round_trips import LOOKUPS, at_once
 from tfgraph.sources.files.sidecars import File
+from tfgraph.threads import parallel_map
 
 _ICEBERG_LOG = (".metadata.json", ".metadata.json.gz")
 _READERS = {
@@ -25,7 +26,7 @@ def refuse_logged_tables(data: list[File]) -> None:
         if each.found.search and (each.format == "parquet" or each.data_file.path.endswith(_ICEBERG_LOG))
     }
     folders = list(dict.fromkeys(each for folder, depth in files.items() for each in _around(folder, depth)))
-    for folder, kind in zip(folders, map_ahead(_kind, folders, at_once(folders, LOOKUPS)), strict=True):
+    for folder, kind in zip(folders, parallel_map(_kind, folders, at_once(folders, LOOKUPS)), strict=True):
         if kind:
             raise DataError(
                 f"{quote(folder)} is {kind} table, whose files also hold deleted and replaced rows. Give read "

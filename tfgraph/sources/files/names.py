@@ -11,7 +11,8 @@ import tensorflow as tf
 
 from tfgraph import storage
 from tfgraph.errors import DataError, SchemaError, quote, suggest
-from tfgraph.sources.files.round_trips import LOOKUPS, map_ahead
+from tfgraph.sources.files.round_trips import LOOKUPS
+from tfgraph.threads import parallel_map
 
 Files = storage.PathLike | Iterable[storage.PathLike]
 
@@ -37,7 +38,7 @@ _WILDCARD = re.compile(r"[*?\[]")
 # Of an argument that is not a path, a message shows this many characters at most.
 _LONGEST_SHOWN = 60
 
-_DATASETS = tf.data.Dataset, tf.data.Iterator, tf.data.NumpyIterator
+DATASETS = tf.data.Dataset, tf.data.Iterator, tf.data.NumpyIterator
 
 
 class Search(NamedTuple):
@@ -67,7 +68,7 @@ def is_ordinary_sidecar(path: str) -> bool:
 
 
 def _not_files(given: object) -> SchemaError:
-    if isinstance(given, _DATASETS):
+    if isinstance(given, DATASETS):
         return SchemaError(
             "Files are needed here, not a tf.data dataset. Pass the paths that it reads, or write its records "
             "to a file with tf.io.TFRecordWriter and pass that."
@@ -83,7 +84,7 @@ def _not_files(given: object) -> SchemaError:
 def expand(files: Files) -> list[Found]:
     patterns = [files] if isinstance(files, str | os.PathLike) else files
     # A dataset can be iterated, but that would run it.
-    if not isinstance(patterns, Iterable) or isinstance(patterns, (bytes, *_DATASETS)):
+    if not isinstance(patterns, Iterable) or isinstance(patterns, (bytes, *DATASETS)):
         raise _not_files(files)
     found: list[Found] = []
     for pattern in patterns:
@@ -142,7 +143,7 @@ def _is_file(path: str) -> bool:
 
 def _look_up(question: Callable[[str], bool], paths: Iterable[str]) -> Iterator[tuple[str, bool]]:
     """Each path with its answer, in order."""
-    return map_ahead(lambda path: (path, question(path)), paths, LOOKUPS)
+    return parallel_map(lambda path: (path, question(path)), paths, LOOKUPS)
 
 
 def _files_among(paths: list[str], search: Search, glob: str, around: tuple[str, ...]) -> list[Found]:

@@ -7,12 +7,14 @@ from typing import NamedTuple
 from tfgraph import storage
 from tfgraph.errors import DataError, quote, quote_all
 from tfgraph.limits import Limits
+from tfgraph.sources.blocks import ObjectBlock
 from tfgraph.sources.faults import OR_SKIP_DAMAGE
 from tfgraph.sources.files.data_file import ARRAY_RECORD, DataFile
 from tfgraph.sources.files.names import Found, is_ordinary_sidecar
 from tfgraph.sources.files.table_files import choose_tables, format_of, is_note_name, suffix_of
-from tfgraph.sources.tfrecord import records as tfrecord
+from tfgraph.sources.reader import Wanted
 from tfgraph.sources.tfrecord.examples import open_record
+from tfgraph.sources.tfrecord.reader import TFRecordReader
 
 # Compressions that tfgraph does not read.
 _PACKED = re.compile(r"(.*)\.(zstd?|bz2|xz|lz4|zip|br|snappy)", re.IGNORECASE)
@@ -51,10 +53,10 @@ def separate(
                 "source of its own, and join the two with tg.mix."
             )
         else:
-            raise DataError(file.data_file.unrecognised().message)
+            raise DataError(file.data_file.unrecognised())
     array_records = [each.data_file for each in others if each.data_file.looks_like == ARRAY_RECORD]
     if array_records and not any(each.data_file.container for each in data):
-        raise DataError(array_records[0].unrecognised().message)
+        raise DataError(array_records[0].unrecognised())
     if not data:
         raise DataError(
             f"Found only {quote_all(each.path for each in found)}: no records, table or text. "
@@ -69,8 +71,10 @@ def _is_spec(file: File, paths: set[str]) -> bool:
     if not (search and data_file.container == "tfrecord" and path.endswith(".spec") and path[:-5] in paths):
         return False
     with suppress(DataError):
-        if isinstance(first := next(tfrecord.records(data_file, Limits()), None), bytes):
-            open_record(first)
+        if isinstance(
+            first := next(TFRecordReader(data_file, Limits()).blocks(0, Wanted({}, 1)), None), ObjectBlock
+        ):
+            open_record(first.items[0])
             return False
     return True
 

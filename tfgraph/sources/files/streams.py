@@ -1,20 +1,24 @@
 """A file's bytes, decompressed as they are read."""
 
 import io
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from itertools import chain, islice
+from typing import Protocol, cast
 
 import tensorflow as tf
+from zlib_ng import zlib_ng
 
 from tfgraph import storage
+from tfgraph.threads import prefetched
 
-_CHUNK = 2**16
+_CHUNK, _LARGEST_PIECE = 2**16, 2**20
 _WINDOW_BITS = {"GZIP": 31, "ZLIB": 15}
 
+# What inflating a cut or corrupt stream raises.
+INFLATE_ERRORS = (EOFError, cast(type[Exception], zlib_ng.error))
 # What reading a missing, cut or corrupt file can raise.
-READ_ERRORS = (OSError, EOFError, zlib.error, tf.errors.OpError, UnicodeDecodeError)
+READ_ERRORS = (OSError, *INFLATE_ERRORS, tf.errors.OpError, UnicodeDecodeError)
 
 
 class ByteStream(Protocol):
@@ -33,9 +37,10 @@ class Inflated:
 
     def __init__(self, file: ByteStream, compression: str, start: bytes = b"") -> None:
         self._file, self._bits, self._start = file, _WINDOW_BITS[compression], start
-        self._inflater = zlib.decompressobj(self._bits)
+        self._inflater = zlib_ng.decompressobj(self._bits)
         self._buffer = io.BytesIO()
         self._position = 0
+        self._failure: Exception | None = None
 
     def _refill(self) -> bool:
         while True:
@@ -46,22 +51,36 @@ class Inflated:
                     if not (more := self._file.read(_CHUNK)):
                         return False
                     data = more.lstrip(b"\0")
-                self._inflater = zlib.decompressobj(self._bits)
+                self._inflater = zlib_ng.decompressobj(self._bits)
             else:
-                data = self._inflater.unconsumed_tail or self._start or self._file.read(_CHUNK)
+                # Each call waits for Python's lock again, so a long stream is read in larger chunks.
+                chunk = _CHUNK if self._position < _LARGEST_PIECE else 8 * _CHUNK
+                data = self._inflater.unconsumed_tail or self._start or self._file.read(chunk)
                 self._start = b""
-            if inflated := self._inflater.decompress(data, 16 * _CHUNK):
+            if inflated := self._inflater.decompress(data, _LARGEST_PIECE):
                 self._buffer = io.BytesIO(inflated)
                 return True
             if not data and not self._inflater.eof:
                 raise EOFError("the compressed stream ends early")
 
     def read(self, size: int) -> bytes:
+        data = self.read1(size)
+        if len(data) < size and self._failure:
+            raise self._failure
+        return data
+
+    def read1(self, size: int) -> bytes:
+        """It stops short before damage, and the next call raises. So all that precedes the damage is given."""
         parts = [self._buffer.read(size)]
         missing = size - len(parts[0])
-        while missing and self._refill():
-            parts.append(self._buffer.read(missing))
-            missing -= len(parts[-1])
+        try:
+            while missing and not self._failure and self._refill():
+                parts.append(self._buffer.read(missing))
+                missing -= len(parts[-1])
+        except READ_ERRORS as error:
+            self._failure = error
+        if self._failure and missing == size > 0:
+            raise self._failure
         self._position += size - missing
         return b"".join(parts)
 
@@ -71,7 +90,7 @@ class Inflated:
     def seek(self, position: int) -> None:
         if position < self._position:
             raise OSError("a header points backward")
-        while self._position < position and self.read(min(position - self._position, 16 * _CHUNK)):
+        while self._position < position and self.read(min(position - self._position, _LARGEST_PIECE)):
             pass
 
 
@@ -82,12 +101,16 @@ def opened(path: str, compression: str = "") -> Iterator[ByteStream]:
         yield Inflated(file, compression) if compression else file
 
 
-def can_open(path: str) -> bool:
-    """It reads nothing, since on a remote file system any read fetches a large block."""
-    try:
-        with opened(path) as file:
-            # TensorFlow's files open at their first use.
-            file.tell()
-    except READ_ERRORS:
-        return False
-    return True
+def in_pieces(path: str, compression: str = "", offset: int = 0) -> Iterator[bytes]:
+    """Its bytes from `offset` on. Beyond the small first pieces, another thread reads and inflates ahead."""
+
+    def pieces() -> Iterator[bytes]:
+        with opened(path, compression) as file:
+            file.seek(offset)
+            read, size = file.read1 if isinstance(file, Inflated) else file.read, _CHUNK
+            while piece := read(size):
+                yield piece
+                size = min(4 * size, _LARGEST_PIECE)
+
+    found = pieces()
+    return chain(islice(found, 2), prefetched(found))

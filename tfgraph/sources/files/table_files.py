@@ -7,14 +7,11 @@ from typing import NamedTuple
 from tfgraph import storage
 from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.files.names import is_ordinary_sidecar
+from tfgraph.sources.formats import TABLE_FORMATS
 
-_BY_BYTES = {"Parquet": "parquet", "Arrow": "arrow"}
+_BY_BYTES = {name.title(): name for name, each in TABLE_FORMATS.items() if each.magic}
 # The binary formats are here so that a file with a damaged start is an error, and no sidecar.
-_BY_SUFFIX = {
-    **{"csv": "csv", "tsv": "tsv", "tab": "tsv", "txt": "text"},
-    **{"jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl"},
-    **{"parquet": "parquet", "arrow": "arrow"},
-}
+_BY_SUFFIX = {suffix: name for name, each in TABLE_FORMATS.items() for suffix in each.suffixes}
 _NOTES = re.compile(
     r"(readme|licen[sc]e|notice|changelog|(check|md5|sha\d*)sums)(\..*)?|_.*"
     r"|(dataset_(infos?|dict)|state|features|metadata|manifest|schema)\.json",

@@ -17,7 +17,7 @@ _LONGEST_TICK = 2 * 10**9
 
 
 class FileVersion(NamedTuple):
-    """Each number fits an int64, so that a graph and its checkpoints can carry it. 0 means unknown."""
+    """What a file's status and ends were at one time. 0 means unknown."""
 
     size: int
     modified: int = 0

@@ -11,9 +11,9 @@ from tfgraph.errors import SchemaError, quote
 from tfgraph.limits import Limits
 from tfgraph.schema import Feature
 from tfgraph.sources.tables.conform import conformed
-from tfgraph.sources.tables.handover import Rows
+from tfgraph.sources.tables.decoder import TableDecoder
+from tfgraph.sources.tables.leaves import Piece
 from tfgraph.sources.tables.memory import part_of
-from tfgraph.sources.tables.part import Piece
 
 
 class TableBatch:
@@ -36,5 +36,5 @@ class TableBatch:
                 row = min(problems)
                 raise SchemaError(f"Row {piece.indexes[row]} of the batch: {problems[row]}")
             tables.append(table)
-        columns, ids = Rows(wanted).columns_of(pa.concat_tables(tables))
+        columns, ids = TableDecoder(wanted).columns_of(pa.concat_tables(tables))
         return columns, tf.size(ids, tf.int64)

@@ -13,10 +13,9 @@ import tensorflow as tf
 
 from tfgraph.errors import quote
 from tfgraph.schema import SCHEMA_FIX, Feature, fixed_elements, ragged_depth
-from tfgraph.sources.tables.leaves import Leaf, Problems, flags, is_text
-from tfgraph.sources.tables.part import Piece
+from tfgraph.sources.tables.leaves import Leaf, Piece, Problems, flags, is_text
 from tfgraph.sources.tables.rows import pruned
-from tfgraph.sources.times import inexact, ratio, recounted
+from tfgraph.times import inexact, ratio, recounted
 
 # The name of a table's first column, which no key has.
 IDS = "\0ids"

@@ -14,28 +14,22 @@ import pyarrow.csv
 import tensorflow as tf
 
 from tfgraph.errors import DataError, quote
-from tfgraph.limits import Limits
 from tfgraph.notices import warn
 from tfgraph.schema import Feature
-from tfgraph.sources.files.data_file import DataFile
-from tfgraph.sources.table_options import TableOptions
 from tfgraph.sources.tables import cells
 from tfgraph.sources.tables.layout import Layout, layout_of
-from tfgraph.sources.tables.leaves import Problems, Untyped, flags, refused
-from tfgraph.sources.tables.part import Piece
-from tfgraph.sources.tables.text import Chunk, TextPart, up_to_damage
+from tfgraph.sources.tables.leaves import Piece, Problems, Untyped, flags, refused
+from tfgraph.sources.tables.text import Chunk, TextReader, up_to_damage
 
 _TOTAL = re.compile(r"\s*(grand )?totals?:?\s*", re.IGNORECASE)
 _SUM_ROW = 'it holds the sums of the rows above, so it is no record. Remove it, or pass on_error="skip".'
 
 
-class DelimitedPart(TextPart):
+class DelimitedReader(TextReader):
     # The index of a last row that only adds up the others.
     _sum_row: int | None = None
 
-    def __init__(self, data_file: DataFile, options: TableOptions, limits: Limits, is_tsv: bool) -> None:
-        super().__init__(data_file, options, limits)
-        self.kind, self._usual = ("TSV", "\t") if is_tsv else ("CSV", ",")
+    kind, _usual = "CSV", ","
 
     @cached_property
     def _layout(self) -> Layout:
@@ -182,3 +176,7 @@ def _without_blank_rows(columns: list[pa.Array]) -> list[pa.Array]:
             return columns
     kept = np.delete(np.arange(len(columns[0])), blank)
     return [each.take(kept) for each in columns]
+
+
+class TsvReader(DelimitedReader):
+    kind, _usual = "TSV", "\t"

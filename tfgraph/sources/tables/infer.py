@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,19 +11,16 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from tfgraph import storage
 from tfgraph.errors import DataError, quote
 from tfgraph.limits import Limits
 from tfgraph.notices import warn
 from tfgraph.schema import Feature, Schema
-from tfgraph.sources.faults import DAMAGE_FIX, Faults
-from tfgraph.sources.files.streams import READ_ERRORS
+from tfgraph.sources.faults import Faults
 from tfgraph.sources.misspelling import misspelt_as
-from tfgraph.sources.tables.json_lines import JsonPart
-from tfgraph.sources.tables.leaves import Leaf, Untyped, flags, is_text
-from tfgraph.sources.tables.part import Part, Piece
+from tfgraph.sources.tables.leaves import Leaf, Piece, Untyped, flags, is_text
+from tfgraph.sources.tables.reader import TableReader
 from tfgraph.sources.tables.rows import expanded_bytes
-from tfgraph.sources.times import finest, units_of, with_units
+from tfgraph.times import finest, units_of, with_units
 
 # Each file gives at least this many rows to the sample, so that it shows its own types.
 _LEAST_ROWS = 100
@@ -42,73 +39,59 @@ class Survey(NamedTuple):
     repeated: frozenset[str]
 
 
-@contextmanager
-def worded(part: Part) -> Iterator[None]:
-    """Makes any failure to read the file a DataError that names it."""
-    try:
-        yield
-    except DataError:
-        raise
-    except UnicodeError as error:
-        raise DataError(
-            f"Cannot read {part.name}: {storage.reason(error)}. Check encoding= (--encoding)."
-        ) from None
-    except (pa.ArrowException, *READ_ERRORS) as error:
-        part.check_unchanged()
-        raise DataError(
-            f"Cannot read {part.name} as {part.kind}: {storage.reason(error)}. {DAMAGE_FIX}"
-        ) from None
-
-
-def _merged(key: str, found: Mapping[Part, Feature | Untyped]) -> Feature:
-    typed = [(part, each) for part, each in found.items() if isinstance(each, Feature)]
+def merged(key: str, found: Mapping[TableReader, Feature | Untyped]) -> Feature:
+    typed = [(reader, each) for reader, each in found.items() if isinstance(each, Feature)]
     if not typed:
         deepest = max(found.values(), key=lambda each: len(each.shape))
         return Feature(tf.string, deepest.shape, optional=True)
     (first, feature), *others = typed
-    for part, other in others:
+    for reader, other in others:
         dtypes = {feature.dtype, other.dtype}
         if len(other.shape) == len(feature.shape):
             shape = tuple(a if a == b else None for a, b in zip(feature.shape, other.shape, strict=True))
             # In a CSV file, anything can be read as text.
-            as_text = tf.string in dtypes and {first.kind, part.kind} <= {"CSV", "TSV"}
+            as_text = tf.string in dtypes and {first.kind, reader.kind} <= {"CSV", "TSV"}
             if len(dtypes) == 1 or as_text:
                 feature = Feature(tf.string if as_text else feature.dtype, shape)
                 continue
             if all(each.is_integer or each.is_floating for each in dtypes):
-                is_float32 = not (first.is_typed or part.is_typed)
+                is_float32 = not (first.is_typed or reader.is_typed)
                 floating = tf.float32 if is_float32 else tf.float64
                 feature = Feature(floating if any(each.is_floating for each in dtypes) else tf.int64, shape)
                 continue
         raise DataError(
-            f"{quote(key)} is {feature} in {first.name}, but {other} in {part.name}. Write the files with one "
+            f"{quote(key)} is {feature} in {first.name}, but {other} in {reader.name}. Write the files with one "
             "type, or declare only the other columns in schema=."
         )
     return feature
 
 
 def survey(
-    parts: Sequence[Part], declared: Schema | None, sample: int | None, faults: Faults, limits: Limits
+    readers: Sequence[TableReader],
+    declared: Schema | None,
+    sample: int | None,
+    faults: Faults,
+    limits: Limits,
 ) -> Survey:
     """When skipping, a fault is counted by the pass that meets it, and not here."""
-    share = math.inf if sample is None else max(-(-sample // len(parts)), min(_LEAST_ROWS, sample))
-    by_key: dict[str, dict[Part, Feature | Untyped]] = {}
+    share = math.inf if sample is None else max(-(-sample // len(readers)), min(_LEAST_ROWS, sample))
+    by_key: dict[str, dict[TableReader, Feature | Untyped]] = {}
     readable, failures = [], []
-    for part in parts:
+    for reader in readers:
         try:
-            with worded(part):
-                for key, feature in part.features(share).items():
-                    by_key.setdefault(key, {})[part] = feature
-            readable.append(part)
+            with reader.worded():
+                for key, feature in reader.features(share).items():
+                    by_key.setdefault(key, {})[reader] = feature
+            readable.append(reader)
         except DataError as error:
             if not faults.skipping:
                 raise
             failures.append(faults.worded(str(error)))
         if len(by_key) > limits.features and declared is None:
-            raise DataError(f"{part.name} brings the number of columns {limits.exceeded('features')}")
+            raise DataError(f"{reader.name} brings the number of columns {limits.exceeded('features')}")
     if not readable and declared is None:
         raise DataError(f"No record can be read, so there is no schema to infer. {failures[0]}")
-    given = {key: _merged(key, found) for key, found in by_key.items()} if declared is None else declared
+    given = {key: merged(key, found) for key, found in by_key.items()} if declared is None else declared
     # A declared unit settles what the files leave open.
     stored = {
         key: _units(by_key[key]) for key in given if key in by_key and not (declared and given[key].unit)
@@ -121,12 +104,12 @@ def survey(
         key: _plain_beside_times(key, each) for key, each in stored.items() if None in each and len(each) > 1
     }
     seen = _Sample(features, faults.skipping)
-    for part in readable:
-        with suppress(*[DataError] * faults.skipping), worded(part):
-            seen.read(part, share)
+    for reader in readable:
+        with suppress(*[DataError] * faults.skipping), reader.worded():
+            seen.read(reader, share)
     if not by_key and declared is None:
         raise DataError(
-            f"{parts[0].name} has no columns, so there is no schema to infer. Check it, or pass schema=."
+            f"{readers[0].name} has no columns, so there is no schema to infer. Check it, or pass schema=."
         )
     if declared is None:
         for message in seen.rounded.values():
@@ -150,14 +133,14 @@ def survey(
     )
 
 
-def _misspelt(declared: Schema, found: Collection[str], parts: Sequence[Part]) -> dict[str, str]:
+def _misspelt(declared: Schema, found: Collection[str], readers: Sequence[TableReader]) -> dict[str, str]:
     others = [key for key in found if key not in declared]
     near = {key: other for key in declared if key not in found and (other := misspelt_as(key, others))}
     # A key of JSON may come after the sample.
-    for part in parts:
-        if near and isinstance(part, JsonPart):
-            with suppress(DataError), worded(part):
-                near = {key: near[key] for key in near.keys() - part.features(math.inf).keys()}
+    for reader in readers:
+        if near and reader.has_late_keys:
+            with suppress(DataError), reader.worded():
+                near = {key: near[key] for key in near.keys() - reader.features(math.inf).keys()}
     return {
         key: f"The schema has {quote(key)}, which the table lacks, and the table has {quote(other)}. Correct the "
         f"name, or if they are two features, declare {quote(other)} too."
@@ -165,16 +148,16 @@ def _misspelt(declared: Schema, found: Collection[str], parts: Sequence[Part]) -
     }
 
 
-def _units(found: Mapping[Part, Feature | Untyped]) -> dict[str | None, Part]:
+def _units(found: Mapping[TableReader, Feature | Untyped]) -> dict[str | None, TableReader]:
     """The units that a column has, each with its first file. None is for values that are no times."""
-    units: dict[str | None, Part] = {}
-    for part, each in found.items():
+    units: dict[str | None, TableReader] = {}
+    for reader, each in found.items():
         if isinstance(each, Feature):
-            units.setdefault(each.unit, part)
+            units.setdefault(each.unit, reader)
     return units
 
 
-def _plain_beside_times(key: str, units: Mapping[str | None, Part]) -> str:
+def _plain_beside_times(key: str, units: Mapping[str | None, TableReader]) -> str:
     unit = finest(units)
     return (
         f"{quote(key)} is a time in {units[unit].name}, but has no unit in {units[None].name}. Declare what it counts "
@@ -195,17 +178,17 @@ class _Sample:
         self.repeats: Counter[str] = Counter()
         self.rows = self.size = 0
 
-    def read(self, part: Part, rows: float) -> None:
-        self.absent |= part.absent_keys()
-        for piece in part.pieces(self._features):
+    def read(self, reader: TableReader, rows: float) -> None:
+        self.absent |= reader.absent_keys()
+        for piece in reader.pieces(self._features):
             if taken := int(min(len(piece.indexes), rows)):
-                self._add(part, piece, taken)
+                self._add(reader, piece, taken)
             if (rows := rows - taken) <= 0:
                 return
 
-    def _add(self, part: Part, piece: Piece, taken: int) -> None:
+    def _add(self, reader: TableReader, piece: Piece, taken: int) -> None:
         def where(row: int) -> str:
-            return part.where(int(piece.indexes[row]))
+            return reader.where(int(piece.indexes[row]))
 
         bad = [row for row in piece.problems if row < taken]
         if bad and not self._skipping:
@@ -219,14 +202,14 @@ class _Sample:
             if not np.delete(leaf.present[:taken], bad + own).all():
                 self.absent.add(key)
             if (
-                not part.is_typed
+                not reader.is_typed
                 and self._features[key].dtype == tf.float32
                 and (whole := _rounded(leaf.values))
             ):
                 self.rounded.setdefault(
                     key,
-                    f"{part.name}: {quote(key)} holds {whole:.17g}, which float32 rounds. To keep every digit, declare "
-                    "it float64 or a string in schema=.",
+                    f"{reader.name}: {quote(key)} holds {whole:.17g}, which float32 rounds. To keep every digit, "
+                    "declare it float64 or a string in schema=.",
                 )
             self.size += expanded_bytes(leaf.values) * taken // len(piece.indexes)
             self._count_repeats(key, leaf, taken)

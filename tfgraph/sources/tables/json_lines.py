@@ -4,7 +4,7 @@ import io
 import json
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -20,10 +20,11 @@ from tfgraph.notices import warn
 from tfgraph.schema import Feature
 from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.files.table_files import suffix_of
+from tfgraph.sources.reader import Reader
 from tfgraph.sources.table_options import TableOptions
 from tfgraph.sources.tables import media
 from tfgraph.sources.tables.leaves import LEAVE_OUT, Leaf, Problems, Untyped, leaf_of, paths_of, refused
-from tfgraph.sources.tables.text import LinesPart, up_to_damage
+from tfgraph.sources.tables.text import LinesReader, up_to_damage
 
 _DTYPES = {bool: tf.bool, int: tf.int64, float: tf.float32, str: tf.string}
 _WORDS = {
@@ -127,8 +128,8 @@ def _type_of(leaves: list[tuple[_Way, tf.DType]]) -> pa.DataType:
     )
 
 
-class JsonPart(LinesPart):
-    kind, blank = "JSONL", "{}"
+class JsonReader(LinesReader):
+    kind, blank, has_late_keys = "JSONL", "{}", True
 
     def __init__(self, data_file: DataFile, options: TableOptions, limits: Limits, ways: Ways) -> None:
         """`ways` is shared by the files of a source, so that one may lack a key that the others show."""
@@ -136,6 +137,14 @@ class JsonPart(LinesPart):
         self._ways = ways
         self._ambiguous: set[str] = set()
         self._too_deep = f"it is nested to a depth {limits.exceeded('nesting')}"
+
+    @classmethod
+    def of(
+        cls, data_file: DataFile, options: TableOptions, limits: Limits, earlier: Sequence[Reader]
+    ) -> Reader:
+        return cls(
+            data_file, options, limits, next((each._ways for each in earlier if isinstance(each, cls)), {})
+        )
 
     def _object(self, line: str) -> dict[str, Any]:
         if line.lstrip().startswith("["):

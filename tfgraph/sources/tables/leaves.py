@@ -1,6 +1,6 @@
 """An Arrow column may nest structs and lists. Each plain type at the bottom of it, a leaf, is one feature."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -190,3 +190,13 @@ def leaf_of(array: pa.Array, fields: tuple[int, ...] = ()) -> Leaf:
         lengths = flags(pc.list_value_length(array).fill_null(0)).astype(np.int64)
         leaf.lengths.append(lengths[leaf.present] if lacks_rows else lengths)
         array = array.flatten()
+
+
+class Piece(NamedTuple):
+    """Some rows of a file."""
+
+    indexes: np.ndarray
+    # By key. One that the file lacks is left out.
+    leaves: Mapping[str, Leaf]
+    # Of whole rows, such as a line that is not JSON.
+    problems: Problems

@@ -14,8 +14,8 @@ from tfgraph.limits import Limits
 from tfgraph.sources.files.named_splits import ALL
 from tfgraph.sources.tables import times
 from tfgraph.sources.tables.leaves import LEAVE_OUT
-from tfgraph.sources.tables.typed import MemoryPart
-from tfgraph.sources.times import TIME_TYPES, holds_times
+from tfgraph.sources.tables.typed import MemoryReader
+from tfgraph.times import TIME_TYPES, holds_times
 
 _MISMATCH = pa.ArrowException, OverflowError, TypeError, ValueError
 
@@ -82,7 +82,7 @@ def split_of(data: object, split: str | None) -> object:
     return data
 
 
-def part_of(data: Any, limits: Limits) -> MemoryPart:
+def part_of(data: Any, limits: Limits) -> MemoryReader:
     if hasattr(data, "with_format") and not hasattr(data, "__len__"):
         raise SchemaError(
             "A streaming dataset cannot be read twice or in another order. Download its files, and read those."
@@ -99,9 +99,9 @@ def part_of(data: Any, limits: Limits) -> MemoryPart:
         data = data.reset_index(levels)
     if hasattr(data, "with_format"):
         # Hugging Face's own table lacks the effect of its `shuffle`, `select` and `filter`.
-        return MemoryPart(data.with_format("arrow")[:], {}, limits)
+        return MemoryReader(data.with_format("arrow")[:], {}, limits)
     if not hasattr(data, "items"):
-        return MemoryPart(pa.table(data), {}, limits)
+        return MemoryReader(pa.table(data), {}, limits)
     names, arrays, problems = [], [], {}
     for name, values in data.items():
         is_scalar = getattr(getattr(values, "shape", None), "rank", getattr(values, "ndim", 1)) == 0
@@ -117,4 +117,4 @@ def part_of(data: Any, limits: Limits) -> MemoryPart:
     if len(set(map(len, arrays))) > 1:
         sizes = ", ".join(f"{quote(name)} has {len(each)}" for name, each in zip(names, arrays, strict=True))
         raise SchemaError(f"The columns differ in length: {sizes}. Give each an entry for each record.")
-    return MemoryPart(pa.Table.from_arrays(arrays, names=names), problems, limits)
+    return MemoryReader(pa.Table.from_arrays(arrays, names=names), problems, limits)

@@ -1,8 +1,12 @@
 """Takes and measures the rows of conformed tables, and the values of leaves."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 import pyarrow as pa
 
+from tfgraph.sources.blocks import Block
 from tfgraph.sources.tables.leaves import flags, is_text, is_view
 
 # A smaller dictionary is not worth searching for unused entries.
@@ -75,3 +79,25 @@ def _sizes(array: pa.Array) -> np.ndarray | int:
     bounds = np.arange(len(array) + 1) * kind.list_size if is_fixed else flags(array.offsets)
     ends = bounds * items if isinstance(items, int) else np.append(0, items.cumsum())[bounds - bounds[0]]
     return np.diff(ends) + 8
+
+
+@dataclass(frozen=True)
+class TableBlock(Block):
+    ids: np.ndarray
+    sizes: np.ndarray
+    table: pa.Table
+
+    @classmethod
+    def of(cls, table: pa.Table) -> "TableBlock":
+        return cls(flags(table.column(0).combine_chunks()), row_sizes(table), table)
+
+    def take(self, rows: np.ndarray | slice) -> "TableBlock":
+        ids = self.ids[rows]
+        table = self.table.slice(rows.start, len(ids)) if isinstance(rows, slice) else taken(self.table, rows)
+        return TableBlock(ids, self.sizes[rows], table)
+
+    def followed_by(self, others: Sequence["TableBlock"]) -> "TableBlock":
+        ids, sizes, tables = zip(
+            *((each.ids, each.sizes, each.table) for each in (self, *others)), strict=True
+        )
+        return TableBlock(np.concatenate(ids), np.concatenate(sizes), pa.concat_tables(tables))

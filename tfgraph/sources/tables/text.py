@@ -19,9 +19,10 @@ from tfgraph.limits import Limits
 from tfgraph.schema import Feature
 from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.files.streams import READ_ERRORS, opened
+from tfgraph.sources.reader import Reader
 from tfgraph.sources.table_options import TableOptions
-from tfgraph.sources.tables.leaves import Leaf, Problems, Untyped, leaf_of
-from tfgraph.sources.tables.part import Part, Piece
+from tfgraph.sources.tables.leaves import Leaf, Piece, Problems, Untyped, leaf_of
+from tfgraph.sources.tables.reader import TableReader
 
 CHUNK_BYTES = 2**20
 
@@ -50,10 +51,16 @@ def up_to_damage(items: Iterator[_Item]) -> Iterator[_Item]:
         yield from items
 
 
-class TextPart(Part):
+class TextReader(TableReader):
     def __init__(self, data_file: DataFile, options: TableOptions, limits: Limits) -> None:
         super().__init__(data_file)
         self._options, self._limits = options, limits
+
+    @classmethod
+    def of(
+        cls, data_file: DataFile, options: TableOptions, limits: Limits, earlier: Sequence[Reader]
+    ) -> Reader:
+        return cls(data_file, options, limits)
 
     def end_of_rows(self, text: str) -> int:
         """Where the last whole row ends."""
@@ -77,7 +84,7 @@ class TextPart(Part):
                 while line <= skipped_lines and (found := LINE_END.search(whole, start)):
                     start, line = found.end(), line + 1
                 whole = whole[start:]
-                end = TextPart.end_of_rows(self, whole) if by_lines else self.end_of_rows(whole)
+                end = TextReader.end_of_rows(self, whole) if by_lines else self.end_of_rows(whole)
                 first = LINE_END.search(whole, 0, end) if end else None
                 if (first.start() if first else len(whole)) > self._limits.line_bytes:
                     raise DataError(
@@ -120,7 +127,7 @@ class TextPart(Part):
         return f"{self.name}, line {lines[index]}" if index < len(lines) else super().where(index)
 
 
-class LinesPart(TextPart):
+class LinesReader(TextReader):
     """Each line that is not blank is a record."""
 
     kind = "text"

@@ -18,11 +18,11 @@ from tfgraph.limits import Limits
 from tfgraph.schema import Feature
 from tfgraph.sources import blocks
 from tfgraph.sources.files.data_file import DataFile
-from tfgraph.sources.source import not_indexed
+from tfgraph.sources.reader import not_indexed
 from tfgraph.sources.tables import media
 from tfgraph.sources.tables.ipc import Offsets
-from tfgraph.sources.tables.leaves import Path, Untyped, leaf_of, paths_of, refused
-from tfgraph.sources.tables.part import Part, Piece
+from tfgraph.sources.tables.leaves import Path, Piece, Untyped, leaf_of, paths_of, refused
+from tfgraph.sources.tables.reader import TableReader
 from tfgraph.sources.tables.rows import expanded_bytes
 
 _BUFFER_BYTES = 2**20
@@ -97,7 +97,7 @@ def _joined(batches: Iterator[pa.RecordBatch], rows: Callable[[], int]) -> Itera
     yield from together(waiting)
 
 
-class TypedPart(Part):
+class TypedReader(TableReader):
     is_typed = True
 
     def __init__(self, data_file: DataFile | None, limits: Limits) -> None:
@@ -149,7 +149,7 @@ class TypedPart(Part):
         return sorted({paths[key].column for key in keys if not paths[key].problem})
 
 
-class ParquetPart(TypedPart):
+class ParquetReader(TypedReader):
     kind = "Parquet"
 
     def _schema(self) -> pa.Schema:
@@ -211,7 +211,7 @@ def _ipc_batches(file: pa.NativeFile) -> tuple[pa.Schema, Iterator[pa.RecordBatc
     return reader.schema, map(reader.get_batch, range(reader.num_record_batches)) if is_file else iter(reader)
 
 
-class ArrowPart(TypedPart):
+class ArrowReader(TypedReader):
     kind = "Arrow"
 
     def __init__(self, data_file: DataFile, limits: Limits) -> None:
@@ -284,13 +284,13 @@ def _rows_at(batches: list[pa.RecordBatch], indexes: np.ndarray, columns: list[i
     return pa.concat_batches(found)
 
 
-class MemoryPart(TypedPart):
+class MemoryReader(TypedReader):
     kind = "a table in memory"
 
     def __init__(self, table: pa.Table, problems: Mapping[str, str], limits: Limits) -> None:
         """`problems` has the cause for each column that Arrow could not hold."""
         super().__init__(None, limits)
-        self.table, self._problems = table, problems
+        self.table, self.problems = table, problems
         self._names_and_paths[1].update({key: Path(0, (), Untyped(), each) for key, each in problems.items()})
 
     def _schema(self) -> pa.Schema:

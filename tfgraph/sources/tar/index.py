@@ -5,7 +5,6 @@ import logging
 import posixpath
 import re
 import tarfile
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,12 +14,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph import storage
-from tfgraph.errors import DataError, quote
+from tfgraph.errors import quote
 from tfgraph.limits import Limits
-from tfgraph.sources.faults import DAMAGE_FIX, Fault
-from tfgraph.sources.files.data_file import DataFile, refreshed
-from tfgraph.sources.files.streams import READ_ERRORS, ByteStream, Inflated, opened
-from tfgraph.sources.files.versions import END_BYTES, digest
+from tfgraph.sources.faults import DAMAGE_FIX
+from tfgraph.sources.files.data_file import DataFile
+from tfgraph.sources.files.streams import INFLATE_ERRORS, READ_ERRORS, ByteStream, Inflated, opened
 
 KEY = "__key__"
 
@@ -34,13 +32,13 @@ _METADATA = re.compile(r"(\./)*__[^/]*__(/|$)")
 
 
 @dataclass
-class Index:
+class TarIndex:
     keys: list[str] = field(default_factory=list)
     features: list[str] = field(default_factory=list)
     # A row for each member: its sample, feature, offset and size.
     members: np.ndarray = field(default_factory=lambda: np.empty((0, 4), np.int64))
-    bad_samples: dict[int, Fault] = field(default_factory=dict)
-    damage: Fault | None = None
+    bad_samples: dict[int, str] = field(default_factory=dict)
+    damage: str | None = None
 
     @cached_property
     def by_record(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -100,8 +98,8 @@ def _headers(file: ByteStream) -> Iterator[tarfile.TarInfo]:
         raise OSError("a header is corrupt") from None
 
 
-def make_index(data_file: DataFile, limits: Limits) -> Index:
-    index = Index()
+def make_index(data_file: DataFile, limits: Limits) -> TarIndex:
+    index = TarIndex()
     samples: dict[str, int] = {}
     features: dict[str, int] = {}
     rows: dict[tuple[int, int], tuple[int, int]] = {}
@@ -126,7 +124,7 @@ def make_index(data_file: DataFile, limits: Limits) -> Index:
                 last = samples.setdefault(posixpath.join(folder, stem), len(samples))
                 cell = last, features.setdefault(suffix, len(features))
                 if problem := _problem(place, cell in rows or suffix == KEY, limits):
-                    index.bad_samples[last] = Fault(
+                    index.bad_samples[last] = (
                         f"{quote(data_file.name)}: the member {quote(member.name)} {problem}"
                     )
                 rows[cell] = place or (0, 0)
@@ -135,9 +133,7 @@ def make_index(data_file: DataFile, limits: Limits) -> Index:
     index.keys, index.features = list(samples), list(features)
     index.members = np.array([(*cell, *place) for cell, place in rows.items()], np.int64).reshape(-1, 4)
     if failure:
-        index.damage = Fault(
-            f"{quote(data_file.name)} is a damaged tar: {storage.reason(failure)}. {DAMAGE_FIX}"
-        )
+        index.damage = f"{quote(data_file.name)} is a damaged tar: {storage.reason(failure)}. {DAMAGE_FIX}"
         # A compressed stream's only checksum is at its end, so after corruption no part of it is trusted.
         _drop_doubtful(
             index, last, everything=bool(data_file.compression) and not isinstance(failure, EOFError)
@@ -166,73 +162,45 @@ def _problem(place: tuple[int, int] | None, repeated: bool, limits: Limits) -> s
     )
 
 
-def _drop_doubtful(index: Index, last: int, everything: bool) -> None:
+def _drop_doubtful(index: TarIndex, last: int, everything: bool) -> None:
     """The lost rest may hold members of the last sample, and of any sample that lacks a feature."""
     counts = np.bincount(index.members[:, 0], minlength=len(index.keys))
     whole = (counts == counts.max(initial=0)) & (np.arange(len(counts)) != last) & (not everything)
     index.members = index.members[whole[index.members[:, 0]]]
 
 
-def _has_changed(data_file: DataFile) -> bool:
-    """A file that is gone has not: either it was read whole, or reading it fails."""
-    try:
-        return not refreshed(data_file).version.same_version(data_file.version)
-    except DataError:
-        return False
-
-
-def samples(data_file: DataFile, index: Index, limits: Limits) -> Iterator[Sample | Fault]:
-    """In the order of their first members. The index holds only for the version that `data_file` describes."""
-    if _has_changed(data_file):
-        yield data_file.outdated()
-        return
+def samples(file: ByteStream, data_file: DataFile, index: TarIndex, limits: Limits) -> Iterator[Sample | str]:
+    """In the order of their first members. Text in the place of one says what is wrong with it."""
     members = index.members[~np.isin(index.members[:, 0], list(index.bad_samples))]
     # A compressed stream is read in file order, so there a sample waits in memory for its last member.
     members = members[np.argsort(members[:, 2 if data_file.compression else 0], kind="stable")]
     missing = np.bincount(members[:, 0], minlength=len(index.keys)).tolist()
-    waiting: dict[int, Sample | Fault] = dict(index.bad_samples)
+    waiting: dict[int, Sample | str] = dict(index.bad_samples)
     turn, read_at, data = 0, -1, b""
-    try:
-        with opened(data_file.path) as stored:
-            # A remote file's status may not show a change, and its start is fetched in any case.
-            start = stored.read(END_BYTES)
-            if digest(start) != data_file.version.start_digest:
-                yield data_file.outdated()
-                return
-            file = Inflated(stored, data_file.compression, start) if data_file.compression else stored
-            for sample, feature, offset, size in members.tolist():
-                if offset != read_at:
-                    file.seek(offset)
-                    read_at, data = offset, file.read(size)
-                if len(data) < size:
-                    raise EOFError("it has shrunk since it was opened")
-                _add(waiting, sample, index.keys[sample], index.features[feature], data, data_file, limits)
-                missing[sample] -= 1
-                while turn < len(missing) and not missing[turn]:
-                    if (ready := waiting.pop(turn, None)) is not None:
-                        yield ready
-                    turn += 1
-    except READ_ERRORS as error:
-        failure = Fault(f"Cannot read {quote(data_file.name)}: {storage.reason(error)}. {DAMAGE_FIX}")
-        yield data_file.outdated() if _has_changed(data_file) else failure
-        return
-    if _has_changed(data_file):
-        yield data_file.outdated()
-        return
+    for sample, feature, offset, size in members.tolist():
+        if offset != read_at:
+            file.seek(offset)
+            read_at, data = offset, file.read(size)
+        if len(data) < size:
+            raise EOFError("it has shrunk since it was opened")
+        _add(waiting, sample, index.keys[sample], index.features[feature], data, data_file, limits)
+        missing[sample] -= 1
+        while turn < len(missing) and not missing[turn]:
+            if (ready := waiting.pop(turn, None)) is not None:
+                yield ready
+            turn += 1
     yield from waiting.values()
-    if index.damage:
-        yield index.damage
 
 
 def sample_at(
-    file: ByteStream, number: int, data_file: DataFile, index: Index, limits: Limits
-) -> Sample | Fault:
+    file: ByteStream, number: int, data_file: DataFile, index: TarIndex, limits: Limits
+) -> Sample | str:
     """What `samples` gives in that place, from a plain tar that is open."""
     kept, firsts, members = index.by_record
     sample = int(kept[number])
     if sample in index.bad_samples:
         return index.bad_samples[sample]
-    found: dict[int, Sample | Fault] = {}
+    found: dict[int, Sample | str] = {}
     for _, feature, offset, size in members[firsts[number] : firsts[number + 1]].tolist():
         file.seek(offset)
         if len(data := file.read(size)) < size:
@@ -242,7 +210,7 @@ def sample_at(
 
 
 def _add(
-    waiting: dict[int, Sample | Fault],
+    waiting: dict[int, Sample | str],
     sample: int,
     key: str,
     feature: str,
@@ -251,7 +219,7 @@ def _add(
     limits: Limits,
 ) -> None:
     members = waiting.setdefault(sample, {KEY: key.encode(errors="surrogateescape")})
-    if isinstance(members, Fault):
+    if isinstance(members, str):
         return
     if feature == "gz" or feature.endswith(".gz"):
         try:
@@ -261,12 +229,10 @@ def _add(
                 if len(data) > limits.member_bytes
                 else ""
             )
-        except (EOFError, zlib.error) as error:
+        except INFLATE_ERRORS as error:
             problem = f"is not valid gzip: {error}. {DAMAGE_FIX}"
         if problem:
-            waiting[sample] = Fault(
-                f"{quote(data_file.name)}: the member {quote(f'{key}.{feature}')} {problem}"
-            )
+            waiting[sample] = f"{quote(data_file.name)}: the member {quote(f'{key}.{feature}')} {problem}"
             return
     members[feature] = data
 

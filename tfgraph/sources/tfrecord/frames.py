@@ -4,9 +4,14 @@ import struct
 from functools import lru_cache
 
 import google_crc32c
+import numpy as np
+
+from tfgraph.native import library
 
 HEADER_BYTES = 12
 FRAME_BYTES = 16
+
+_LENGTH, _CHECKSUM = struct.Struct("<Q"), struct.Struct("<I")
 
 
 def checksum(data: bytes) -> int:
@@ -35,3 +40,21 @@ def record_in(data: bytes, stored_checksum: int) -> bytes | None:
     record = data[HEADER_BYTES:-4]
     is_whole = data.startswith(header_for(len(record))) and data[-4:] == stored_checksum.to_bytes(4, "little")
     return record if is_whole and checksum(record) == stored_checksum else None
+
+
+def locate(piece: bytes, first_id: int = 0) -> np.ndarray:
+    """The locations of the first frames in memory, up to one that is damaged or not whole."""
+    if library.has_native_ops():
+        return library.scan_piece(piece, first_id, len(piece) // FRAME_BYTES)
+    offsets, size = [offset := 0], len(piece)
+    while offset + FRAME_BYTES <= size:
+        length = _LENGTH.unpack_from(piece, offset)[0]
+        stop = offset + HEADER_BYTES + length
+        if stop + 4 > size or not piece.startswith(header_for(length), offset):
+            break
+        if checksum(piece[offset + HEADER_BYTES : stop]) != _CHECKSUM.unpack_from(piece, stop)[0]:
+            break
+        offsets.append(offset := stop + 4)
+    starts = np.array(offsets, np.int64)
+    ids = first_id + np.arange(len(starts) - 1)
+    return np.stack([ids, starts[:-1], np.diff(starts) - FRAME_BYTES, np.zeros_like(ids)], 1)

@@ -1,22 +1,26 @@
-"""A place says where a record lies in a plain TFRecord file, so that it can be ordered without being read.
+"""A location says where a record lies in a plain TFRecord file, so that it can be ordered without being read.
 
 It is a row of four int64 numbers. Its checksum shows, when the record is read, that it is still the same.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
 import numpy as np
+import tensorflow as tf
+from numpy.typing import ArrayLike
 
 from tfgraph.native import library
+from tfgraph.sources.blocks import Block
 from tfgraph.sources.tfrecord.frames import FRAME_BYTES, HEADER_BYTES, checksum, length_in, record_in
 
 # The record's id, the offset of its frame, its length, and its checksum.
 ID, OFFSET, LENGTH, CHECKSUM = range(4)
 
-NO_PLACES = np.zeros((0, 4), np.int64)
+NO_LOCATIONS = np.zeros((0, 4), np.int64)
+LOCATIONS_SPEC = tf.TensorSpec([None, 4], tf.int64)
 
 # Without native ops, a longer record is checked only when it is read, and then within the limit.
 _LONGEST_CHECKED = 2**28
@@ -25,7 +29,7 @@ _LONGEST_CHECKED = 2**28
 def scan(
     path: str, first_id: int, offset: int, file_size: int, most: int, checks_records: bool
 ) -> np.ndarray:
-    """The places from `offset` on, up to a frame that is damaged or not wholly in the file.
+    """The locations from `offset` on, up to a frame that is damaged or not wholly in the file.
 
     Without `checks_records`, it checks only their lengths.
     """
@@ -48,9 +52,9 @@ def scan(
     return np.array(found, np.int64).reshape(-1, 4)
 
 
-def end_of(places: np.ndarray) -> np.ndarray:
+def end_of(locations: np.ndarray) -> np.ndarray:
     """Where their frames end."""
-    return places[..., OFFSET] + places[..., LENGTH] + FRAME_BYTES
+    return locations[..., OFFSET] + locations[..., LENGTH] + FRAME_BYTES
 
 
 def read(file: BinaryIO, offset: int, length: int, stored_checksum: int) -> bytes | None:
@@ -60,24 +64,51 @@ def read(file: BinaryIO, offset: int, length: int, stored_checksum: int) -> byte
 
 
 @dataclass(frozen=True)
-class Index:
-    """The places of all records, in 12 bytes each. The files follow each other."""
+class LocationBlock(Block):
+    locations: np.ndarray
 
-    # An entry for each record: where its frame ends in its file, and its checksum.
+    @property
+    def ids(self) -> np.ndarray:  # type: ignore[override]
+        return self.locations[:, ID]
+
+    @property
+    def sizes(self) -> np.ndarray:  # type: ignore[override]
+        return self.locations[:, LENGTH]
+
+    def take(self, rows: np.ndarray | slice) -> "LocationBlock":
+        return LocationBlock(
+            self.locations[rows] if isinstance(rows, slice) else self.locations.take(rows, 0)
+        )
+
+    def followed_by(self, others: Sequence["LocationBlock"]) -> "LocationBlock":
+        return LocationBlock(np.concatenate([each.locations for each in (self, *others)]))
+
+    def renumbered(self, first_id: int) -> "LocationBlock":
+        return LocationBlock(self.locations + np.array([first_id, 0, 0, 0]))
+
+
+@dataclass(frozen=True)
+class FrameIndex:
+    """The locations of a file's records, in 12 bytes each: where its frame ends, and its checksum."""
+
     entries: np.ndarray
 
     ENTRY = np.dtype([("end", "<i8"), ("checksum", "<u4")])
 
     @classmethod
-    def of(cls, parts: Iterable[np.ndarray]) -> "Index":
-        # It grows in place, where joining arrays would hold everything twice.
-        data = bytearray()
-        for places in parts:
-            data += np.rec.fromarrays([end_of(places), places[:, CHECKSUM]], cls.ENTRY).tobytes()
-        return cls(np.frombuffer(data, cls.ENTRY))
+    def packed(cls, ends: np.ndarray, checksums: ArrayLike) -> bytes:
+        """Entries to add to a bytearray. That grows in place, where joining arrays would hold everything twice."""
+        entries = np.empty(len(ends), cls.ENTRY)
+        entries["end"], entries["checksum"] = ends, checksums
+        return entries.tobytes()
 
-    def places(self, entries: np.ndarray, ids: np.ndarray, is_first: np.ndarray) -> np.ndarray:
-        """`is_first` says which are the first records of their files."""
-        own = self.entries.take(entries)
-        offsets = self.entries.take(entries - 1)["end"] * ~is_first
-        return np.stack([ids, offsets, own["end"] - offsets - FRAME_BYTES, own["checksum"]], axis=1)
+    @classmethod
+    def of(cls, packed: bytes | bytearray) -> "FrameIndex":
+        return cls(np.frombuffer(packed, cls.ENTRY))
+
+    def locations(self, indexes: np.ndarray, first_id: int = 0) -> np.ndarray:
+        own = self.entries.take(indexes)
+        offsets = self.entries.take(indexes - 1)["end"] * (indexes > 0)
+        return np.stack(
+            [indexes + first_id, offsets, own["end"] - offsets - FRAME_BYTES, own["checksum"]], axis=1
+        )

@@ -1,20 +1,15 @@
 """A record holds a time as a bare number. So `convert` and `write` note the units in a file beside their shards."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import tensorflow as tf
 
 from tfgraph import storage
-from tfgraph.columns.batch import Batch
-from tfgraph.columns.column import Column
 from tfgraph.errors import DataError, quote
-from tfgraph.monitor.metrics import Tallies
 from tfgraph.schema import Feature, InferredSchema, Schema
 from tfgraph.sources.files.data_file import DataFile
-from tfgraph.sources.source import Request
-from tfgraph.sources.times import converted, units_of, with_units
+from tfgraph.times import units_of, with_units
 
 # It is a saved schema of the times alone.
 UNITS_FILE = ".tfgraph-units.json"
@@ -57,17 +52,3 @@ class RecordUnits(NamedTuple):
     def check(self, keys: Iterable[str]) -> None:
         if key := next((each for each in keys if each in self.problems), None):
             raise DataError(self.problems[key])
-
-    def applied(self, request: Request) -> Request:
-        """With a stage that first gives each time its wanted unit, unless all have that already."""
-        self.check(request.features)
-        wanted = with_units(request.features, units_of(self.schema))
-        other = [key for key, unit in units_of(wanted).items() if self.stored.get(key, unit) != unit]
-        if not other:
-            return request
-
-        def stage(columns: Mapping[str, Column], *rest: tf.Tensor) -> tuple[Batch, Tallies]:
-            times = {key: converted(columns[key], self.stored[key], wanted[key], key) for key in other}
-            return request.stage({**columns, **times}, *rest)
-
-        return replace(request, stage=stage, can_fail=True)

@@ -179,9 +179,9 @@ class RowsOp(Op):
             return dict.fromkeys(sizes, common_lengths(named, "Cut them alike, or leave ids= out."))
         return sizes
 
-    def rows(self, inputs: Columns) -> tuple[tf.Tensor, tf.Tensor]:
-        sizes = tf.cast(tf.stack(list(self.sizes(inputs).values()), axis=1), tf.int32)
-        return plan_rows(sizes, [self.lengths[position] for position in inputs], self.max_segments)
+    def rows(self, sizes: Mapping[int, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+        matrix = tf.cast(tf.stack(list(sizes.values()), axis=1), tf.int32)
+        return plan_rows(matrix, [self.lengths[position] for position in sizes], self.max_segments)
 
 
 class PackOp(LayoutOp):

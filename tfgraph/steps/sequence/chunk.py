@@ -139,17 +139,17 @@ class JoinedChunkOp(ChunkOp):
     def joining(self) -> Joining:
         return self
 
-    def rows_in(self, items: tf.Tensor, ends: tf.Tensor, has_begun: tf.Tensor) -> tf.Tensor:
-        all_rows = tf.maximum(self._count(items), tf.cast((items > 0) & ~has_begun, tf.int64))
-        return tf.where(ends, all_rows, tf.maximum((items - self.overlap) // self._stride, 0))
+    def rows_in(self, items: int, ends: bool, has_begun: bool) -> int:
+        whole, rest = divmod(max(items - self.overlap, 0), self._stride)
+        return max(whole + (rest > 0), items > 0 and not has_begun) if ends else whole
 
-    def span(self, first: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def span(self, first: int, rows: int) -> tuple[int, int]:
         return first * self._stride, (first + rows) * self._stride + self.overlap
 
     def lower(self, inputs: Columns, context: Context) -> Results:
         *lists, ids = (column.solid() for column in inputs.values())
         items = lists[0].splits[0][-1]
         whole = [each.inner(1).nested(tf.stack([0, items])) for each in lists]
-        count = self.rows_in(items, tf.constant(True), tf.constant(False))
+        count = tf.maximum(self._count(items), tf.cast(items > 0, tf.int64))
         chunks, rows, numbers = self._cut(whole, count[None], context)
         return [*chunks, Column(tf.reduce_sum(ids.values[:1]) + numbers), Column(rows)]

@@ -1,0 +1,198 @@
+"""The tf.data.Dataset that `dataset` gives."""
+
+import json
+from collections.abc import Callable
+from functools import cache, partial, wraps
+from typing import cast
+
+import tensorflow as tf
+
+from tfgraph import private_tf
+from tfgraph.dataset import closing, data_ops, keras_fit
+from tfgraph.dataset.data_ops import Node
+from tfgraph.dataset.driver import Driver
+from tfgraph.dataset.handles import handle_for
+from tfgraph.dataset.iteration import Iteration
+from tfgraph.dataset.passes import PEEKED_BATCHES
+from tfgraph.tensors import Nest
+from tfgraph.threads import cores
+
+# A bound on the batches of an iteration where no better one is known.
+ANY_LENGTH = 10**9
+# These give a batch for each that they take.
+_ONE_FOR_ONE = {"cache", "map", "prefetch", "with_options"}
+
+
+@cache
+def _options() -> tf.data.Options:
+    """Parallelism is set by hand, since autotuning times every element and so slows reading."""
+    closing.guard()
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    # A thread that waits for Python must not be one that Python's own calls need.
+    options.threading.private_threadpool_size = cores() + 1
+    options.threading.max_intra_op_parallelism = 1
+    options.experimental_optimization.apply_default_optimizations = False
+    options.experimental_optimization.inject_prefetch = False
+    # Python's state is in tensors too, so a checkpoint loses nothing by passing over it.
+    options.experimental_external_state_policy = tf.data.experimental.ExternalStatePolicy.IGNORE
+    # tf.distribute cannot see the files inside this dataset, so it must deal out batches.
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
+    return options
+
+
+class Transformable(private_tf.LazyDataset):
+    """It follows the transformations that users add, since `take` and Keras must still reach the driver after them.
+
+    `most_batches` is a bound on the length of an iteration, if one may be longer than an earlier one.
+    """
+
+    def __init__(
+        self, spec: Nest, options: tf.data.Options, driver: Driver | None, most_batches: int | None
+    ) -> None:
+        super().__init__(spec, options)
+        self.driver, self.most_batches = driver, most_batches
+
+    def known_length(self) -> tf.Tensor:
+        return super().cardinality()
+
+    def cardinality(self) -> tf.Tensor:
+        known = self.known_length()
+        if self.most_batches is not None and keras_fit.is_asking() and known == tf.data.UNKNOWN_CARDINALITY:
+            return tf.constant(self.most_batches, tf.int64)
+        return known
+
+    def transformed(self, name: str, /, *arguments: object, **keywords: object) -> tf.data.Dataset:
+        made = getattr(tf.data.Dataset, name)(self, *arguments, **keywords)
+        most = self.most_batches if name in _ONE_FOR_ONE else self.most_batches and ANY_LENGTH
+        return Transformed(made, self.driver, most) if isinstance(made, tf.data.Dataset) else made
+
+    def take(self, count: int, name: str | None = None) -> tf.data.Dataset:
+        """One that has given its batches is no peek."""
+        taken, known = tf.data.Dataset.take(self, count, name), tf.get_static_value(count)
+        if known is None or known < 1:
+            return Transformed(taken, self.driver, self.most_batches)
+        if self.driver and known <= PEEKED_BATCHES:
+            taken = data_ops.counting_as_a_pass(taken, int(known), handle_for(self.driver))
+        return Transformed(taken, self.driver, self.most_batches and min(self.most_batches, int(known)))
+
+
+def _following(name: str) -> Callable[..., tf.data.Dataset]:
+    @wraps(getattr(tf.data.Dataset, name))
+    def method(self: Transformable, *arguments: object, **keywords: object) -> tf.data.Dataset:
+        return self.transformed(name, *arguments, **keywords)
+
+    return method
+
+
+for _name in (
+    *_ONE_FOR_ONE,
+    *(
+        "apply",
+        "batch",
+        "enumerate",
+        "filter",
+        "flat_map",
+        "rebatch",
+        "repeat",
+        "shard",
+        "shuffle",
+        "skip",
+        "unbatch",
+    ),
+):
+    setattr(Transformable, _name, _following(_name))
+
+
+class Transformed(Transformable):
+    def __init__(
+        self, dataset: tf.data.Dataset, driver: Driver | None = None, most_batches: int | None = None
+    ) -> None:
+        super().__init__(dataset.element_spec, private_tf.options_of(dataset), driver, most_batches)
+        self._dataset = dataset
+
+    def variant(self) -> tf.Tensor:
+        return tf.data.experimental.to_variant(self._dataset)
+
+
+class BatchDataset(Transformable):
+    """`finish` turns the pieces that the driver hands over, which have `dtypes`, into batches."""
+
+    driver: Driver
+
+    def __init__(
+        self,
+        driver: Driver,
+        dtypes: tuple[tf.DType, ...],
+        finish: Callable[[Node], Node],
+        spec: Nest,
+        length: int | None,
+        most_batches: int | None,
+    ) -> None:
+        super().__init__(spec, _options(), driver, most_batches)
+        self._dtypes, self._finish, self._length, self._handle = dtypes, finish, length, handle_for(driver)
+
+    def _chain(self, driver: tf.Tensor, iteration: tf.Tensor, state: tf.Tensor) -> Node:
+        return self._finish(data_ops.pieces(driver, iteration, state, self._dtypes))
+
+    def _tuned(self, batches: Node) -> tf.Tensor:
+        return private_tf.with_options(batches.variant, self.element_spec, _options())
+
+    def variant(self) -> tf.Tensor:
+        batches = data_ops.for_any_use(self._handle, self._chain, private_tf.flat_dtypes(self.element_spec))
+        if self._length is not None:
+            batches = batches.then(tf.raw_ops.AssertCardinalityDataset, cardinality=self._length)
+        return self._tuned(batches)
+
+    def known_length(self) -> tf.Tensor:
+        return tf.constant(tf.data.UNKNOWN_CARDINALITY if self._length is None else self._length, tf.int64)
+
+    def transformed(self, name: str, /, *arguments: object, **keywords: object) -> tf.data.Dataset:
+        if name != "prefetch":
+            return super().transformed(name, *arguments, **keywords)
+        # It reads ahead before the batches are counted, so that a peek stays one.
+        count = int(cast(int, arguments[0] if arguments else keywords["buffer_size"]))
+        finish = (lambda pieces: self._finish(pieces).prefetch(count)) if count > 0 else self._finish
+        return BatchDataset(
+            self.driver, self._dtypes, finish, self.element_spec, self._length, self.most_batches
+        )
+
+    def batches_of(self, iteration: Iteration, counter: tf.Tensor | None = None) -> tf.Tensor:
+        """The dataset of one iteration. `counter` counts the requests."""
+        with tf.device("CPU:0"):
+            batches = self._chain(
+                self._handle, handle_for(iteration), tf.constant(iteration.state(), tf.int64)
+            )
+            return self._tuned(batches if counter is None else data_ops.counted(batches, counter))
+
+    def __iter__(self) -> tf.data.Iterator:
+        if not tf.executing_eagerly():
+            return super().__iter__()
+        return private_tf.PositionedIterator(
+            self.element_spec, partial(Cursor, self.driver, self.batches_of, "CPU:0")
+        )
+
+
+class Cursor:
+    """An iteration with an iterator of its own. That counts its batches, so a checkpoint needs only the position.
+
+    `batches_of` makes its dataset, which adds to a counter on `device`.
+    """
+
+    def __init__(
+        self,
+        driver: Driver,
+        batches_of: Callable[[Iteration, tf.Tensor], tf.Tensor],
+        device: str,
+        state: bytes | None,
+    ) -> None:
+        self._iteration = Iteration(driver, None if state is None else json.loads(state))
+        counter = private_tf.new_counter(device)
+        self._iteration.progress.requests = partial(private_tf.read_counter, counter)
+        self.variant, self._batches_of = batches_of(self._iteration, counter), batches_of
+
+    def state(self) -> bytes:
+        return json.dumps(self._iteration.state(self._iteration.progress.requests())).encode()
+
+    def failure(self) -> Exception | None:
+        return self._iteration.failure

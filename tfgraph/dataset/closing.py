@@ -1,0 +1,47 @@
+"""Freeing an iterator waits for the Python that it is calling. These see to it that such a wait ends."""
+
+import _thread
+import atexit
+import gc
+import threading
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import cache
+
+from tfgraph import private_tf
+from tfgraph.exits import in_this_process
+from tfgraph.threads import THREAD_NAME
+
+_held: list[object] = []
+
+
+@cache
+def guard() -> None:
+    atexit.register(in_this_process(_close_all))
+    gc.callbacks.append(_spare_iterators)
+
+
+def _iterators(objects: Iterable[object]) -> list[object]:
+    return [each for each in objects if issubclass(type(each), private_tf.ITERATORS)]
+
+
+def _close_all() -> None:
+    """A thread that calls Python while that shuts down is killed, and its iterator would wait for it for ever."""
+    for each in _iterators(gc.get_objects()):
+        vars(each).clear()
+
+
+def _spare_iterators(phase: str, details: Mapping[str, int]) -> None:
+    """The collector runs on any thread, and one that works for an iterator would wait for itself.
+
+    So on tfgraph's threads, and on TensorFlow's, which Python calls dummies, it leaves iterators for another time.
+    """
+    if phase == "start" and threading.current_thread().name.startswith((THREAD_NAME, "Dummy-")):
+        for generation in range(details["generation"] + 1):
+            _held.extend(_iterators(gc.get_objects(generation)))
+    elif phase == "stop" and _held:
+        # Its user may have let go of one meanwhile.
+        last = _held.copy()
+        _held.clear()
+        with suppress(RuntimeError):
+            _thread.start_new_thread(last.clear, ())
