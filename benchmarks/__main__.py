@@ -15,6 +15,7 @@ from benchmarks import (
     gpu,
     grouping,
     images,
+    latency,
     memory,
     padding,
     reading,
@@ -30,6 +31,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(padding.text, padding.small, padding.wide, padding.frames, padding.shuffled, padding.variants),
+        *(padding.compressed, latency.latency, latency.skipping),
         *(padding.others, gpu.gpu, crossing.crossing, compiled.deferred, grouping.pack, grouping.buckets),
         *(tables.parquet, tables.census, tables.composed, fitting.fit),
         *(reading.tar, reading.profile, serving.serving, starting.start, starting.resume, scaling.scaling),

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfgraph as tg
-from benchmarks.kernels import NATIVE, STOCK, without_native_ops
+from benchmarks.kernels import NATIVE, STOCK, OnStockOps
 from benchmarks.measure import assert_same, rows_of
 from benchmarks.workloads import BANDS, SHARDS, example_of
 
@@ -57,8 +57,7 @@ def by_hand(files):
 def audio(bench):
     files = clips(bench.folder)
     racing = {NATIVE: with_tfgraph(files), "by hand": by_hand(files)}
-    with without_native_ops():
-        racing[STOCK] = with_tfgraph(files)
+    racing[STOCK] = OnStockOps(lambda: with_tfgraph(files))
     for name in (NATIVE, STOCK):
         assert_same(racing[name], racing["by hand"])
     ratios = [(NATIVE, "by hand", 1.0), (STOCK, "by hand", None)]

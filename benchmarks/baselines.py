@@ -5,7 +5,7 @@ import os
 import numpy as np
 import tensorflow as tf
 
-from tfgraph.private_tf import delivered
+from tfgraph.dataset.batch_dataset import Transformed
 
 AUTOTUNE = tf.data.AUTOTUNE
 CORES = os.cpu_count()
@@ -14,7 +14,8 @@ CORES = os.cpu_count()
 def records(files, shuffle=0, buffer_size=None):
     # Parallel reads cost more than they give on a few cores.
     reads = len(files) if CORES > 4 and len(files) > 1 else None
-    dataset = tf.data.TFRecordDataset(files, buffer_size=buffer_size, num_parallel_reads=reads)
+    compression = "GZIP" if str(files[0]).endswith(".gz") else ""
+    dataset = tf.data.TFRecordDataset(files, compression, buffer_size=buffer_size, num_parallel_reads=reads)
     return (dataset.shuffle(shuffle) if shuffle else dataset).repeat()
 
 
@@ -41,7 +42,7 @@ def _by_hand(dataset):
 
 def ceiling(dataset):
     """One constant batch, which costs only the loop in Python, and that in tfgraph's quicker form."""
-    return delivered(tf.data.Dataset.from_tensors(next(iter(dataset))).repeat())
+    return Transformed(tf.data.Dataset.from_tensors(next(iter(dataset))).repeat())
 
 
 def best_by_hand(work, files, batch, width):

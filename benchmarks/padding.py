@@ -3,17 +3,19 @@
 import os
 from functools import partial
 from importlib.util import find_spec
-from itertools import product
+from itertools import islice, product
 
 import numpy as np
 
 import tfgraph as tg
 from benchmarks import baselines, rivals
-from benchmarks.kernels import NATIVE, STOCK, both_ways, without_native_ops
+from benchmarks.kernels import NATIVE, STOCK, OnStockOps, both_ways
 from benchmarks.measure import assert_same
 from benchmarks.workloads import FRAMES, TEXT, WIDE
 
 BUFFER = 8192
+# The filter drops about one record in 25.
+SHORTEST_KEPT = 30
 
 
 def ours(work, files, batch, width, *steps, on_error="raise", **options):
@@ -45,13 +47,13 @@ def _cpu(bench, work, batch, target):
     ratios = [
         (NATIVE, "expert", target),
         *((NATIVE, each, None) for each in ("best by hand", "tutorial", "ceiling")),
-        (STOCK, "expert", None),
+        (STOCK, "expert", 0.8),
     ]
     _race(bench, f"{work.name}, batch {batch}", batch, racing, ratios)
 
 
 def text(bench):
-    _cpu(bench, TEXT, 256, 3)
+    _cpu(bench, TEXT, 256, 4)
 
 
 def small(bench):
@@ -96,8 +98,7 @@ def shuffled(bench):
             TEXT, files, batch, width, BUFFER, os.path.join(bench.folder, "snapshot")
         ),
     }
-    with without_native_ops():
-        racing["stock ops, permuted"] = make(shuffle=True)
+    racing["stock ops, permuted"] = OnStockOps(lambda: make(shuffle=True))
     ratios = [(name, "expert", 4 if "cached" in name else 3) for name in racing if name.startswith(NATIVE)]
     ratios += [(name, "expert", None) for name in racing if name.startswith(STOCK)]
     _race(bench, "text, shuffled", batch, racing, [*ratios, ("tfgraph, cached buffer", "snapshot", None)])
@@ -114,6 +115,8 @@ def variants(bench):
                 "histogram of lengths": make(tg.Histogram("input_ids", of="lengths"), monitor=monitor),
                 "histogram of values": make(tg.Histogram("input_ids"), monitor=monitor),
                 "skipping": make(on_error="skip"),
+                "tfgraph": make(),
+                "Cast": make(tg.Cast("input_ids", "int32")),
                 "expert": baselines.expert(TEXT, files, batch, width),
             }
 
@@ -124,8 +127,27 @@ def variants(bench):
         for each in (*others, map(prep.device, deferred)):
             assert_same(expected, each)
         targets = {"deferred": 5, "histogram of lengths": 2.7, "histogram of values": 2, "skipping": None}
-        ratios = [(name, "expert", target) for name, target in targets.items()]
-        _race(bench, "text, variants", batch, contestants(files) | {"deferred": deferred}, ratios)
+        ratios = [(name, "expert", target) for name, target in (targets | {"Cast": 3, "Filter": 3}).items()]
+        filtered = ours(TEXT, files, batch, width, tg.Filter(tg.ByLength("input_ids", min=SHORTEST_KEPT)))
+        kept = (each for each in expected.unbatch() if np.sum(each["input_ids_mask"]) >= SHORTEST_KEPT)
+        np.testing.assert_array_equal(
+            next(iter(filtered))["input_ids"], [each["input_ids"] for each in islice(kept, batch)]
+        )
+        racing = contestants(files) | {"deferred": deferred, "Filter": filtered}
+        _race(bench, "text, variants", batch, racing, [*ratios, ("histogram of lengths", "tfgraph", 0.85)])
+
+
+def compressed(bench):
+    files, (batch, width) = TEXT.gzipped(bench.folder), TEXT.cpu
+
+    def contestants(files):
+        return {
+            NATIVE: ours(TEXT, files, batch, width),
+            "expert": baselines.expert(TEXT, files, batch, width),
+        }
+
+    assert_same(*contestants(files[:1]).values())
+    _race(bench, "text, gzip", batch, contestants(files), [(NATIVE, "expert", 2.5)])
 
 
 def others(bench):

@@ -17,10 +17,10 @@ from benchmarks.workloads import TEXT
 SAMPLES = 10_000
 
 
-def tar(bench):
-    path, rng = Path(bench.folder, "samples.tar"), np.random.default_rng(0)
+def write_tar(path, samples):
+    rng = np.random.default_rng(0)
     with tarfile.open(path, "w", format=tarfile.USTAR_FORMAT) as archive:
-        for sample in range(SAMPLES):
+        for sample in range(samples):
             for suffix, data in (
                 ("jpg", rng.bytes(int(rng.integers(5_000, 35_000)))),
                 ("cls", b"%d" % (sample % 10)),
@@ -28,6 +28,10 @@ def tar(bench):
                 member = tarfile.TarInfo(f"{sample:06}.{suffix}")
                 member.size = len(data)
                 archive.addfile(member, io.BytesIO(data))
+
+
+def tar(bench):
+    write_tar(path := Path(bench.folder, "samples.tar"), SAMPLES)
     start = time.perf_counter()
     source = tg.read(path)
     indexing = time.perf_counter() - start

@@ -1,5 +1,6 @@
 """Three made-up data sets, each with its tfgraph pipeline and the same work written by hand."""
 
+import gzip
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -57,6 +58,12 @@ class Workload:
 
     def files(self, folder):
         return _write(self.name, self.records, folder)
+
+    def gzipped(self, folder):
+        for path in map(Path, self.files(folder)):
+            if not (packed := Path(f"{path}.gz")).exists():
+                packed.write_bytes(gzip.compress(path.read_bytes(), 6))
+        return [f"{path}.gz" for path in self.files(folder)]
 
     def pipeline(self, width, *extra):
         if self.name == "frames":
