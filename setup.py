@@ -51,7 +51,7 @@ required = [
     "google-crc32c>=1.5",
     pyarrow,
     "rich>=13",
-    "zlib-ng>=0.5",
+    "isal>=1.6",
 ]
 tokenizers, tensorboard = "tokenizers>=0.20,<2", "tensorboard>=2.19"
 test = [

@@ -1,10 +1,11 @@
 """Work on several items at once, with the results in their order."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 THREAD_NAME = "tfgraph"
 
@@ -56,3 +57,28 @@ def prefetched(items: Iterator[_Item], count: int = 4) -> Iterator[_Item]:
             yield item
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+class HeadStart(Generic[_Item]):
+    """Another thread makes the first items, until their sizes reach `most` or somebody iterates."""
+
+    def __init__(self, items: Iterator[_Item], size_of: Callable[[_Item], int], most: int) -> None:
+        self._items, self._made, self.stop = items, deque[_Item](), threading.Event()
+
+        def make(room: int) -> None:
+            while room > 0 and not self.stop.is_set() and (item := next(items, None)) is not None:
+                self._made.append(item)
+                room -= size_of(item)
+
+        pool = ThreadPoolExecutor(1, THREAD_NAME)
+        self._call = pool.submit(make, most)
+        pool.shutdown(wait=False)
+
+    def __iter__(self) -> Iterator[_Item]:
+        self.stop.set()
+        failure = self._call.exception()
+        while self._made:
+            yield self._made.popleft()
+        if failure:
+            raise failure
+        yield from self._items

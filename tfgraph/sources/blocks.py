@@ -13,8 +13,8 @@ BLOCK_ROWS = 2**17
 BLOCK_BYTES = 2**24
 # Records of more than a quarter of BLOCK_BYTES for this many come this many at a time, while they fit.
 USUAL_ROWS = 4096
-# An epoch's first block has this many rows at most, so that its first batch comes soon.
-_FIRST_ROWS = 1024
+# An epoch's first batch waits for so many blocks, to know whether it is the last. So those have few rows.
+FIRST_BLOCKS, _FIRST_ROWS = 2, 256
 # Locations stand for the records of this many blocks, since they take little memory themselves.
 _BLOCKS_IN_LOCATIONS = 4
 
@@ -105,6 +105,7 @@ class BlockSize:
     def growing(self) -> Iterator[int]:
         """The rows of an epoch's first block, its second, and so on."""
         rows, most = _FIRST_ROWS, self.rows
+        yield from [self.in_units(min(rows, most))] * (FIRST_BLOCKS - 1)
         while rows < most:
             yield self.in_units(rows)
             rows *= 4

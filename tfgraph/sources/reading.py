@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,12 +21,14 @@ from tfgraph.sources.files.round_trips import LOOKUPS, at_once
 from tfgraph.sources.files.versions import FileVersion
 from tfgraph.sources.reader import Reader, Wanted
 from tfgraph.sources.source import Stream
-from tfgraph.threads import parallel_map
+from tfgraph.threads import HeadStart, parallel_map
 
 # A permutation asks for so many locations at once, and for more where there are many files to visit.
 _LOCATED_AT_ONCE, _LOCATED_IN_A_FILE = 2**15, 128
 # Records whose size is not yet known are first drawn so few at a time.
 _FIRST_DRAW = 16
+# So much of the next file is read ahead, once so many blocks have given the first batches.
+_HEAD_START_BYTES, _BEFORE_HEAD_START = 2**25, 8
 
 
 @dataclass(frozen=True)
@@ -67,21 +70,35 @@ class Reading:
             elif self.shard.owns(each.record_id):
                 self.faults.report(*each)
 
+    def _found(self, file: int, version: FileVersion) -> Iterator[Block | BadRecord]:
+        self.readers[file].check_version(version)
+        yield from self.readers[file].blocks(first_id(file), self.wanted)
+
     def whole_file(self, file: int, version: FileVersion) -> Iterator[Block]:
         """With the records of the other shards too."""
-
-        def found() -> Iterator[Block | BadRecord]:
-            self.readers[file].check_version(version)
-            yield from self.readers[file].blocks(first_id(file), self.wanted)
-
-        return self._checked(file, found(), version)
+        return self._checked(file, self._found(file, version), version)
 
     def owned(self, block: Block) -> Block:
         return block if self.shard.stride == 1 else block.where(self.shard.owns(block.ids))
 
     def in_order(self) -> Iterator[Block]:
-        for file, version in self.versions().items():
-            yield from map(self.owned, self.whole_file(file, version))
+        """One thread can inflate or download only so much, so the next such file is begun meanwhile."""
+        versions, begun, count = self.versions(), dict[int, HeadStart[Block | BadRecord]](), 0
+        try:
+            for file, following in pairwise([*versions, None]):
+                assert file is not None
+                found = iter(begun.pop(file, None) or self._found(file, versions[file]))
+                for block in self._checked(file, found, versions[file]):
+                    yield self.owned(block)
+                    count += 1
+                    if count >= _BEFORE_HEAD_START and following is not None and not begun:
+                        data_file = self.readers[following].data_file
+                        if data_file and not data_file.is_seekable:
+                            later = self._found(following, versions[following])
+                            begun[following] = HeadStart(later, _bytes_of, _HEAD_START_BYTES)
+        finally:
+            for each in begun.values():
+                each.stop.set()
 
     def shuffled(self, order: Order, epoch: Epoch, kind: type[Buffer], size: BlockSize) -> Iterator[Block]:
         """The files take turns, and a buffer mixes what they give."""
@@ -156,6 +173,11 @@ class Reading:
         ranks = np.empty_like(by_id)
         ranks[by_id] = np.arange(len(ids))
         return block.take(ranks)
+
+
+def _bytes_of(found: Block | BadRecord) -> int:
+    """With what Python needs to hold each record."""
+    return int(found.sizes.sum()) + 64 * len(found) if isinstance(found, Block) else 2**10
 
 
 def _gathered(turns: Iterator[Block], size: BlockSize) -> Iterator[tuple[list[Block], bool]]:

@@ -1,6 +1,7 @@
 """Runs a traced stage on blocks, on several threads. Where it fails, it finds the records that are at fault."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain, islice
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ from tfgraph.errors import DataError
 from tfgraph.graph.calling import Function
 from tfgraph.graph_errors import NO_RECORD_IS_BAD, graph_message
 from tfgraph.order.order import ONLY_EPOCH, Epoch
-from tfgraph.sources.blocks import Block
+from tfgraph.sources.blocks import FIRST_BLOCKS, Block
 from tfgraph.sources.decoder import Decoder
 from tfgraph.sources.faults import OR_SKIP_RECORD, Faults
 from tfgraph.tensors import Nest, Seed
@@ -76,10 +77,15 @@ class Runner:
         self, blocks: Iterable[Block], epoch: Epoch = ONLY_EPOCH, first: int = 0
     ) -> Iterator[list[tf.Tensor]]:
         """The stage's tensors for each block that has a good record. `first` is the number of the first block."""
-        found = parallel_map(
-            lambda each: self(each[1], epoch, each[0]),
-            prefetched(enumerate(blocks, first), 2),
-            max(cores(), 2),
+
+        def run(numbered: tuple[int, Block]) -> list[tf.Tensor] | None:
+            return self(numbered[1], epoch, numbered[0])
+
+        # Threads that read ahead would hold Python's lock while the first batch waits for it.
+        numbered = enumerate(blocks, first)
+        found = chain(
+            map(run, islice(numbered, FIRST_BLOCKS)),
+            parallel_map(run, prefetched(numbered, 2), max(cores(), 2)),
         )
         return (each for each in found if each is not None)
 

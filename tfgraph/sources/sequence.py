@@ -88,7 +88,7 @@ class Items:
             yield np.arange(start, min(start + count, self.count))
             start, count = (
                 start + count,
-                min(8 * count, rows, int(blocks.BLOCK_BYTES / 4 / (self.mean_bytes + 1)) + 1),
+                min(3 * count, rows, int(blocks.BLOCK_BYTES / 4 / (self.mean_bytes + 1)) + 1),
             )
 
     def check_length(self) -> None:

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import Protocol, cast
 
 import tensorflow as tf
-from zlib_ng import zlib_ng
+from isal import isal_zlib
 
 from tfgraph import storage
 from tfgraph.threads import prefetched
@@ -16,7 +16,7 @@ _CHUNK, _LARGEST_PIECE = 2**16, 2**20
 _WINDOW_BITS = {"GZIP": 31, "ZLIB": 15}
 
 # What inflating a cut or corrupt stream raises.
-INFLATE_ERRORS = (EOFError, cast(type[Exception], zlib_ng.error))
+INFLATE_ERRORS = (EOFError, cast(type[Exception], isal_zlib.error))
 # What reading a missing, cut or corrupt file can raise.
 READ_ERRORS = (OSError, *INFLATE_ERRORS, tf.errors.OpError, UnicodeDecodeError)
 
@@ -37,7 +37,7 @@ class Inflated:
 
     def __init__(self, file: ByteStream, compression: str, start: bytes = b"") -> None:
         self._file, self._bits, self._start = file, _WINDOW_BITS[compression], start
-        self._inflater = zlib_ng.decompressobj(self._bits)
+        self._inflater = isal_zlib.decompressobj(self._bits)
         self._buffer = io.BytesIO()
         self._position = 0
         self._failure: Exception | None = None
@@ -51,7 +51,7 @@ class Inflated:
                     if not (more := self._file.read(_CHUNK)):
                         return False
                     data = more.lstrip(b"\0")
-                self._inflater = zlib_ng.decompressobj(self._bits)
+                self._inflater = isal_zlib.decompressobj(self._bits)
             else:
                 # Each call waits for Python's lock again, so a long stream is read in larger chunks.
                 chunk = _CHUNK if self._position < _LARGEST_PIECE else 8 * _CHUNK

@@ -23,9 +23,13 @@ from tfgraph.sources.tables.leaves import Piece, Untyped
 from tfgraph.sources.tables.reader import TableReader
 from tfgraph.sources.tables.typed import MemoryReader
 
+_PLAIN = {int, float, bool, str, bytes}
+
 
 def _for_arrow(value: object) -> object:
     """Arrow knows NumPy's arrays, but not those of PyTorch, JAX, TensorFlow or Pillow."""
+    if value is None or type(value) in _PLAIN:
+        return value
     if isinstance(value, Mapping):
         return {key: _for_arrow(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
