@@ -53,6 +53,8 @@ required = [
     "rich>=13",
     "isal>=1.6",
 ]
+# openpyxl guards against XML bombs only where it finds defusedxml.
+excel = ["openpyxl>=3.1", "defusedxml"]
 tokenizers, tensorboard = "tokenizers>=0.20,<2", "tensorboard>=2.19"
 test = [
     "pytest>=8",
@@ -61,16 +63,26 @@ test = [
     "hypothesis",
     "pillow",
     "pandas",
+    "polars",
+    *excel,
     "sentencepiece>=0.2.2",
 ]
 # Keras's other back ends, and a source that the tests read.
 peers = ["jax", "torch==2.13.0", "array_record; sys_platform == 'linux'"]
 linters = ["ruff", "mypy", "types-protobuf", "import-linter"]
-rivals = ["transformers", "datasets", "grain", "webdataset", "nvidia-dali-cuda120; sys_platform == 'linux'"]
+rivals = [
+    "polars",
+    "transformers",
+    "datasets",
+    "grain",
+    "webdataset",
+    "nvidia-dali-cuda120; sys_platform == 'linux'",
+]
 extras = {
     "tensorflow": [f"tensorflow{RANGE}"],
     "gpu": [f"tensorflow[and-cuda]{RANGE}"],
     "text": [*tensorflow_text, tokenizers],
+    "excel": excel,
     "tensorboard": [tensorboard],
     "test": [*test, tensorboard, tokenizers],
     "dev": [*test, *linters, *peers, "build", *tensorflow_text, tensorboard, tokenizers],

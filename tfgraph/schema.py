@@ -48,6 +48,11 @@ def as_dtype(dtype: object) -> tf.DType:
     return found
 
 
+def stored_dtype(dtype: tf.DType) -> tf.DType:
+    """The one in which a record holds such a feature. Its floats have 32 bits, whatever they are read as."""
+    return tf.float32 if dtype == tf.float64 else dtype
+
+
 def as_shape(shape: object) -> Shape:
     if isinstance(shape, str) or not isinstance(shape, Iterable):
         raise SchemaError(f"A shape is a tuple such as (), (4,) or (None, 80), not {shape!r}.")
@@ -118,6 +123,29 @@ class Feature:
         sizes = ", ".join("?" if size is None else str(size) for size in self.shape)
         shape, unit = f"[{sizes}]" if self.shape else "", f" ({self.unit})" if self.unit else ""
         return self.dtype.name + shape + unit + (" optional" if self.optional else "")
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class Filled(Feature):
+    """A list feature as it is asked of a table, with the value for each null inside it. It equals the plain one."""
+
+    fill: object
+
+    def __init__(self, dtype: tf.DType, shape: Shape, optional: bool, unit: str | None, fill: object) -> None:
+        super().__init__(dtype, shape, optional, unit)
+        object.__setattr__(self, "fill", fill)
+
+    @classmethod
+    def of(cls, feature: Feature, fill: object) -> "Filled":
+        return cls(feature.dtype, feature.shape, feature.optional, feature.unit, fill)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Feature) and _fields_of(self) == _fields_of(other)
+
+    __hash__ = Feature.__hash__
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()} filled with {self.fill!r}"
 
 
 class Schema(Mapping[str, Feature]):

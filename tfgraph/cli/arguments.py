@@ -30,8 +30,8 @@ def _positive(text: str) -> int:
     return _count(text)
 
 
-def _sample(text: str) -> int | None:
-    return None if text == "all" else _positive(text)
+def _sample(text: str) -> int | str | None:
+    return None if text == "all" else text if text == "auto" else _positive(text)
 
 
 def _shuffle(text: str) -> int | bool:
@@ -76,9 +76,9 @@ def make_parser() -> argparse.ArgumentParser:
             group.add_argument(
                 "--sample",
                 type=_sample,
-                default=10_000,
+                default="auto",
                 metavar="N|all",
-                help="records to infer the schema from (default 10000)",
+                help="records to infer the schema from (default 10000, or 1 GiB of CSV or JSON)",
             )
             group.add_argument(
                 "--skip-errors",
@@ -231,9 +231,16 @@ def _add_formats(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
     add("--schema", type=_path, metavar="FILE", help="a saved schema, to use instead of inferring one")
     add("--split", metavar="NAME", help="which to read of a folder that holds several, or `all`")
-    add("--format", metavar="NAME", help="csv, tsv, jsonl or text, where the suffix does not say it")
+    add(
+        "--format",
+        metavar="NAME",
+        help="csv, tsv, json, jsonl, xlsx or text, where the suffix does not say it",
+    )
     add("--delimiter", type=_delimiter, metavar="CHAR", help="what separates cells; `tab` for a tab")
-    add("--decimal", default=".", metavar="CHAR", help="the decimal mark in CSV: . or ,")
+    add("--decimal", metavar="CHAR", help="the decimal mark in CSV: . or ,")
+    add("--thousands", metavar="CHAR", help="what separates the thousands in CSV")
+    add("--escape", metavar="CHAR", help="what makes a quote in CSV text, such as a backslash")
+    add("--sheet", metavar="NAME", help="which to read of an Excel file")
     add("--skip-rows", type=_count, default=0, metavar="N", help="lines to pass over, such as a title")
     add("--missing", action="append", metavar="WORD", help="a word that means no value in CSV; repeatable")
     add("--encoding", default="utf-8", metavar="NAME", help="that of text files (default utf-8)")
@@ -248,7 +255,14 @@ def _add_formats(group: argparse._ArgumentGroup) -> None:
         "--unquoted",
         dest="quoted",
         action="store_false",
+        default=None,
         help="take a quote in CSV for an ordinary character",
+    )
+    add(
+        "--quoted",
+        action="store_true",
+        default=None,
+        help="trust a cell in quotes that looks like several rows",
     )
 
 

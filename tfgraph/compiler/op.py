@@ -162,6 +162,11 @@ class Op(ABC):
         return False
 
     @property
+    def fills_with(self) -> object:
+        """If it gives each absent value of its input one scalar: that. A table then uses it for nulls in lists too."""
+        return None
+
+    @property
     def only_cuts(self) -> bool:
         """Whether its first result is just its first input, cut to a length."""
         return False

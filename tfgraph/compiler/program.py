@@ -18,7 +18,7 @@ from tfgraph.compiler.tasks import Task
 from tfgraph.compiler.values import REAL_ROWS, Port, Value, column_spec
 from tfgraph.errors import SchemaError, quote_all
 from tfgraph.monitor.metrics import Metric, Tallies
-from tfgraph.schema import Feature
+from tfgraph.schema import Feature, Filled
 from tfgraph.seeds import Seeds
 from tfgraph.tensors import AnyTensor, ConcreteFunction
 
@@ -63,6 +63,22 @@ def _unless_moved(tasks: Sequence[Task], device: Stage, kept: Iterable[Value]) -
     return found[::-1]
 
 
+def _fills(
+    parsed: Mapping[str, Value], tasks: Sequence[Task], results: Sequence[Value]
+) -> dict[str, Feature]:
+    """The lists that go nowhere but into a Fill. Among floats, NaN does for a null."""
+    fills: dict[Value, set[object]] = {value: {None} for value in results}
+    for task in tasks:
+        for value in task.inputs.values():
+            fills.setdefault(value, set()).add(task.op.fills_with)
+    return {
+        key: Filled.of(value.feature, *own)
+        for key, value in parsed.items()
+        if value.feature.shape and not value.feature.dtype.is_floating
+        if len(own := fills.get(value, {None})) == 1 and None not in own
+    }
+
+
 def _observed(observations: Iterable[Observation]) -> list[Value]:
     return [value for each in observations for value in each.values]
 
@@ -97,6 +113,7 @@ class Program:
             live.update(_observed(self._observations))
             tasks = needed_tasks(plan.nodes, live, serving)
         self.parsed = {key: value for key, value in plan.parsed.items() if value in live}
+        self._fills = _fills(self.parsed, tasks, results)
         # What only a monitor needs must not change how records are batched.
         buckets = next((task for task in delivering if task.op.bucketing), None)
         self.bucketing = None if in_order else buckets
@@ -193,7 +210,7 @@ class Program:
     @property
     def features(self) -> dict[str, Feature]:
         """What a source must give."""
-        return {key: value.feature for key, value in self.parsed.items()}
+        return {key: value.feature for key, value in self.parsed.items()} | self._fills
 
     @property
     def metrics(self) -> list[Metric]:

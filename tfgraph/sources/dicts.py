@@ -1,5 +1,6 @@
 """A batch dict of already parsed features, or a table, to columns."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -39,7 +40,7 @@ def from_dict(
         declared = schema[key]
         present = given.get(key + MASK) if declared.optional and key + MASK not in schema else None
         value = given.get(key)
-        if feature.dtype != tf.string and holds_times(value):
+        if _is_as_in_a_table(value, feature):
             columns[key] = _masked(
                 _table_batch({key: value}).columns({key: feature})[0][key], present, feature
             )
@@ -60,6 +61,23 @@ def from_dict(
         if key not in columns:
             columns[key] = Column.absent(feature, rows)
     return columns, rows
+
+
+def _is_as_in_a_table(value: object, feature: Feature) -> bool:
+    """Whether it is a frame's column, or holds what only a table can: times, NaN for a string, or nulls in lists."""
+    if hasattr(value, "to_frame") or (feature.dtype != tf.string and holds_times(value)):
+        return True
+    if not isinstance(value, list | tuple) and not (isinstance(value, np.ndarray) and value.dtype == object):
+        return False
+    if feature.shape:
+        return any(map(_holds_none, value))
+    return feature.dtype == tf.string and any(isinstance(each, float) and math.isnan(each) for each in value)
+
+
+def _holds_none(items: object) -> bool:
+    if not isinstance(items, list | tuple) or not (kinds := set(map(type, items))):
+        return False
+    return type(None) in kinds or (not kinds.isdisjoint((list, tuple)) and any(map(_holds_none, items)))
 
 
 def _check_keys(given: Collection[str], features: Mapping[str, Feature], schema: Schema) -> None:
@@ -173,6 +191,8 @@ def _tensor(given: AnyTensor, declared: Feature | None, key: str) -> AnyTensor:
             ) from None
     elif isinstance(given, np.ndarray) or not tf.is_tensor(given):
         given = tf.convert_to_tensor(given)
+    if declared is not None and (given.dtype, declared.dtype) == (tf.float32, tf.float64):
+        given = tf.cast(given, tf.float64)
     if declared is not None and given.dtype != declared.dtype:
         raise SchemaError(
             f"{quote(key)} is {given.dtype.name} in this batch, but {declared.dtype.name} in the schema. "

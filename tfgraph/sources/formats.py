@@ -8,7 +8,7 @@ class Format(NamedTuple):
     # Its module under `tfgraph.sources`, and its class. It is imported at its first use, since pyarrow takes long.
     reader: str
     suffixes: tuple[str, ...] = ()
-    # What its files start with. Without that, a table is text, and only its suffix or `format=` tells it.
+    # What its files start with. Without that, only a table's suffix or `format=` tells it.
     magic: tuple[bytes, ...] = ()
 
 
@@ -18,12 +18,15 @@ RECORD_FORMATS = {
     "tar": Format("tar.reader:TarReader"),
 }
 TABLE_FORMATS = {
-    "parquet": Format("tables.typed:ParquetReader", ("parquet",), (b"PAR1",)),
-    "arrow": Format("tables.typed:ArrowReader", ("arrow",), (b"ARROW1", b"\xff\xff\xff\xff")),
-    "csv": Format("tables.delimited:DelimitedReader", ("csv",)),
-    "tsv": Format("tables.delimited:TsvReader", ("tsv", "tab")),
-    "jsonl": Format("tables.json_lines:JsonReader", ("jsonl", "ndjson", "json")),
-    "text": Format("tables.text:LinesReader", ("txt",)),
+    "parquet": Format("tables.parquet:ParquetReader", ("parquet",), (b"PAR1",)),
+    "arrow": Format("tables.arrow:ArrowReader", ("arrow",), (b"ARROW1", b"\xff\xff\xff\xff")),
+    "csv": Format("tables.delimited.reader:DelimitedReader", ("csv",)),
+    "tsv": Format("tables.delimited.reader:TsvReader", ("tsv", "tab")),
+    "dat": Format("tables.delimited.reader:DatReader", ("dat", "data")),
+    "xlsx": Format("tables.delimited.excel:ExcelReader", ("xlsx", "xlsm")),
+    "jsonl": Format("tables.json.reader:JsonReader", ("jsonl", "ndjson")),
+    "json": Format("tables.json.reader:JsonReader", ("json",)),
+    "text": Format("tables.lines:LinesReader", ("txt",)),
 }
 # For a file that lies among tables, and is none.
 _NO_TABLE = Format("tables.reader:OtherFileReader")

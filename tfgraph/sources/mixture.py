@@ -17,6 +17,7 @@ from tfgraph.order.order import Order
 from tfgraph.order.splits import Subset, checked_shares
 from tfgraph.schema import Feature
 from tfgraph.sources import merging
+from tfgraph.sources.class_names import agreed
 from tfgraph.sources.decoder import Decoder
 from tfgraph.sources.faults import Faults
 from tfgraph.sources.files.data_file import DataFile
@@ -97,6 +98,9 @@ class Mixture(Source):
         self.unreadable = {
             key: problem for n in self._used for key, problem in sources[n].unreadable.items()
         } | self._unitless
+        others = (sources[n].unreadable.keys() - sources[n].fillable for n in self._used)
+        self.fillable = self.unreadable.keys() - set(self._unitless).union(*others)
+        self.class_names = agreed((f"source {n} of the mixture", sources[n].class_names) for n in self._used)
         self.first_units = {key: unit for each in reversed(sources) for key, unit in each.first_units.items()}
         self.split_depth = max(each.split_depth for each in sources)
         self.repeats = weights is not None or any(each.repeats for each in sources)

@@ -21,7 +21,7 @@ from tfgraph.sources.formats import reader_class
 from tfgraph.sources.reader import Reader
 from tfgraph.sources.sequence import ExampleSequenceReader, Indexable, Items, is_indexable
 from tfgraph.sources.source import Source
-from tfgraph.sources.table_options import Inference, TableOptions, is_in_memory
+from tfgraph.sources.table_options import Inference, SampleSize, TableOptions, is_in_memory
 from tfgraph.sources.tfrecord import tfds
 from tfgraph.sources.tfrecord.infer import glance, infer
 from tfgraph.sources.tfrecord.source import RecordSource
@@ -38,50 +38,73 @@ class Opened(NamedTuple):
     damage: list[str]
     # Whether they are a named split, whose folder may state shapes.
     is_split: bool
+    # For each file, the folders between it and the one that was searched.
+    folders: list[list[str]]
 
 
 def read(
     files: Files | object,
     *,
     schema: Mapping[str, Feature] | None = None,
-    sample: int | None = 10_000,
+    sample: SampleSize = "auto",
     on_error: str = "raise",
     limits: Limits | None = None,
     split: str | None = None,
     format: str | None = None,
     delimiter: str | None = None,
-    decimal: str = ".",
+    decimal: str | None = None,
     skip_rows: int = 0,
     missing: str | Iterable[str] | None = None,
     encoding: str = "utf-8",
     names: Iterable[str] | None = None,
-    quoted: bool = True,
+    quoted: bool | None = None,
     header: bool | None = None,
+    thousands: str | None = None,
+    escape: str | None = None,
+    sheet: str | int | None = None,
 ) -> Source:
-    """Opens TFRecord, tar, Parquet, Arrow, CSV, TSV, JSONL or text files, or data in memory.
+    """Opens TFRecord, tar, Parquet, Arrow, CSV, TSV, JSON, Excel or text files, or data in memory.
 
     Args:
         files: A path, a glob, a folder, `name@16`, `shard-{000..009}.tar`, or a list of those. Or a dict of lists
-            or arrays, a DataFrame, an Arrow table or a Hugging Face dataset. Or any object with `__len__` and
-            `__getitem__`, whose items are dicts or serialized Examples.
+            or arrays, a frame of pandas or Polars, an Arrow table, or a dataset of pyarrow or Hugging Face. Or any
+            object with `__len__` and `__getitem__`, whose items are dicts or serialized Examples.
         schema: What each record holds. By default it is inferred.
-        sample: How many records to infer it from; `None` for all.
+        sample: How many records to infer it from; `None` for all. By default it is 10,000, but in CSV and JSON
+            every row, up to 1 GiB.
         on_error: `"raise"`, or `"skip"` to pass over bad records and count them in `source.skipped`.
         limits: Bounds on the sizes of records, tar members, lines and the schema.
         split: Which to read of a folder or glob that holds several, such as `"train"`, or `"all"`.
-        format: `"csv"`, `"tsv"`, `"jsonl"` or `"text"`, for files whose suffix does not say it.
-        delimiter: What separates the cells of CSV. By default, whichever of `,`, `;`, tab and `|` fits the header.
-        decimal: The decimal mark in CSV, `"."` or `","`.
+        format: `"csv"`, `"tsv"`, `"json"`, `"jsonl"`, `"xlsx"` or `"text"`, for files whose suffix does not say it.
+        delimiter: What separates the cells of CSV. By default, whichever of `,`, `;`, tab, `|` and `::` fits.
+        decimal: The decimal mark in CSV, `"."` or `","`. By default the numbers show it.
         skip_rows: How many lines to pass over at the start of each text file, such as a title.
-        missing: More words that mean no value in CSV, such as `["?"]`.
+        missing: More words that mean no value in CSV, such as `["unknown"]`.
         encoding: That of text files.
         names: Those of the columns, for CSV without a header.
-        quoted: `False` makes a quote in CSV a character like any other.
+        quoted: `False` makes a quote in CSV a character like any other. `True` trusts a cell in quotes that
+            holds what looks like further rows.
         header: Whether the first row of CSV names the columns. By default it does, unless `names` is given.
+        thousands: What separates the thousands in CSV. `"."` or `","` makes the other one the decimal mark.
+        escape: The character that makes a quote or a delimiter in CSV text, such as Spark's backslash.
+        sheet: The name of a sheet in Excel files, or its position from 0.
     """
     one_of("read: on_error", on_error, ("raise", "skip"))
-    sample = None if sample is None else whole_number("read: sample", sample, 1)
-    options = TableOptions(format, delimiter, decimal, skip_rows, missing, encoding, names, quoted, header)
+    sample = sample if sample is None or str(sample) == "auto" else whole_number("read: sample", sample, 1)
+    options = TableOptions(
+        format,
+        delimiter,
+        decimal,
+        skip_rows,
+        missing,
+        encoding,
+        names,
+        quoted,
+        header,
+        thousands,
+        escape,
+        sheet,
+    )
     how = Inference(
         None if schema is None else as_schema(schema), sample, Faults(on_error == "skip"), limits or Limits()
     )
@@ -126,8 +149,9 @@ def open_files(files: Files, skipping: bool, table_format: str | None, split: st
     ]
     _mention(sidecars.worth_a_word(data, unread) | {"in no split": choice.unassigned})
     formats = [each.format for each in data if each.format is not None]
+    folders = [each.found.search.below(each.found.path)[:-1] if each.found.search else [] for each in data]
     return Opened(
-        [each.data_file for each in data], formats, missing, list(damage.values()), split is not None
+        [each.data_file for each in data], formats, missing, list(damage.values()), split is not None, folders
     )
 
 
@@ -148,8 +172,11 @@ def source_of(opened: Opened, options: TableOptions, how: Inference) -> FileSour
     if not opened.formats:
         return _of_records(readers, how, opened.data_files[0].path if opened.is_split else None)
     # pyarrow takes long to import, and only tables need it.
+    from tfgraph.sources.tables import hive
     from tfgraph.sources.tables.source import TableSource
 
+    for reader, folders in zip(readers, opened.folders, strict=True):
+        reader.from_folders = hive.values_in(folders)
     return TableSource(readers, options, how)
 
 
@@ -161,21 +188,25 @@ def _of_memory(data: object, split: str | None, options: TableOptions, how: Infe
     if items and items.kind is bytes:
         return _of_records([ExampleSequenceReader(items)], how)
     from tfgraph.sources.tables import memory
+    from tfgraph.sources.tables.arrow_dataset import DatasetReader
     from tfgraph.sources.tables.sequence import DictSequenceReader
     from tfgraph.sources.tables.source import TableSource
 
-    part = (
-        DictSequenceReader(items, how.limits)
-        if items
-        else memory.part_of(memory.split_of(data, split), how.limits)
+    if items:
+        return TableSource([DictSequenceReader(items, how.limits)], options, how)
+    data = memory.split_of(data, split)
+    reader = (
+        DatasetReader(data, how.limits)
+        if hasattr(data, "get_fragments")
+        else memory.part_of(data, how.limits)
     )
-    return TableSource([part], options, how)
+    return TableSource([reader], options, how)
 
 
 def _of_records(readers: Sequence[Reader], how: Inference, split_path: str | None = None) -> RecordSource:
     """The folder of a named split may state shapes."""
     if (schema := how.schema) is None:
-        schema = infer(readers, how.sample, how.faults, how.limits)
+        schema = infer(readers, how.records, how.faults, how.limits)
         schema = schema if split_path is None else tfds.with_shapes(schema, split_path)
     else:
         glance(readers, schema, how.faults, how.limits)

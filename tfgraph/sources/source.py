@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -17,8 +17,9 @@ from tfgraph.limits import Limits
 from tfgraph.notices import warn
 from tfgraph.order.order import ONLY_EPOCH, Epoch, Order
 from tfgraph.order.splits import Subset, subsets_of
-from tfgraph.schema import Feature, Schema, fixed_elements
+from tfgraph.schema import Feature, Filled, Schema, fixed_elements
 from tfgraph.sources.blocks import Block, BlockSize, in_groups, recut
+from tfgraph.sources.class_names import ClassNames
 from tfgraph.sources.decoder import Decoder
 from tfgraph.sources.faults import Faults
 from tfgraph.sources.files.data_file import DataFile
@@ -88,6 +89,11 @@ class Source(ABC):
         self._schema, self.faults, self.limits = schema, faults, limits
         # By key: why a column is known to be unreadable. That is an error only where the column is used.
         self.unreadable: Mapping[str, str] = {}
+        # Those of them whose only problem is a null inside a list.
+        self.fillable: Set[str] = frozenset()
+        self.class_names: ClassNames = {}
+        # A split hashes these as float32, which their type may have been before the data grew.
+        self.inferred_float64: Set[str] = frozenset()
         # By key: the unit in which a split hashes a time. It stays when files or sources in a finer one are added.
         self.first_units: Mapping[str, str] = units_of(schema)
         # How many splits its records have been through. Each must draw anew.
@@ -116,8 +122,21 @@ class Source(ABC):
         Args:
             n: How many.
         """
-        rows = self.as_dicts(self.readable_features(), max(whole_number("head: n", n), 1))
-        return with_text(list(islice(rows, n)))
+        features, most = self.readable_features(self.fillable), max(whole_number("head: n", n), 1)
+
+        def filled(keys: Iterable[str], fill: int) -> dict[str, Feature]:
+            fills = {key: b"%d" % fill if features[key].dtype == tf.string else fill for key in keys}
+            return {key: Filled.of(features[key], each) for key, each in fills.items()}
+
+        rows = list(islice(self.as_dicts(features | filled(self.fillable, 0), most), n))
+        if self.fillable:
+            # No tensor holds a null, so those inside lists show by taking whichever value fills them.
+            for row, other in zip(
+                rows, self.as_dicts(features | filled(self.fillable, 1), most), strict=False
+            ):
+                for key in self.fillable:
+                    row[key] = tf.nest.map_structure(lambda a, b: a if a == b else None, row[key], other[key])
+        return with_text(rows)
 
     def _repr_html_(self) -> str:
         return source_html(self.files, self.schema, self.unreadable, self.with_own_faults().as_dicts)
@@ -151,11 +170,15 @@ class Source(ABC):
             subset: Which.
         """
 
-    def readable_features(self) -> dict[str, Feature]:
-        """For a look at all the data, which one bad column must not prevent. It warns of those left out."""
-        if self.unreadable:
-            warn(f"Leaving out {quote_all(self.unreadable)}. {next(iter(self.unreadable.values()))}")
-        return {key: feature for key, feature in self.schema.items() if key not in self.unreadable}
+    def readable_features(self, kept: Set[str] = frozenset()) -> dict[str, Feature]:
+        """For a look at all the data, which one bad column must not prevent. It warns of those left out.
+
+        Args:
+            kept: Keys that stay in any case.
+        """
+        if left_out := {key: each for key, each in self.unreadable.items() if key not in kept}:
+            warn(f"Leaving out {quote_all(left_out)}. {next(iter(left_out.values()))}")
+        return {key: feature for key, feature in self.schema.items() if key not in left_out}
 
     def is_empty(self) -> bool:
         """Whether it is known to have no record. It may read up to the first, and raises for no bad one."""

@@ -30,11 +30,8 @@ class SplitSource(Source):
     def __init__(self, whole: Source, subsets: tuple[Subset, ...]) -> None:
         super().__init__(whole.schema, whole.faults, whole.limits)
         self.whole, self._subsets = whole, subsets
-        self.unreadable, self.first_units, self.split_depth = (
-            whole.unreadable,
-            whole.first_units,
-            subsets[-1].depth + 1,
-        )
+        self.unreadable, self.fillable, self.class_names = whole.unreadable, whole.fillable, whole.class_names
+        self.first_units, self.split_depth = whole.first_units, subsets[-1].depth + 1
         self._has_records = False
         # By shard: the versions of its files, and the numbers of this side's records among theirs.
         self._members: dict[Shard, tuple[object, np.ndarray]] = {}
@@ -55,6 +52,13 @@ class SplitSource(Source):
     def holds(
         self, columns: Mapping[str, Column], ids: tf.Tensor, features: Mapping[str, Feature]
     ) -> tf.Tensor:
+        columns = {
+            key: replace(each, values=tf.cast(each.values, tf.float32))
+            if key in self.whole.inferred_float64
+            else each
+            for key, each in columns.items()
+            if any(key == subset.by for subset in self._subsets)
+        }
         return reduce(tf.logical_and, (each.holds(columns, ids, features) for each in self._subsets))
 
     def _holds_ids(self, ids: np.ndarray) -> np.ndarray:

@@ -11,10 +11,10 @@ import pytest
 import tfgraph as tg
 from tests.support import read_all, refusal, run_python
 from tfgraph.sources import blocks
+from tfgraph.sources.tables.arrow import ArrowReader
 from tfgraph.sources.tables.conform import conformed
 from tfgraph.sources.tables.decoder import TableDecoder
 from tfgraph.sources.tables.rows import row_sizes
-from tfgraph.sources.tables.typed import ArrowReader
 
 
 def table_of(source):

@@ -114,7 +114,7 @@ def test_a_column_that_cannot_be_held_is_an_error_only_where_it_is_used(table):
     assert read_all(source, tg.Select("y")) == {"y": [1, 2, 3]}
     assert "row 1: `x` has a null inside a list" in refusal(lambda: read_all(source))
     with pytest.warns(UserWarning, match="Leaving out `x`.*row 1"):
-        assert source.head(1) == [{"y": 1}]
+        assert list(tg.profile(source).features) == ["y"]
     source = table({"on_error": "skip"}, **columns)
     assert read_all(source) == {"x": [[1], [3]], "y": [1, 3]} and source.skipped == 1
 
@@ -375,7 +375,7 @@ before = set(sys.modules)
 tfgraph.read
 assert not {"pyarrow", "pandas", "pyarrow.parquet"} & (sys.modules.keys() - before)
 tfgraph.read({"x": [1]})
-assert "pyarrow.parquet" in sys.modules
+assert "pyarrow.compute" in sys.modules
 """
     run_python("-c", script)
 

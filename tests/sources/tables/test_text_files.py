@@ -16,15 +16,6 @@ CLEAN = 'name,age,score\nAda,36,1.5\n"Bo, ""B""\nJr",7,\n'
 RECORDS = [{"name": "Ada", "age": 36, "score": 1.5}, {"name": 'Bo, "B"\nJr', "age": 7, "score": None}]
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="a.csv", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tg.read(tmp_path / name, **options)
-
-    return read
-
-
 def separated(delimiter):
     made = io.StringIO()
     csv.writer(made, delimiter=delimiter).writerows(csv.reader(io.StringIO(CLEAN)))
@@ -62,11 +53,9 @@ def test_it_reads_like_the_clean_file(read, content, options):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("Report\n\n" + CLEAN, "line 1: the header names 1 of the 3 columns .* skip_rows=2"),
-        ("Report,,\n,,\n" + CLEAN, "line 1: the header names 1 of the 3 columns .* skip_rows=2"),
-        (separated(";").replace("1.5", "1,5"), 'line 2: `score` holds `1,5`.* decimal=","'),
-        ('x\n"1,234"\n5\n', "line 2: `x` holds `1,234`.* separators for thousands"),
-        ("x\n1\n#DIV/0!\n2\n", r"line 3: `x` holds `#DIV/0!`.* missing=\['#DIV/0!'\]"),
+        (CLEAN.replace("1.5", '"1,5"'), 'line 2: `score` holds `1,5`.* decimal=","'),
+        ('x\n"1,234"\n5\n', "line 2: `x` holds `1,234`.* thousands="),
+        ("x\n1\n*\n2\n", r"line 3: `x` holds `\*`.* missing=\['\*'\]"),
         (CLEAN + "Cy,1\n", "line 5: it has 2 cells, but the header has 3"),
         (CLEAN + '"Cy,1,2\n', "line 5: a quote opens a field and is never closed"),
         (
@@ -119,27 +108,9 @@ def column_file(name, values):
     return "".join(json.dumps({"n": 1, "x": each}) + "\n" for each in values)
 
 
-@pytest.mark.parametrize(("name", "line"), [("a.csv", 20_002), ("a.jsonl", 20_001)])
-def test_a_late_fraction_is_never_rounded(read, name, line):
-    content = column_file(name, [1] * 20_000 + [1.5])
-    message = refusal(lambda: read_all(read(content, name), batch_size=4096))
-    assert f"line {line}: `x` holds" in message and "1.5" in message and "sample=None" in message
-    assert read_all(read(content, name, sample=None), batch_size=4096)["x"][-2:] == [1, 1.5]
-    source = read(content, name, on_error="skip")
-    assert read_all(source, batch_size=4096)["x"] == [1] * 20_000 and source.skipped == 1
-
-
 @pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
 def test_a_late_value_among_nulls(read, name):
     assert read_all(read(column_file(name, [None] * 20_000 + ["x"]), name), batch_size=4096)["x"][-1] == b"x"
-
-
-@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
-def test_a_whole_number_that_float32_would_change_is_not_rounded_in_silence(read, name):
-    content = column_file(name, [2**24 + 1, 0.5])
-    with pytest.warns(UserWarning, match="`x` holds 16777217, which float32 rounds.* float64"):
-        read(content, name)
-    assert read_all(read(content, name, schema={"x": tg.Feature("float64")})) == {"x": [2**24 + 1, 0.5]}
 
 
 def test_declared_types_for_cells(read):
@@ -263,7 +234,6 @@ def test_json_lines(read):
         ("[1]", "line 3: it holds a list"),
         ('{"x": "1"}', "line 3: `x` holds a string where other rows have a whole number"),
         ('{"x": true}', "line 3: `x` holds true or false where"),
-        (f'{{"x": {2**70}}}', f"line 3: `x` holds {2**70}, which int64 cannot"),
     ],
 )
 def test_a_bad_line_of_json_is_named_or_skipped(read, line, message):
@@ -274,13 +244,11 @@ def test_a_bad_line_of_json_is_named_or_skipped(read, line, message):
 
 
 def test_mixed_json_is_an_error_only_where_it_is_used(read):
-    source = read('{"n": 1, "c": "a"}\n{"n": 2, "c": "b"}\n{"n": 3, "c": [1]}\n', "a.jsonl")
+    source = read('{"n": 1, "c": 5}\n{"n": 2, "c": 6}\n{"n": 3, "c": [1]}\n', "a.jsonl")
     assert read_all(source, tg.Select("n")) == {"n": [1, 2, 3]}
-    assert "line 3: `c` holds a list where other rows have a string" in refusal(lambda: read_all(source))
-
-
-def test_one_json_array_is_not_taken_for_lines(read):
-    assert "JSONL has one" in refusal(lambda: read(json.dumps([{"x": 1}, {"x": 2}], indent=1), "a.json"))
+    assert "line 3: `c` holds a list where other rows have a whole number" in refusal(
+        lambda: read_all(source)
+    )
 
 
 def test_lines_of_text(read):
@@ -291,9 +259,11 @@ def test_lines_of_text(read):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"name": "a.dat"}, "pass format="),
-        ({"format": "xlsx"}, "format must be one of"),
-        ({"delimiter": "::"}, "one ASCII character"),
+        ({"name": "a.bin"}, "pass format="),
+        ({"format": "xls"}, "format must be one of"),
+        ({"delimiter": "→"}, "one ASCII character"),
+        ({"decimal": ",", "thousands": ","}, "are both"),
+        ({"sheet": 0}, "sheet= is for Excel"),
         ({"decimal": ";"}, "decimal must be one of"),
         ({"encoding": "utf-9"}, "no encoding `utf-9`"),
         ({"name": "a.txt", "delimiter": ";"}, "delimiter= is for CSV"),
@@ -321,7 +291,7 @@ def test_commas_that_may_be_decimal_marks(read):
     assert read_all(read(content, decimal=","))["Preis, EUR"] == [1.5, 2.25]
     for content in "x\n1,5\n2,5\n", 'x,y\n"1,5",a\n"2,5",b\n':
         assert read_all(read(content, decimal=","))["x"] == [1.5, 2.5]
-    assert "decimal=" not in refusal(lambda: read_all(read("x;y\n1.000,5;a\n", decimal=",")))
+    assert read_all(read("x;y\n1.000,5;a\n", decimal=","))["x"] == [1000.5]
 
 
 def test_quotes_that_are_text(read):
@@ -343,16 +313,12 @@ def test_skipping_keeps_the_rows_before_a_quote_that_is_never_closed(read):
 def test_whole_numbers_with_a_point(read, name):
     schema = {"x": tg.Feature("int64", optional=True)}
     assert read_all(read(column_file(name, [123456789.0, None]), name, schema=schema))["x"] == [123456789, 0]
-    with pytest.warns(UserWarning, match="holds 1700000000.5, which float32 rounds"):
-        read(column_file(name, [1700000000.5]), name)
 
 
 def test_what_would_otherwise_be_lost_in_silence(read):
     assert "`a.b` is the name of two keys" in refusal(
         lambda: read_all(read('{"a.b": 1, "a": {"b": 2}}', "a.jsonl"))
     )
-    with pytest.warns(UserWarning, match="is one record.* pandas.read_json"):
-        read('{"x": {"0": 1, "1": 2}}', "a.json")
 
 
 def test_splits_in_folders_of_their_own(read, tmp_path):

@@ -12,7 +12,7 @@ from tfgraph.sources.faults import Faults
 from tfgraph.sources.inspection import overview, verified
 from tfgraph.sources.read import describe_missing, open_files, report_losses
 from tfgraph.sources.source import Source
-from tfgraph.sources.table_options import Inference
+from tfgraph.sources.table_options import SAMPLE_RECORDS, Inference
 
 # Above this size, the counts come from a sample unless all is asked for.
 _QUICK_BYTES = 2**30
@@ -23,7 +23,9 @@ def run(args: argparse.Namespace) -> int:
     if not args.verify:
         source = loading.open_source(args, args.files)
         quick = overview(source).size <= _QUICK_BYTES
-        describe(source, None if quick else args.sample, args.out)
+        describe(
+            source, None if quick else SAMPLE_RECORDS if args.sample == "auto" else args.sample, args.out
+        )
         loading.report_skipped(source)
         return 0
     opened = open_files(args.files, True, args.format, args.split)

@@ -1,5 +1,6 @@
 """What a file is, from its bytes."""
 
+import re
 import tarfile
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,15 +16,28 @@ ARRAY_RECORD = "ArrayRecord (Riegeli)"
 
 _OTHER_FORMATS = {
     b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": ARRAY_RECORD,
-    b"BZh": "bzip2",
+    **{
+        b"BZh%d%s" % (size, block): "bzip2" for size in range(1, 10) for block in (b"1AY&SY", b"\x17rE8P\x90")
+    },
     b"\xfd7zXZ": "xz",
     b"\x28\xb5\x2f\xfd": "zstd",
+    # A frame to skip, with which pzstd starts.
+    b"\x50\x2a\x4d\x18": "zstd",
     b"PK\x03\x04": "zip",
+    b"\xd0\xcf\x11\xe0": "an old or encrypted Office file",
     **{magic: name.title() for name, each in TABLE_FORMATS.items() for magic in each.magic},
     b"version https://git-lfs": "a Git LFS pointer",
 }
 _MEDIA = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".wav")
-_FIXES = {"zip": "unpack it, save a spreadsheet as CSV", "a Git LFS pointer": "run git lfs pull"}
+_FIXES = {
+    "zip": 'unpack it, pass format="xlsx" if it is an Excel file',
+    "an old or encrypted Office file": "save it as .xlsx without a password",
+    "a Git LFS pointer": "run git lfs pull",
+    **dict.fromkeys(
+        ("zstd", "bzip2", "xz"), "pass format= (--format) if it holds CSV, JSON or text, or unpack it"
+    ),
+}
+_NOT_IN_TEXT = re.compile(rb"[\0-\x08\x0e-\x1a]")
 
 
 @dataclass(frozen=True)
@@ -101,7 +115,9 @@ def _kind(start: bytes, file: ByteStream) -> tuple[str, str, str]:
         # That was only a guess, since zlib has no sure magic.
         head, compression = start, ""
     other = next((name for magic, name in _OTHER_FORMATS.items() if head.startswith(magic)), "")
-    return container, compression, other
+    # The header of a CSV file may start with `PAR1`.
+    is_text = other in ("Parquet", "Arrow") and len(head) > len("ARROW1") and not _NOT_IN_TEXT.search(head)
+    return container, compression, "" if is_text else other
 
 
 def sniff(path: str, name: str) -> DataFile:

@@ -11,7 +11,8 @@ from tfgraph.sources.files.shard_sets import shard_name
 from tfgraph.sources.files.sidecars import File
 
 _FORM = re.compile(
-    r"(\.(tfrecords?|tar|tgz|parquet|arrow|csv|tsv|jsonl?|ndjson))?(\.(gz|gzip|zz|zlib))?$", re.IGNORECASE
+    r"(\.(tfrecords?|tar|tgz|parquet|arrow|csv|tsv|jsonl?|ndjson))?(\.(gz|gzip|zz|zlib|zstd?|bz2|xz))?$",
+    re.IGNORECASE,
 )
 _FIX = "Remove one, give a glob that matches only the other, or list the files to read by name."
 

@@ -16,7 +16,7 @@ from tfgraph.sources.reader import Wanted
 from tfgraph.sources.tfrecord.examples import open_record
 from tfgraph.sources.tfrecord.reader import TFRecordReader
 
-# Compressions that tfgraph does not read.
+# Compressions that tfgraph does not read, or only around text.
 _PACKED = re.compile(r"(.*)\.(zstd?|bz2|xz|lz4|zip|br|snappy)", re.IGNORECASE)
 
 
@@ -87,8 +87,8 @@ def _is_passed_over(file: File) -> bool:
 
 
 def _is_table(data_file: DataFile) -> bool:
-    """`.txt` and `.json` are as likely to be notes."""
-    is_known = format_of(data_file, None) not in (None, "text") and suffix_of(data_file.path) != "json"
+    """`.txt`, `.json` and spreadsheets are as likely to be notes."""
+    is_known = format_of(data_file, None) not in (None, "text", "json", "dat", "xlsx")
     return is_known and not is_note_name(data_file.path)
 
 
@@ -113,6 +113,7 @@ def packed(data: list[File], others: list[File]) -> dict[str, str]:
         if (name := _PACKED.fullmatch(data_file.path))
         and suffix_of(name[1]) in suffixes
         and name[1] not in unpacked
+        and not format_of(data_file, None)
     }
 
 

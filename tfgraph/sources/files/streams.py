@@ -1,6 +1,7 @@
 """A file's bytes, decompressed as they are read."""
 
 import io
+import lzma
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
@@ -18,7 +19,7 @@ _WINDOW_BITS = {"GZIP": 31, "ZLIB": 15}
 # What inflating a cut or corrupt stream raises.
 INFLATE_ERRORS = (EOFError, cast(type[Exception], isal_zlib.error))
 # What reading a missing, cut or corrupt file can raise.
-READ_ERRORS = (OSError, *INFLATE_ERRORS, tf.errors.OpError, UnicodeDecodeError)
+READ_ERRORS = (OSError, *INFLATE_ERRORS, tf.errors.OpError, UnicodeDecodeError, lzma.LZMAError)
 
 
 class ByteStream(Protocol):
@@ -82,7 +83,7 @@ class Inflated:
         if self._failure and missing == size > 0:
             raise self._failure
         self._position += size - missing
-        return b"".join(parts)
+        return b"".join(filter(None, parts))
 
     def tell(self) -> int:
         return self._position

@@ -12,8 +12,11 @@ from tfgraph.sources.formats import TABLE_FORMATS
 _BY_BYTES = {name.title(): name for name, each in TABLE_FORMATS.items() if each.magic}
 # The binary formats are here so that a file with a damaged start is an error, and no sidecar.
 _BY_SUFFIX = {suffix: name for name, each in TABLE_FORMATS.items() for suffix in each.suffixes}
+COMPRESSED = re.compile(r"\.(gz|zstd?|bz2|xz)$", re.IGNORECASE)
+# A folder's data is of the last of these kinds that it has.
+_RANKS = (("dat",), ("xlsx",), ("json",), ("text",), ("csv", "tsv", "jsonl"), ("parquet", "arrow"))
 _NOTES = re.compile(
-    r"(readme|licen[sc]e|notice|changelog|(check|md5|sha\d*)sums)(\..*)?|_.*"
+    r"(readme|licen[sc]e|notice|changelog|(check|md5|sha\d*)sums)(\..*)?|_.*|~\$.*"
     r"|(dataset_(infos?|dict)|state|features|metadata|manifest|schema)\.json",
     re.IGNORECASE,
 )
@@ -27,14 +30,17 @@ class Choice(NamedTuple):
 
 
 def suffix_of(path: str) -> str:
-    name = storage.split(path)[1].lower().removesuffix(".gz")
+    name = COMPRESSED.sub("", storage.split(path)[1].lower())
     return name.rpartition(".")[2] if "." in name else ""
 
 
 def format_of(data_file: DataFile, given: str | None) -> str | None:
-    if data_file.looks_like:
-        return None if data_file.compression else _BY_BYTES.get(data_file.looks_like)
-    return given or _BY_SUFFIX.get(suffix_of(data_file.path))
+    named = given or _BY_SUFFIX.get(suffix_of(data_file.path))
+    if not data_file.looks_like or (data_file.looks_like, named) == ("zip", "xlsx"):
+        return named
+    if data_file.looks_like in ("zstd", "bzip2", "xz"):
+        return None if named in (*_BY_BYTES.values(), "xlsx") else named
+    return None if data_file.compression else _BY_BYTES.get(data_file.looks_like)
 
 
 def is_note_name(path: str) -> bool:
@@ -55,10 +61,8 @@ def _rank(data_file: DataFile, given: str | None) -> int:
     if storage.split(storage.split(data_file.path)[0])[1] == "_delta_log":
         return 0
     if given is not None:
-        return 3 if own == given else 2 if own is None else 1
-    if own in _BY_BYTES.values():
-        return 4
-    return 0 if own is None else 1 if suffix == "json" else 2 if own == "text" else 3
+        return 3 if own == given or {own, given} == {"json", "jsonl"} else 2 if own in (None, "dat") else 1
+    return next((rank for rank, names in enumerate(_RANKS, 1) if own in names), 0)
 
 
 def choose_tables(data_files: Sequence[DataFile], named: Sequence[bool], given: str | None) -> Choice:

@@ -14,12 +14,13 @@ from tfgraph.sources.tables.conform import conformed
 from tfgraph.sources.tables.decoder import TableDecoder
 from tfgraph.sources.tables.leaves import Piece
 from tfgraph.sources.tables.memory import part_of
+from tfgraph.sources.tables.reader import Sample
 
 
 class TableBatch:
     def __init__(self, data: object) -> None:
         self._part = part_of(data, Limits())
-        self.features = self._part.features(0)
+        self.features = self._part.features(Sample())
 
     def columns(self, wanted: Mapping[str, Feature]) -> tuple[dict[str, Column], tf.Tensor]:
         """The same that `read` would give, and their number of rows."""

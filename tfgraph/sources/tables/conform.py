@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from tfgraph.errors import quote
-from tfgraph.schema import SCHEMA_FIX, Feature, fixed_elements, ragged_depth
-from tfgraph.sources.tables.leaves import Leaf, Piece, Problems, flags, is_text
+from tfgraph.schema import SCHEMA_FIX, Feature, Filled, fixed_elements, ragged_depth
+from tfgraph.sources.tables.leaves import LEAVE_OUT, Leaf, Piece, Problems, flags, is_text
 from tfgraph.sources.tables.rows import pruned
 from tfgraph.times import inexact, ratio, recounted
 
@@ -41,22 +41,77 @@ def _numbers(values: pa.Array) -> np.ndarray:
     return flags(values.fill_null(pa.scalar(0).cast(values.type)) if values.null_count else values)
 
 
-def _in_unit(leaf: Leaf, counts: np.ndarray, feature: Feature) -> pa.Array:
-    assert leaf.unit and feature.unit
-    times, over = ratio(leaf.unit, feature.unit)
+def _in_unit(leaf: Leaf, counts: np.ndarray, unit: str, feature: Feature) -> pa.Array:
+    assert feature.unit
+    times, over = ratio(unit, feature.unit)
     if feature.dtype.is_floating or counts.dtype.kind == "f":
         return pa.array(counts.astype(np.float64) * times / over)
-    whole, exact = recounted(counts.astype(np.int64), leaf.unit, feature, tf.int64.max)
+    whole, exact = recounted(counts.astype(np.int64), unit, feature, tf.int64.max)
     # A uint64 may have wrapped.
     inexact_at = np.flatnonzero(~exact | (counts > tf.int64.max))
-    cause = inexact(leaf.unit, feature)
+    cause = inexact(unit, feature)
     leaf.blame(len(leaf.lengths), inexact_at, [f"holds {each}{cause}" for each in counts[inexact_at]])
     return pa.array(whole)
 
 
-def _typed(leaf: Leaf, feature: Feature) -> pa.Array:
+def needs_fill(key: str) -> str:
+    """The cause for a null inside a list."""
+    return (
+        f'has a null inside a list, which no tensor can hold. Put Fill("{key}", ...) before any other step on it, '
+        f"or {LEAVE_OUT[0].lower()}{LEAVE_OUT[1:]}"
+    )
+
+
+def nulls_in_lists(leaf: Leaf, feature: Feature) -> np.ndarray:
+    """The positions of those among its values that nothing takes the place of."""
+    if (
+        not (leaf.lengths and leaf.values.null_count)
+        or feature.dtype.is_floating
+        or isinstance(feature, Filled)
+    ):
+        return np.arange(0)
+    return np.flatnonzero(flags(leaf.values.is_null()))
+
+
+def _filled(values: pa.Array, fill: object) -> pa.Array:
+    """Values of a carrier type, with `fill` in the place of their nulls."""
+    if not values.null_count:
+        return values
+    if not pa.types.is_dictionary(values.type):
+        return values.fill_null(pa.scalar(fill).cast(values.type))
+    entries = pa.concat_arrays([values.dictionary, pa.array([fill], pa.large_binary())])
+    return pa.DictionaryArray.from_arrays(values.indices.fill_null(len(entries) - 1), entries, safe=False)
+
+
+def _blank(dtype: tf.DType) -> object:
+    return b"" if dtype == tf.string else 0
+
+
+def _values(key: str, leaf: Leaf, feature: Feature) -> pa.Array:
+    """In the feature's type, and without nulls. A scalar has a zero or an empty string for each absent row."""
+    given = leaf.stored
+    if not feature.shape and not leaf.lengths and len(given) == len(leaf.present):
+        spaced = Leaf(given, [], np.ones(len(given), bool))
+        values = _typed(spaced, given, feature, leaf.unit)
+        leaf.problems = {
+            row: each for row, each in spaced.problems.items() if leaf.present[row]
+        } | leaf.problems
+        return _filled(values, _blank(feature.dtype))
+    values = _typed(leaf, given := leaf.values, feature, leaf.unit)
+    if given.null_count:
+        leaf.blame(len(leaf.lengths), nulls_in_lists(leaf, feature), needs_fill(key))
+        if feature.dtype != tf.string:
+            values = pc.if_else(given.is_valid(), values, None)
+        fill = (
+            feature.fill if isinstance(feature, Filled) else math.nan if feature.dtype.is_floating else None
+        )
+        values = _filled(values, _blank(feature.dtype) if fill is None else fill)
+    return values
+
+
+def _typed(leaf: Leaf, values: pa.Array, feature: Feature, unit: str | None) -> pa.Array:
     """A cast to a float rounds. Any other that would change a value blames its row."""
-    values, kind, level, dtype = leaf.values, leaf.values.type, len(leaf.lengths), feature.dtype
+    kind, level, dtype = values.type, len(leaf.lengths), feature.dtype
     if pa.types.is_null(kind):
         return pa.nulls(len(values), _carrier(dtype))
     if pa.types.is_dictionary(kind):
@@ -73,8 +128,8 @@ def _typed(leaf: Leaf, feature: Feature) -> pa.Array:
         fix = "Declare the stored type, and add a Decode or a Map."
         leaf.blame(level, np.arange(len(values)), f"holds {kind}, but the schema has {dtype.name}. {fix}")
         return pa.nulls(len(values), _carrier(dtype))
-    if leaf.unit and feature.unit and leaf.unit != feature.unit:
-        values = _in_unit(leaf, _numbers(values), feature)
+    if unit and feature.unit and unit != feature.unit:
+        values = _in_unit(leaf, _numbers(values), unit, feature)
     if dtype == tf.string or values.type == _carrier(dtype):
         return values.cast(_carrier(dtype))
     given = _numbers(values)
@@ -130,7 +185,8 @@ def _shaped(leaf: Leaf, feature: Feature) -> list[np.ndarray]:
 
 def _without(leaf: Leaf, values: pa.Array, kept: np.ndarray) -> Leaf:
     """Only the rows where `kept` is true."""
-    chosen, lengths = kept[leaf.present], []
+    is_spaced = not leaf.lengths and len(values) == len(kept)
+    chosen, lengths = kept if is_spaced else kept[leaf.present], []
     for each in leaf.lengths:
         lengths.append(each[chosen])
         chosen = np.repeat(chosen, each)
@@ -177,7 +233,7 @@ def _column(leaf: Leaf, values: pa.Array, lengths: list[np.ndarray], feature: Fe
     """A list type for each axis through the last variable one, around a fixed list for the other axes."""
     depth = ragged_depth(feature.shape)
     elements = math.prod(size or 0 for size in feature.shape[depth:])
-    zero = pa.scalar(b"" if feature.dtype == tf.string else 0).cast(values.type)
+    zero = pa.scalar(_blank(feature.dtype)).cast(values.type)
     items = int(lengths[depth - 1].sum()) if depth else np.count_nonzero(leaf.present)
     is_whole = leaf.present.all()
     if not is_whole:
@@ -207,14 +263,14 @@ def conformed(
     problems, checked = dict(piece.problems), []
     for key, feature in wanted.items():
         leaf = piece.leaves.get(key) or Leaf.absent(len(piece.indexes))
-        checked.append((leaf, _typed(leaf, feature), _shaped(leaf, feature)))
+        checked.append((leaf, _values(key, leaf, feature), _shaped(leaf, feature)))
         # A list that a row lacks is an empty one.
         if not feature.optional and feature.shape[:1] != (None,) and not leaf.present.all():
             for row in np.flatnonzero(~leaf.present).tolist():
                 leaf.problems.setdefault(row, f"is missing, but the schema requires it. {SCHEMA_FIX}")
         for row, cause in leaf.problems.items():
             problems.setdefault(row, f"{quote(key)} {cause}")
-    kept = np.ones(len(piece.indexes), bool)
+    kept = np.ones(len(piece.indexes) if problems else 0, bool)
     kept[list(problems)] = False
     columns = {IDS: pa.array(first_id + (piece.indexes[kept] if problems else piece.indexes))}
     for (leaf, values, lengths), (key, feature) in zip(checked, wanted.items(), strict=True):

@@ -95,8 +95,14 @@ class _Field(NamedTuple):
     children: list["_Field"]
 
     @property
-    def has_dictionary(self) -> bool:
-        return pa.types.is_dictionary(self.kind) or any(each.has_dictionary for each in self.children)
+    def is_encoded(self) -> bool:
+        is_own = pa.types.is_dictionary(self.kind) or pa.types.is_run_end_encoded(self.kind)
+        return is_own or any(each.is_encoded for each in self.children)
+
+    def has_nulls(self, fields: tuple[int, ...]) -> bool:
+        """On the way through those fields of structs."""
+        inner = [self.children[fields[0]]] if fields and pa.types.is_struct(self.kind) else self.children
+        return bool(self.nulls.any()) or any(each.has_nulls(fields[1:]) for each in inner)
 
 
 def _lacks_validity(kind: pa.DataType) -> bool:
@@ -139,7 +145,7 @@ class Offsets:
         _require(all(np.array_equal(each.lengths, rows[1:]) for each in self.columns) and min(rows) >= 0)
 
     def take(self, file: pa.NativeFile, column: int, indexes: np.ndarray) -> pa.Array:
-        """For a column without dictionaries. It has the same leaves, though its offsets are 64 bits wide."""
+        """For a column that is not encoded. It has the same leaves, though its offsets are 64 bits wide."""
         batch = np.searchsorted(self.starts, indexes, side="right") - 1
         within = indexes - self.starts[batch]
         found = self._items(file, self.columns[column], batch, within, np.ones_like(within))

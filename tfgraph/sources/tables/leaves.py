@@ -1,7 +1,6 @@
 """An Arrow column may nest structs and lists. Each plain type at the bottom of it, a leaf, is one feature."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,18 +19,34 @@ Problems: TypeAlias = dict[int, str]
 LEAVE_OUT = "Leave that column out with Select, or correct the data."
 
 
-@dataclass
 class Leaf:
-    """Flat values without nulls, and for each level of lists their lengths. An absent row has no list or value.
+    """Flat values, and for each level of lists their lengths. An absent row has no list or value.
 
-    Strings may be in a dictionary.
+    Only a value inside a list may be null. Strings may be in a dictionary.
     """
 
-    values: pa.Array
-    lengths: list[np.ndarray]
-    present: np.ndarray
-    problems: Problems = field(default_factory=dict)
-    unit: str | None = None  # Of a time, as it is stored.
+    def __init__(
+        self,
+        values: pa.Array,
+        lengths: list[np.ndarray],
+        present: np.ndarray,
+        problems: Problems | None = None,
+    ) -> None:
+        """Scalars may be given with a null for each absent row."""
+        self.lengths, self.present, self.problems = lengths, present, problems or {}
+        # Leaving the nulls out takes time, which a column of scalars seldom needs to spend.
+        self.stored = values
+        self.unit: str | None = None  # Of a time, as it is stored.
+
+    @property
+    def values(self) -> pa.Array:
+        if self.stored.null_count and not self.lengths:
+            self.stored = _only(self.stored, self.present)
+        return self.stored
+
+    @values.setter
+    def values(self, values: pa.Array) -> None:
+        self.stored = values
 
     @classmethod
     def absent(cls, rows: int) -> "Leaf":
@@ -53,6 +68,7 @@ class Untyped(NamedTuple):
     """A column that shows no type, since it has no values."""
 
     shape: Shape = ()
+    is_absent: bool = True  # Otherwise it holds only words such as NA, which are values among other words.
 
 
 class Path(NamedTuple):
@@ -76,7 +92,7 @@ def flags(array: pa.Array) -> np.ndarray:
 
 
 def _is_list(kind: pa.DataType) -> bool:
-    return pa.types.is_nested(kind) and hasattr(kind, "value_type")
+    return bool(pa.types.is_nested(kind) and hasattr(kind, "value_type"))
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -89,14 +105,49 @@ def is_view(kind: pa.DataType) -> bool:
 
 def _plain_type(kind: pa.DataType) -> pa.DataType:
     """Without the wrappings that change no value."""
+    if isinstance(kind, pa.FixedShapeTensorType):
+        inner = kind.value_type
+        for axis in reversed(_axes(kind)):
+            inner = pa.list_(inner, kind.shape[axis])
+        return inner if kind.shape else kind.storage_type
     if isinstance(kind, pa.BaseExtensionType):
         return _plain_type(kind.storage_type)
     if pa.types.is_map(kind):
         return pa.list_(pa.struct([("key", kind.key_type), ("value", kind.item_type)]))
-    return _plain_type(kind.value_type) if pa.types.is_dictionary(kind) else kind
+    is_encoded = pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind)
+    return _plain_type(kind.value_type) if is_encoded else kind
+
+
+def _axes(kind: pa.FixedShapeTensorType) -> list[int]:
+    """For each axis of the tensor, the one along which it is stored."""
+    return list(kind.permutation or range(len(kind.shape)))
+
+
+def _as_lists(tensors: pa.FixedShapeTensorArray) -> pa.Array:
+    kind, rows = tensors.type, tensors.storage
+    order = np.arange(rows.type.list_size).reshape(kind.shape).transpose(_axes(kind))
+    positions = (rows.offset + np.arange(len(rows)))[:, None] * order.size + order.ravel()
+    values = (
+        rows.values.take(positions.ravel())
+        if kind.permutation
+        else rows.values[rows.offset * order.size :][: positions.size]
+    )
+    for size in order.shape[:0:-1]:
+        values = pa.FixedSizeListArray.from_arrays(values, size)
+    return pa.FixedSizeListArray.from_arrays(
+        values, order.shape[0], mask=rows.is_null() if rows.null_count else None
+    )
 
 
 def _plain(array: pa.Array) -> pa.Array:
+    if isinstance(array, pa.FixedShapeTensorArray) and array.type.shape and all(array.type.shape):
+        return _as_lists(array)
+    if pa.types.is_run_end_encoded(array.type):
+        # Strings become a dictionary, since they may be far larger without it.
+        runs = np.searchsorted(flags(array.run_ends), array.offset + np.arange(len(array)), "right")
+        first, values = runs[0] if len(runs) else 0, array.values
+        used = values[first : runs.max(initial=-1) + 1]
+        return _plain(pa.DictionaryArray.from_arrays((runs - first).astype(np.int32), used))
     if isinstance(array, pa.ExtensionArray):
         return _plain(array.storage)
     if pa.types.is_map(array.type):
@@ -180,13 +231,10 @@ def leaf_of(array: pa.Array, fields: tuple[int, ...] = ()) -> Leaf:
         if leaf is None:
             present = flags(array.is_valid()) if array.null_count else np.ones(len(array), bool)
             leaf = Leaf(array, [], present)
-        elif array.null_count:
-            cause = f"has a null inside a list, which no tensor can hold. {LEAVE_OUT}"
-            leaf.blame(len(leaf.lengths), np.flatnonzero(flags(array.is_null())), cause)
-        lacks_rows = array.null_count and not leaf.lengths
         if not _is_list(array.type):
-            leaf.values = _only(array, leaf.present) if lacks_rows else array
+            leaf.values = array
             return leaf
+        lacks_rows = array.null_count and not leaf.lengths
         lengths = flags(pc.list_value_length(array).fill_null(0)).astype(np.int64)
         leaf.lengths.append(lengths[leaf.present] if lacks_rows else lengths)
         array = array.flatten()

@@ -1,6 +1,8 @@
 """Data in memory as an Arrow table."""
 
+import math
 import os
+import sys
 from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
@@ -11,18 +13,47 @@ import tensorflow as tf
 from tfgraph import storage
 from tfgraph.errors import SchemaError, quote, quote_all
 from tfgraph.limits import Limits
+from tfgraph.sources.class_names import agreed
 from tfgraph.sources.files.named_splits import ALL
 from tfgraph.sources.tables import times
 from tfgraph.sources.tables.leaves import LEAVE_OUT
-from tfgraph.sources.tables.typed import MemoryReader
+from tfgraph.sources.tables.typed import MemoryReader, class_names_in
 from tfgraph.times import TIME_TYPES, holds_times
 
+_NULL_TYPES = ("NAType", "NaTType")
 _MISMATCH = pa.ArrowException, OverflowError, TypeError, ValueError
+
+
+def _library(value: object) -> str:
+    return type(value).__module__.partition(".")[0]
+
+
+def _is_null(value: object) -> bool:
+    """pandas has three more ways to say so."""
+    return (
+        value is None
+        or type(value).__name__ in _NULL_TYPES
+        or (isinstance(value, float) and math.isnan(value))
+    )
+
+
+def _with_nones(values: Any, keeps_nan: bool) -> Any:
+    """Among anything but numbers, NaN stands for an absent value."""
+    kinds = {each.__name__ for each in set(map(type, values))}
+    if kinds.isdisjoint(_NULL_TYPES) and (keeps_nan or kinds.isdisjoint(("float", "float64"))):
+        return values
+    return [None if _is_null(each) else each for each in values]
 
 
 def _array(values: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
+    if _library(values) == "polars":
+        # NaN is absent, as in a pandas column.
+        return (values.fill_nan(None) if values.dtype.is_float() else values).to_arrow()
+    if _library(values) == "pandas" and not hasattr(values, "iloc"):
+        # An index or an array, which has the nulls of a column.
+        values = sys.modules["pandas"].Series(values)
     if isinstance(values, tf.RaggedTensor):
         return pa.LargeListArray.from_arrays(
             values.row_splits.numpy().astype(np.int64), _array(values.values)
@@ -37,7 +68,15 @@ def _array(values: Any) -> pa.Array | pa.ChunkedArray:
             )
         if values.dtype.kind in "mM":
             return times.of_array(values)
-    first = next((each for each in values if each is not None), None)
+        if values.dtype.kind in "SU":
+            # pyarrow would end each at its first NUL.
+            return pa.array(
+                values.tolist(), pa.large_binary() if values.dtype.kind == "S" else pa.large_string()
+            )
+    first = next((each for each in values if not _is_null(each)), None)
+    is_number = isinstance(first, int | float | np.number | None) and not isinstance(first, bool)
+    if getattr(values, "dtype", object) == object and not hasattr(values, "iloc"):  # noqa: E721
+        values = _with_nones(values, keeps_nan=is_number)
     if isinstance(first, os.PathLike):
         return pa.array([os.fspath(each) if isinstance(each, os.PathLike) else each for each in values])
     if getattr(first, "ndim", 0) > 1:
@@ -68,12 +107,20 @@ def _in_lists(rows: Sequence[Sized | None], items: Any) -> pa.Array:
     )
 
 
+def _of_hugging_face(dataset: Any) -> pa.Table:
+    """Its own table lacks the effect of its `shuffle`, `select` and `filter`."""
+    table = dataset.with_format("arrow")[:]
+    noted = getattr(getattr(dataset, "features", None), "arrow_schema", table.schema)
+    return table.replace_schema_metadata(noted.metadata)
+
+
 def split_of(data: object, split: str | None) -> object:
     """Hugging Face's DatasetDict holds several datasets."""
     if isinstance(data, Mapping) and any(hasattr(each, "with_format") for each in data.values()):
         if split == ALL and all(hasattr(each, "__len__") for each in data.values()):
-            tables = [each.with_format("arrow")[:] for each in data.values()]
-            return pa.concat_tables(tables, promote_options="default")
+            tables = {quote(name): _of_hugging_face(each) for name, each in data.items()}
+            agreed((name, class_names_in(each.schema)) for name, each in tables.items())
+            return pa.concat_tables(tables.values(), promote_options="default")
         if split not in data:
             raise SchemaError(f"This holds the splits {quote_all(data)}. Choose one with split=.")
         return data[split]
@@ -98,8 +145,13 @@ def part_of(data: Any, limits: Limits) -> MemoryReader:
     ]:
         data = data.reset_index(levels)
     if hasattr(data, "with_format"):
-        # Hugging Face's own table lacks the effect of its `shuffle`, `select` and `filter`.
-        return MemoryReader(data.with_format("arrow")[:], {}, limits)
+        return MemoryReader(_of_hugging_face(data), {}, limits)
+    if _library(data) == "polars":
+        if not hasattr(data, "get_columns"):
+            raise SchemaError(
+                "A LazyFrame holds no rows yet. Pass frame.collect(), or sink it to Parquet and read that."
+            )
+        data = {each.name: each for each in data.get_columns()}
     if not hasattr(data, "items"):
         return MemoryReader(pa.table(data), {}, limits)
     names, arrays, problems = [], [], {}

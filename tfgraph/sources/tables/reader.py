@@ -1,12 +1,15 @@
 """What the reader of a table offers, whatever its format."""
 
+import math
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NoReturn
+from dataclasses import dataclass, field
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
+import tensorflow as tf
 
 from tfgraph import storage
 from tfgraph.errors import DataError
@@ -18,8 +21,28 @@ from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.files.streams import READ_ERRORS
 from tfgraph.sources.reader import Reader, Wanted
 from tfgraph.sources.tables.conform import conformed
+from tfgraph.sources.tables.hive import FolderValue
 from tfgraph.sources.tables.leaves import Piece, Untyped
 from tfgraph.sources.tables.rows import TableBlock
+
+
+class Sample(NamedTuple):
+    """How much of a file shows its types: rows, and the bytes of their text."""
+
+    rows: float = math.inf
+    size: float = math.inf
+
+
+@dataclass
+class Findings:
+    """What a file is known to hold beyond its first rows. Each set has keys."""
+
+    absent: set[str] = field(default_factory=set)  # Some row lacks it.
+    # Some row may not fit. The survey then looks for that row.
+    faulty: set[str] = field(default_factory=set)
+    # The same, where a value can be read in two ways, which is an error even if the column is never used.
+    ambiguous: set[str] = field(default_factory=set)
+    has_bad_rows: bool = False
 
 
 class TableReader(Reader):
@@ -31,6 +54,23 @@ class TableReader(Reader):
     is_typed = False
     # Whether a key may first come after the sample. Other formats name their columns at the start.
     has_late_keys = False
+    # Whether every value is text, so that any column can be read as strings.
+    holds_text = False
+    # Whether a null may stand for an object, whose fields only another file shows.
+    nests = True
+    # By key: the columns that the names of its folders add.
+    from_folders: Mapping[str, FolderValue] = {}
+
+    # `features` sets the rest. How much it has read:
+    sampled = Sample(0, 0)
+    # By key, where the file states no types: the one that its numbers need if the column has fractions.
+    fractional: Mapping[str, tf.DType] = {}
+    # By key: the names that its ids stand for.
+    class_names: Mapping[str, Sequence[str]] = {}
+    # By key: the finest unit that can hold its times.
+    finest_units: Mapping[str, str] = {}
+    # An error, if the source has no other file.
+    doubt_when_alone: str | None = None
 
     @property
     def path(self) -> str:
@@ -38,7 +78,7 @@ class TableReader(Reader):
         return self.data_file.path
 
     @abstractmethod
-    def features(self, sample: float) -> dict[str, Feature | Untyped]:
+    def features(self, sample: Sample) -> dict[str, Feature | Untyped]:
         """What it seems to hold."""
 
     @abstractmethod
@@ -48,9 +88,18 @@ class TableReader(Reader):
     def where(self, index: int) -> str:
         return f"{self.name}, row {index}"
 
-    def absent_keys(self) -> set[str]:
-        """Those that some row lacks, where the file says so without being read."""
-        return set()
+    def findings(self, features: Mapping[str, Feature]) -> Findings:
+        """For a file that is read as `features`, after its own have been asked for."""
+        return Findings()
+
+    def can_give_text(self, key: str) -> bool:
+        return self.holds_text or key in self.from_folders
+
+    def with_folders(self, piece: Piece, wanted: Mapping[str, Feature]) -> Piece:
+        if not (keys := self.from_folders.keys() & wanted.keys()):
+            return piece
+        added = {key: self.from_folders[key].leaf(len(piece.indexes), wanted[key].dtype) for key in keys}
+        return piece._replace(leaves={**piece.leaves, **added})
 
     def count(self) -> int:
         """How many rows `take` can reach. It builds any index, and fails as `pieces` does."""
@@ -78,6 +127,7 @@ class TableReader(Reader):
             ) from None
 
     def conformed(self, piece: Piece, first_id: int, wanted: Wanted) -> Iterator[Block | BadRecord]:
+        piece = self.with_folders(piece, wanted.features)
         for key in self.units.keys() & piece.leaves.keys():
             piece.leaves[key].unit = piece.leaves[key].unit or self.units[key]
         table, problems = conformed(piece, wanted.features, first_id, wanted.repeated)
@@ -112,7 +162,7 @@ class OtherFileReader(TableReader):
         assert self.data_file is not None
         raise DataError(f"{self.name} is no table or text that tfgraph knows. {self.data_file.advice}")
 
-    def features(self, sample: float) -> NoReturn:
+    def features(self, sample: Sample) -> NoReturn:
         self._refuse()
 
     def pieces(self, wanted: Mapping[str, Feature]) -> NoReturn:

@@ -11,6 +11,8 @@ from tfgraph.sources.tables.leaves import flags, is_text, is_view
 
 # A smaller dictionary is not worth searching for unused entries.
 _SMALL_BYTES = 2**16
+# In a dictionary of no longer strings than this, each counts as the longest.
+_SHORT_BYTES = 64
 
 
 def taken(table: pa.Table, positions: np.ndarray) -> pa.Table:
@@ -39,12 +41,12 @@ def pruned(array: pa.DictionaryArray) -> pa.DictionaryArray:
 
 def row_sizes(table: pa.Table) -> np.ndarray:
     """The bytes of each row, with its dictionaries expanded."""
-    found = [np.zeros(0, np.int64)]
+    found = []
     for batch in table.to_batches():
         # The numbers come first, since adding them costs nothing.
         sizes = sorted(map(_sizes, batch.columns), key=np.ndim)
-        found.append(np.zeros(len(batch), np.int64) + sum(sizes))
-    return np.concatenate(found)
+        found.append(np.broadcast_to(np.asarray(sum(sizes), np.int64), len(batch)))
+    return found[0] if len(found) == 1 else np.concatenate([np.zeros(0, np.int64), *found])
 
 
 def expanded_bytes(values: pa.Array) -> int:
@@ -64,8 +66,10 @@ def _sizes(array: pa.Array) -> np.ndarray | int:
         return 0
     if pa.types.is_dictionary(kind):
         entries = _sizes(array.dictionary)
+        if (longest := int(np.max(entries))) <= _SHORT_BYTES or isinstance(entries, int):
+            return longest
         indices = array.indices.fill_null(0) if array.indices.null_count else array.indices
-        return entries if isinstance(entries, int) else entries.take(flags(indices).astype(np.intp))
+        return np.take(entries, flags(indices).astype(np.intp))
     if is_view(kind):
         return np.frombuffer(array.buffers()[1], np.int32, 4 * len(array), 16 * start)[::4] + np.int64(8)
     if is_text(kind) and not pa.types.is_fixed_size_binary(kind):

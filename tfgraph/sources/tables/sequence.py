@@ -18,9 +18,9 @@ from tfgraph.sources.faults import OR_SKIP_RECORD, BadRecord
 from tfgraph.sources.reader import Wanted
 from tfgraph.sources.sequence import Items
 from tfgraph.sources.tables import memory
-from tfgraph.sources.tables.infer import merged
 from tfgraph.sources.tables.leaves import Piece, Untyped
-from tfgraph.sources.tables.reader import TableReader
+from tfgraph.sources.tables.merging import merged
+from tfgraph.sources.tables.reader import Sample, TableReader
 from tfgraph.sources.tables.typed import MemoryReader
 
 _PLAIN = {int, float, bool, str, bytes}
@@ -74,21 +74,21 @@ class DictSequenceReader(TableReader):
             self._items.mean_bytes = table.table.nbytes / len(indexes)
             yield np.array(indexes), table
 
-    def features(self, sample: float) -> dict[str, Feature | Untyped]:
+    def features(self, sample: Sample) -> dict[str, Feature | Untyped]:
         """Arrays that all have one shape keep it. Lists may have any length."""
         by_key: dict[str, dict[TableReader, Feature | Untyped]] = defaultdict(dict)
         shapes: dict[str, set[Shape | None]] = defaultdict(set)
         for indexes in self._items.runs(blocks.USUAL_ROWS):
-            items = self._fetched(indexes[indexes < sample])[0]
+            items = self._fetched(indexes[indexes < sample.rows])[0]
             for key, value in (
                 pair for each in items.values() for pair in each.items() if pair[1] is not None
             ):
                 shapes[key].add(getattr(value, "shape", None))
             for _, table in self._tables(items):
-                for key, feature in table.features(0).items():
+                for key, feature in table.features(sample).items():
                     if key and feature not in by_key[key].values():
                         by_key[key][copy.copy(self)] = feature
-            if indexes[-1] + 1 >= sample:
+            if indexes[-1] + 1 >= sample.rows:
                 break
         found: dict[str, Feature | Untyped] = {}
         for key, kinds in by_key.items():

@@ -1,7 +1,6 @@
 """Tables and text as a Source."""
 
 import hashlib
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -9,13 +8,15 @@ import pyarrow as pa
 
 from tfgraph.errors import DataError
 from tfgraph.order.buffers import RowBuffer
+from tfgraph.schema import Filled
+from tfgraph.sources.class_names import agreed
 from tfgraph.sources.decoder import Decoder
 from tfgraph.sources.file_source import FileSource
 from tfgraph.sources.source import Request
 from tfgraph.sources.table_options import Inference, TableOptions
 from tfgraph.sources.tables.decoder import TableDecoder
 from tfgraph.sources.tables.infer import survey
-from tfgraph.sources.tables.reader import TableReader
+from tfgraph.sources.tables.reader import Sample, TableReader
 from tfgraph.sources.tables.typed import MemoryReader
 from tfgraph.times import units_of, with_units
 
@@ -25,42 +26,53 @@ class TableSource(FileSource):
     readers: Sequence[TableReader]
 
     def __init__(self, readers: Sequence[TableReader], options: TableOptions, how: Inference) -> None:
-        found = survey(readers, *how)
+        found = survey(readers, how)
         super().__init__(readers, found.schema, how.faults, how.limits)
-        self._options, self._row_bytes, self.unreadable = (
-            options,
-            found.row_bytes,
-            found.unreadable,
+        self._options, self._found = options, found
+        self.class_names = agreed(
+            (each.name, {key: names for key, names in each.class_names.items() if key in found.schema})
+            for each in readers
         )
-        self._unskippable, self.first_units = found.unskippable, found.first_units
-        self._repeated = found.repeated
+        self.unreadable, self.fillable = found.unreadable, found.fillable
+        self.first_units, self.inferred_float64 = found.first_units, found.inferred_float64
         for reader in readers:
             reader.units = units_of(found.schema)
         self._is_sampled = how.schema is None and how.sample is not None
 
     @property
     def typical_record_bytes(self) -> float:
-        return self._row_bytes
+        return self._found.row_bytes
 
     def decoder(self, request: Request) -> Decoder:
-        problems = self._unskippable if self.faults.skipping else self.unreadable
-        if key := next((each for each in request.features if each in problems), None):
-            raise DataError(problems[key])
+        problems = self._found.unskippable if self.faults.skipping else self.unreadable
+        for key, feature in request.features.items():
+            if key in problems and not (key in self.fillable and isinstance(feature, Filled)):
+                raise DataError(problems[key])
         features = with_units(request.features, units_of(self.schema))
-        return TableDecoder(features, self._repeated if request.takes_dictionaries else frozenset())
+        return TableDecoder(features, self._found.repeated if request.takes_dictionaries else frozenset())
 
     def keys_beyond_sample(self) -> set[str]:
         found: set[str] = set()
         for reader in self.readers if self._is_sampled else ():
             with suppress(DataError), reader.worded():
-                found.update(reader.features(math.inf) if reader.has_late_keys else ())
+                found.update(reader.features(Sample()) if reader.has_late_keys else ())
         return found - set(self.schema)
 
     def fingerprint(self) -> str | None:
         if not all(each.data_file or isinstance(each, MemoryReader) for each in self.readers):
             return None
         in_memory = [_hash_of(each.table) for each in self.readers if isinstance(each, MemoryReader)]
-        return repr([self._options, *units_of(self.schema).items(), *self.file_states(), *in_memory])
+        folders = [each.from_folders for each in self.readers]
+        return repr(
+            [
+                self._options,
+                folders,
+                sorted(self.inferred_float64),
+                *units_of(self.schema).items(),
+                *self.file_states(),
+                *in_memory,
+            ]
+        )
 
 
 def _hash_of(table: pa.Table) -> str:

@@ -1,60 +1,96 @@
-"""Text files, a megabyte of whole rows at a time."""
+"""A text file as chunks of whole rows, in UTF-8."""
 
 import codecs
+import lzma
 import re
 from abc import abstractmethod
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
-from itertools import islice
-from typing import NamedTuple, TypeVar
+from functools import partial
+from itertools import chain, islice
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import tensorflow as tf
 
 from tfgraph.errors import DataError
 from tfgraph.limits import Limits
-from tfgraph.schema import Feature
 from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.files.streams import READ_ERRORS, opened
 from tfgraph.sources.reader import Reader
 from tfgraph.sources.table_options import TableOptions
-from tfgraph.sources.tables.leaves import Leaf, Piece, Problems, Untyped, leaf_of
 from tfgraph.sources.tables.reader import TableReader
+from tfgraph.threads import cores, parallel_map
 
-CHUNK_BYTES = 2**20
+# A file's first chunk is small, so that it comes quickly. The later ones grow to the other size.
+_FIRST_BYTES, CHUNK_BYTES = 2**16, 2**22
+_MOST_THREADS = 8
+DAMAGE = (DataError, UnicodeError, pa.ArrowException, *READ_ERRORS)
+
+_UNPACKERS: dict[str, Callable[[Any], Any]] = {
+    "zstd": partial(pa.CompressedInputStream, compression="zstd"),
+    "bzip2": partial(pa.CompressedInputStream, compression="bz2"),
+    "xz": lzma.open,
+}
+_LONE_RETURN = re.compile(rb"\r[^\r\n]")
+# Every other byte of Latin letters in UTF-16 is a NUL.
+_WIDE = re.compile(rb"\0[^\0]\0[^\0]\0|^\0?[^\0]\0[^\0]?\0?$")
 
 _Item = TypeVar("_Item")
-
-LINE_END = re.compile(r"\r\n|\n|\r")
-# Bytes that do not fit the encoding are decoded to these.
-_UNDECODED = re.compile("[\udc80-\udcff]")
-# Every other byte of Latin letters in UTF-16 is a NUL.
-_WIDE = re.compile("\0[^\0]\0[^\0]\0|^\0?[^\0]\0[^\0]?\0?$")
+_Result = TypeVar("_Result")
 
 
 class Chunk(NamedTuple):
-    text: str
+    data: bytes  # It ends with a line feed.
     line: int  # The number of its first line, from 1.
 
 
-def count_lines(text: str) -> int:
-    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+def end_of_lines(data: bytes) -> int:
+    return data.rfind(b"\n") + 1
 
 
-def up_to_damage(items: Iterator[_Item]) -> Iterator[_Item]:
-    """For inferring types. The pass that reads the rows reports the damage, unless it leaves nothing to infer from."""
-    yield from islice(items, 1)
-    with suppress(DataError, UnicodeError, *READ_ERRORS):
-        yield from items
+def count_lines(data: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+
+
+def on_threads(fn: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+    """As `map`. The first results are often all that is wanted, so only later ones are made ahead."""
+    rest = iter(items)
+    return chain(map(fn, islice(rest, 3)), parallel_map(fn, rest, min(cores(), _MOST_THREADS)))
+
+
+def _ends_lines_with_returns(start: bytes) -> bool:
+    """As old Macs did. Their spreadsheets still put line feeds within quotes."""
+    returns, feeds = len(_LONE_RETURN.findall(start)), start.count(b"\n")
+    is_first = b"\r" in start.partition(b"\n")[0].rstrip(b"\r")
+    return is_first and (not feeds or (b'"' in start and returns > feeds))
+
+
+def _with_line_feeds(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    for first in pieces:
+        if b"\r" in first or b"\n" in first:
+            break
+        yield first
+    else:
+        return
+    if not _ends_lines_with_returns(first):
+        yield from chain([first], pieces)
+        return
+    after_return = False
+    for piece in chain([first], pieces):
+        yield piece.removeprefix(b"\n" * after_return).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        after_return = piece.endswith(b"\r")
 
 
 class TextReader(TableReader):
+    # What else may make a row too long.
+    _long_row_fix = ""
+
     def __init__(self, data_file: DataFile, options: TableOptions, limits: Limits) -> None:
         super().__init__(data_file)
         self._options, self._limits = options, limits
+        self._lines, self._has_all_lines = array("q"), False
 
     @classmethod
     def of(
@@ -62,48 +98,61 @@ class TextReader(TableReader):
     ) -> Reader:
         return cls(data_file, options, limits)
 
-    def end_of_rows(self, text: str) -> int:
-        """Where the last whole row ends."""
-        return max(text.rfind("\n"), text.rfind("\r")) + 1
-
-    def chunks(self, skipped_lines: int, by_lines: bool = False) -> Iterator[Chunk]:
-        """Each ends with the end of a row, or with `by_lines` of a line."""
+    def _stored(self, most: int) -> Iterator[bytes]:
         assert self.data_file is not None
-        decoder = codecs.getincrementaldecoder(self._options.encoding)("surrogateescape")
-        text, line, is_start, ended = "", 1, True, False
+        size, most = _FIRST_BYTES, min(most, self._limits.line_bytes + 1)
         with opened(self.data_file.path, self.data_file.compression) as file:
-            while not ended:
-                # Reading as much again keeps the search for the end of a long row linear.
-                data = file.read(min(max(CHUNK_BYTES, len(text)), self._limits.line_bytes + 1))
-                text, ended = text + decoder.decode(data, not data), not data
-                text, is_start = text.removeprefix("\ufeff") if is_start else text, is_start and not text
-                text += "\n" if ended and text and text[-1] != "\n" else ""
-                # A carriage return may be the first half of a line's end.
-                whole = text.removesuffix("\r")
-                start = 0
-                while line <= skipped_lines and (found := LINE_END.search(whole, start)):
-                    start, line = found.end(), line + 1
-                whole = whole[start:]
-                end = TextReader.end_of_rows(self, whole) if by_lines else self.end_of_rows(whole)
-                first = LINE_END.search(whole, 0, end) if end else None
-                if (first.start() if first else len(whole)) > self._limits.line_bytes:
-                    raise DataError(
-                        f"{self.name}, line {line}: the row has a length {self._limits.exceeded('line_bytes')} "
-                        "Otherwise, look for a quote that is never closed."
-                    )
-                if end:
-                    yield Chunk(whole[:end], line)
-                    line += count_lines(whole[:end])
-                text = text[start + end :]
-        if text:
+            unpack = _UNPACKERS.get(self.data_file.looks_like)
+            stream = unpack(file) if unpack else file
+            while piece := stream.read(min(size, most)):
+                yield piece
+                size = min(4 * size, most)
+
+    def texts(self, growth: int = 1) -> Iterator[bytes]:
+        """All of it, in pieces of up to `growth` chunks. Bytes that do not fit its encoding are no UTF-8 either."""
+        pieces = self._stored(growth * CHUNK_BYTES)
+        if codecs.lookup(self._options.encoding).name != "utf-8":
+            texts = codecs.iterdecode(pieces, self._options.encoding, "surrogateescape")
+            pieces = (each.encode(errors="surrogatepass") for each in texts)
+        first = [each.removeprefix(codecs.BOM_UTF8) for each in islice(pieces, 1)]
+        return _with_line_feeds(chain(first, pieces))
+
+    def chunks(
+        self, skipped_lines: int, end_of_rows: Callable[[bytes], int] = end_of_lines, growth: int = 1
+    ) -> Iterator[Chunk]:
+        """`end_of_rows` says where the last whole row ends."""
+        parts, line, tried = [b""], 1, 0
+        for piece in chain(self.texts(growth), [None]):
+            parts.append(b"\n" * (parts[-1][-1:] not in b"\n") if piece is None else piece)
+            # Waiting for as much again keeps the search for the end of a long row linear.
+            if piece is not None and sum(map(len, parts)) < min(2 * tried, self._limits.line_bytes):
+                continue
+            data, start = b"".join(filter(None, parts)), 0
+            while line <= skipped_lines and (end := data.find(b"\n", start) + 1):
+                start, line = end, line + 1
+            end = end_of_rows(data := data[start:])
+            if (data.find(b"\n") if end else len(data)) > self._limits.line_bytes:
+                raise self.too_long(line)
+            if end:
+                yield Chunk(whole := data[:end], line)
+                line += count_lines(whole)
+            parts, tried = [data[end:]], len(data) - end
+        if tried:
             raise DataError(
                 f"{self.name}, line {line}: a quote opens a field and is never closed. Close it, or write a quote "
                 'that is part of the text as "". If no cell is in quotes, pass quoted=False (--unquoted).'
+                + escape_fix(parts[0], self._options)
             )
 
-    def encoding_problem(self, text: str) -> str | None:
-        if not _UNDECODED.search(text) and not ("\0" in text and _WIDE.search(text)):
-            return None
+    def too_long(self, line: int) -> DataError:
+        return DataError(
+            f"{self.name}, line {line}: the row has a length {self._limits.exceeded('line_bytes')}{self._long_row_fix}"
+        )
+
+    def encoding_problem(self, data: bytes) -> str | None:
+        with suppress(UnicodeDecodeError):
+            if (data.isascii() or data.decode()) and not (b"\0" in data and _WIDE.search(data)):
+                return None
         return (
             f"it is not text in the encoding {self._options.encoding}. Pass the one that it was saved in, such "
             'as encoding="cp1252" or "utf-16" (--encoding).'
@@ -112,52 +161,19 @@ class TextReader(TableReader):
     @abstractmethod
     def _lines_of_records(self) -> Iterator[int]: ...
 
-    @cached_property
-    def _lines(self) -> Sequence[int]:
-        """Only an error needs them, so they cost nothing until then."""
-        found = array("q")
-        # The records before any damage are the ones that can be asked for.
-        with suppress(DataError, UnicodeError, *READ_ERRORS):
-            for line in self._lines_of_records():
-                found.append(line)
-        return found
-
     def where(self, index: int) -> str:
-        lines = self._lines
+        """Only an error needs the lines, so they cost nothing until then."""
+        if index >= len(lines := self._lines) and not self._has_all_lines:
+            lines, wanted = array("q"), 2 * index + 1
+            # The records before any damage are the ones that can be asked for.
+            with suppress(*DAMAGE):
+                lines.extend(islice(self._lines_of_records(), wanted))
+            self._lines, self._has_all_lines = lines, len(lines) < wanted
         return f"{self.name}, line {lines[index]}" if index < len(lines) else super().where(index)
 
 
-class LinesReader(TextReader):
-    """Each line that is not blank is a record."""
-
-    kind = "text"
-
-    def features(self, sample: float) -> dict[str, Feature | Untyped]:
-        return {"text": Feature(tf.string)}
-
-    def _rows(self) -> Iterator[tuple[Chunk, list[str]]]:
-        for chunk in self.chunks(self._options.skip_rows):
-            yield chunk, (LINE_END.split(chunk.text) if "\r" in chunk.text else chunk.text.split("\n"))
-
-    def _lines_of_records(self) -> Iterator[int]:
-        return (
-            line for chunk, rows in self._rows() for line, row in enumerate(rows, chunk.line) if row.strip()
-        )
-
-    def pieces(self, wanted: Mapping[str, Feature]) -> Iterator[Piece]:
-        first = 0
-        for chunk, lines in self._rows():
-            rows, problems = [each for each in lines if each.strip()], {}
-            if self.encoding_problem(chunk.text):
-                problems = {
-                    row: cause for row, each in enumerate(rows) if (cause := self.encoding_problem(each))
-                }
-                rows = [self.blank if row in problems else each for row, each in enumerate(rows)]
-            yield Piece(np.arange(first, first + len(rows)), self._leaves(rows, wanted, problems), problems)
-            first += len(rows)
-
-    # It takes the place of a line that cannot be read.
-    blank = ""
-
-    def _leaves(self, rows: list[str], wanted: Mapping[str, Feature], problems: Problems) -> dict[str, Leaf]:
-        return {"text": leaf_of(pa.array(rows, pa.large_string()))}
+def escape_fix(data: bytes, options: TableOptions) -> str:
+    """The end of a message about a row that cannot be split."""
+    if options.escape or b'\\"' not in data:
+        return ""
+    return ' If a backslash marks a quote as text, as Spark writes it, pass escape="\\\\" (--escape).'

@@ -1,7 +1,9 @@
-"""Tables that state their types: Parquet, Arrow files and streams, and data in memory."""
+"""What the tables that state their types share, and the one in memory."""
 
 import io
+import json
 import os
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -10,7 +12,6 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import tensorflow as tf
 
 from tfgraph import storage
@@ -18,20 +19,18 @@ from tfgraph.limits import Limits
 from tfgraph.schema import Feature
 from tfgraph.sources import blocks
 from tfgraph.sources.files.data_file import DataFile
-from tfgraph.sources.reader import not_indexed
+from tfgraph.sources.table_options import SAMPLE_BYTES
 from tfgraph.sources.tables import media
-from tfgraph.sources.tables.ipc import Offsets
 from tfgraph.sources.tables.leaves import Path, Piece, Untyped, leaf_of, paths_of, refused
-from tfgraph.sources.tables.reader import TableReader
+from tfgraph.sources.tables.reader import Findings, Sample, TableReader
 from tfgraph.sources.tables.rows import expanded_bytes
 
-_BUFFER_BYTES = 2**20
 # One `take` costs as much as slicing this many rows.
 _FEWEST_TAKEN = 16
 # A file's first piece is small, so that it comes quickly. Each later one has up to so many times more rows.
-_FIRST_ROWS, _GROWTH = 4096, 8
-# Parquet's encodings in which a few bytes may stand for a long string.
-_SHARING = {"PLAIN_DICTIONARY", "RLE_DICTIONARY", "DELTA_BYTE_ARRAY"}
+_FIRST_ROWS, GROWTH = 4096, 8
+# pandas stores an index without a name so. It is no data.
+_UNNAMED_INDEX = re.compile(r"__index_level_[0-9]+__")
 
 
 class _RemoteFile(io.RawIOBase):
@@ -64,7 +63,7 @@ def opened(path: str) -> Iterator[pa.NativeFile]:
             yield local
 
 
-def _rows_within(row_bytes: float) -> int:
+def rows_within(row_bytes: float) -> int:
     """They fill half a block, so that rows which are somewhat larger still fit."""
     return max(int(blocks.BLOCK_BYTES / 2 / max(row_bytes, 1)), 1)
 
@@ -97,6 +96,27 @@ def _joined(batches: Iterator[pa.RecordBatch], rows: Callable[[], int]) -> Itera
     yield from together(waiting)
 
 
+def class_names_in(schema: pa.Schema) -> dict[str, list[str]]:
+    """By key, those of each Hugging Face ClassLabel."""
+
+    def within(described: object, key: str) -> Iterator[tuple[str, list[str]]]:
+        if isinstance(described, list):
+            for each in described:
+                yield from within(each, key)
+        elif isinstance(described, dict):
+            if described.get("_type") == "ClassLabel":
+                yield key, list(map(str, described["names"]))
+            elif isinstance(described.get("_type"), str):
+                yield from within(described.get("feature"), key)
+            else:
+                for name, each in described.items():
+                    yield from within(each, f"{key}.{name}" if key else name)
+
+    with suppress(LookupError, TypeError, ValueError, RecursionError):
+        return dict(within(json.loads(schema.metadata[b"huggingface"])["info"]["features"], ""))
+    return {}
+
+
 class TypedReader(TableReader):
     is_typed = True
 
@@ -113,11 +133,25 @@ class TypedReader(TableReader):
 
     @cached_property
     def _names_and_paths(self) -> tuple[list[str], dict[str, Path]]:
-        schema = self._schema()
+        return self._described(self._schema())
+
+    def _described(self, schema: pa.Schema) -> tuple[list[str], dict[str, Path]]:
+        self.class_names = class_names_in(schema)
         return schema.names, paths_of(schema, self._limits)
 
-    def features(self, sample: float) -> dict[str, Feature | Untyped]:
-        return {key: path.feature for key, path in self._names_and_paths[1].items()}
+    def features(self, sample: Sample) -> dict[str, Feature | Untyped]:
+        paths = self._names_and_paths[1]
+        return {key: path.feature for key, path in paths.items() if not _UNNAMED_INDEX.fullmatch(key)}
+
+    def _found_absent(self, unsure: Mapping[str, Feature]) -> set[str]:
+        """Reads those features, of which the file does not say whether some row lacks them."""
+        found, size = set[str](), 0
+        for piece in self.pieces(unsure) if unsure else ():
+            found |= {key for key, leaf in piece.leaves.items() if not (leaf.present.all() or leaf.problems)}
+            size += sum(each.stored.nbytes for each in piece.leaves.values())
+            if len(found) == len(unsure) or size > SAMPLE_BYTES:
+                break
+        return found
 
     def pieces(self, wanted: Mapping[str, Feature]) -> Iterator[Piece]:
         first, rows = 0, min(_FIRST_ROWS, blocks.BLOCK_ROWS)
@@ -126,8 +160,8 @@ class TypedReader(TableReader):
             start = 0
             while count := min(rows, len(batch) - start):
                 piece = self._piece(batch.slice(start, count), np.arange(first, first + count), wanted)
-                size = sum(expanded_bytes(each.values) for each in piece.leaves.values())
-                rows = min(_GROWTH * rows, blocks.BLOCK_ROWS, _rows_within(size / count))
+                size = sum(expanded_bytes(each.stored) for each in piece.leaves.values())
+                rows = min(GROWTH * rows, blocks.BLOCK_ROWS, rows_within(size / count))
                 if size <= blocks.BLOCK_BYTES or count == 1:
                     yield piece
                     first, start = first + count, start + count
@@ -149,126 +183,7 @@ class TypedReader(TableReader):
         return sorted({paths[key].column for key in keys if not paths[key].problem})
 
 
-class ParquetReader(TypedReader):
-    kind = "Parquet"
-
-    def _schema(self) -> pa.Schema:
-        with opened(self.path) as file:
-            return pq.read_schema(file)
-
-    def absent_keys(self) -> set[str]:
-        with opened(self.path) as file:
-            metadata = pq.read_metadata(file)
-        groups = map(metadata.row_group, range(metadata.num_row_groups))
-        chunks = (group.column(number) for group in groups for number in range(group.num_columns))
-        # The path of a list's values has more names than its key, so only plain columns match.
-        return {each.path_in_schema for each in chunks if each.statistics and each.statistics.null_count}
-
-    def _read(self, columns: list[int], rows: Callable[[], int]) -> Iterator[pa.RecordBatch]:
-        names = [self._names_and_paths[0][each] for each in columns]
-        with opened(self.path) as file:
-            whole = pq.ParquetFile(file)
-            leaves = [n for n, path in enumerate(whole.reader.column_paths) if path[0] in names]
-            # One group at a time, since a reader keeps what it has read of earlier ones.
-            for number in range(whole.num_row_groups):
-                group = whole.metadata.row_group(number)
-                chunks = {each: group.column(each) for each in leaves}
-                shared = {n for n, each in chunks.items() if _shares_strings(each)}
-                kept = {each for each in shared if _fits_dictionary(chunks[each])}
-                # Without a buffer's size, it would hold a whole row group, which may be the whole file.
-                reader = pq.ParquetFile(
-                    file,
-                    metadata=whole.metadata,
-                    read_dictionary=sorted(kept),
-                    buffer_size=_BUFFER_BYTES,
-                    pre_buffer=False,
-                    page_checksum_verification=True,
-                ).reader
-                size = sum(each.total_uncompressed_size for each in chunks.values())
-                most = _rows_within(size / max(group.num_rows, 1))
-                # Only reading them shows how large the other shared strings are.
-                count = min(rows(), most, _GROWTH if shared - kept else most)
-                for batch in reader.iter_batches(count, [number], leaves):
-                    yield batch
-                    count = min(rows(), most, _GROWTH * count)
-                    reader.set_batch_size(count)
-
-
-def _shares_strings(chunk: pq.ColumnChunkMetaData) -> bool:
-    return chunk.physical_type == "BYTE_ARRAY" and not _SHARING.isdisjoint(chunk.encodings)
-
-
-def _fits_dictionary(chunk: pq.ColumnChunkMetaData) -> bool:
-    """pyarrow gathers all a chunk's strings in the dictionary, and copies that for each batch."""
-    is_small = chunk.total_uncompressed_size - 4 * chunk.num_values <= blocks.BLOCK_BYTES / 4
-    return is_small and not any(each.startswith("DELTA") for each in chunk.encodings)
-
-
-def _ipc_batches(file: pa.NativeFile) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-    is_file = file.read(6) == b"ARROW1"
-    file.seek(0)
-    reader = pa.ipc.open_file(file) if is_file else pa.ipc.open_stream(file)
-    return reader.schema, map(reader.get_batch, range(reader.num_record_batches)) if is_file else iter(reader)
-
-
-class ArrowReader(TypedReader):
-    kind = "Arrow"
-
-    def __init__(self, data_file: DataFile, limits: Limits) -> None:
-        super().__init__(data_file, limits)
-        self._held_columns: dict[int, list[pa.RecordBatch]] = {}
-
-    def _schema(self) -> pa.Schema:
-        with opened(self.path) as file:
-            return _ipc_batches(file)[0]
-
-    def _read(self, columns: list[int], rows: Callable[[], int] = int) -> Iterator[pa.RecordBatch]:
-        with opened(self.path) as file:
-            for whole in _ipc_batches(file)[1]:
-                # Nothing else checks the offsets that a damaged file gives.
-                (batch := whole.select(columns)).validate(full=True)
-                yield batch
-
-    @cached_property
-    def _offsets(self) -> Offsets:
-        with opened(self.path) as file:
-            return Offsets(file, self._schema())
-
-    def absent_keys(self) -> set[str]:
-        columns = [] if storage.is_remote(self.path) else self._offsets.columns
-        return {
-            name for name, each in zip(self._names_and_paths[0], columns, strict=False) if each.nulls.any()
-        }
-
-    def count(self) -> int:
-        if (
-            obstacle := "is on a remote file system"
-            if storage.is_remote(self.path)
-            else self._offsets.obstacle
-        ):
-            raise not_indexed(f"{self.name} {obstacle}")
-        return int(self._offsets.starts[-1])
-
-    def take(self, indexes: np.ndarray, wanted: Mapping[str, Feature]) -> Piece:
-        arrays = {}
-        with opened(self.path) as file:
-            for column in self._columns(wanted):
-                if self._offsets.columns[column].has_dictionary:
-                    array = _rows_at(self._held(column), indexes, [0]).column(0)
-                else:
-                    array = self._offsets.take(file, column, indexes)
-                arrays[self._names_and_paths[0][column]] = array
-        return self._piece(pa.record_batch(arrays), indexes, wanted)
-
-    def _held(self, column: int) -> list[pa.RecordBatch]:
-        """A column with a dictionary takes a few bytes for each row, so it stays in memory."""
-        if column not in self._held_columns:
-            # Without a copy, it would keep the other columns of its batch.
-            self._held_columns[column] = [pa.concat_batches([each]) for each in self._read([column])]
-        return self._held_columns[column]
-
-
-def _rows_at(batches: list[pa.RecordBatch], indexes: np.ndarray, columns: list[int]) -> pa.RecordBatch:
+def rows_at(batches: list[pa.RecordBatch], indexes: np.ndarray, columns: list[int]) -> pa.RecordBatch:
     """Taking from a table of the batches would first join them all."""
     starts = np.cumsum([0, *map(len, batches)])
     bounds, found = np.searchsorted(indexes, starts).tolist(), [batches[0].select(columns).slice(0, 0)]
@@ -296,12 +211,16 @@ class MemoryReader(TypedReader):
     def _schema(self) -> pa.Schema:
         return self.table.schema
 
-    def absent_keys(self) -> set[str]:
-        return {
-            name
-            for name, each in zip(self.table.column_names, self.table.columns, strict=True)
-            if each.null_count
-        }
+    def findings(self, features: Mapping[str, Feature]) -> Findings:
+        paths = self._names_and_paths[1]
+        own = {key: self.table.column(paths[key].column) for key in paths.keys() & features.keys()}
+        absent = {key for key, each in own.items() if each.null_count}
+        # The nulls of a struct's fields, of a dictionary's entries and of runs lie deeper.
+        unsure = (
+            key for key, each in own.items() if each.type.num_fields or pa.types.is_dictionary(each.type)
+        )
+        scalars = {key: features[key] for key in unsure if key not in absent and not features[key].shape}
+        return Findings(absent | self._found_absent(scalars))
 
     def _read(self, columns: list[int], rows: Callable[[], int]) -> Iterator[pa.RecordBatch]:
         return (each.select(columns) for each in self.table.to_batches())
@@ -310,4 +229,4 @@ class MemoryReader(TypedReader):
         return len(self.table)
 
     def take(self, indexes: np.ndarray, wanted: Mapping[str, Feature]) -> Piece:
-        return self._piece(_rows_at(self.table.to_batches(), indexes, self._columns(wanted)), indexes, wanted)
+        return self._piece(rows_at(self.table.to_batches(), indexes, self._columns(wanted)), indexes, wanted)

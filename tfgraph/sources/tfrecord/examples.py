@@ -7,7 +7,15 @@ import tensorflow as tf
 from google.protobuf import message
 
 from tfgraph.errors import DataError, quote
-from tfgraph.schema import SCHEMA_FIX, STORED_DTYPES, Feature, Schema, fixed_elements, stored_list_names
+from tfgraph.schema import (
+    SCHEMA_FIX,
+    STORED_DTYPES,
+    Feature,
+    Schema,
+    fixed_elements,
+    stored_dtype,
+    stored_list_names,
+)
 from tfgraph.sources.faults import OR_SKIP_RECORD
 
 _NOT_EXAMPLE = (
@@ -74,7 +82,7 @@ def mended(record: bytes, features: Mapping[str, Feature], schema: Schema) -> by
     kinds = {dtype: kind for kind, dtype in STORED_DTYPES.items()}
     for key, feature in _stored(example, features, schema):
         if not values_of(feature)[1]:
-            getattr(feature, kinds[features[key].dtype]).SetInParent()
+            getattr(feature, kinds[stored_dtype(features[key].dtype)]).SetInParent()
     return bytes(example.SerializeToString())
 
 
@@ -86,7 +94,7 @@ def diagnosis(record: bytes, features: Mapping[str, Feature], schema: Schema) ->
         return str(error)
     for key, stored in _stored(example, features, schema):
         feature, (kind, values) = features[key], values_of(stored)
-        if values and kind and STORED_DTYPES[kind] != feature.dtype:
+        if values and kind and STORED_DTYPES[kind] != stored_dtype(feature.dtype):
             return (
                 f"{quote(key)} holds {STORED_DTYPES[kind].name}, but the schema has {feature.dtype.name}. "
                 "Declare the stored type and add a Cast, or infer from all records with sample=None."

@@ -16,6 +16,7 @@ from tfgraph.schema import (
     Schema,
     Shape,
     fixed_elements,
+    stored_dtype,
     stored_list_names,
 )
 
@@ -25,7 +26,7 @@ _NO_KEY = "\0no such feature"
 
 def check_parsable(features: Mapping[str, Feature], schema: Schema) -> None:
     for key, feature in features.items():
-        if feature.dtype not in STORED_DTYPES.values():
+        if stored_dtype(feature.dtype) not in STORED_DTYPES.values():
             raise SchemaError(
                 f"{quote(key)} is declared {feature.dtype.name}, but a record stores only int64, float32 and "
                 "string. Declare the stored type, and add a Cast or a Decode."
@@ -50,14 +51,19 @@ def parse(
     With `serving`, errors say what to send, since whoever calls an export cannot change its schema.
     """
     check_parsable(features, schema)
+    stored = {key: replace(each, dtype=stored_dtype(each.dtype)) for key, each in features.items()}
     try:
-        return _parse(records, dict(features), schema, worded, serving)
+        columns = _parse(records, stored, schema, worded, serving)
     except UnicodeDecodeError:
         # Run eagerly, the parser quotes a bad record in a message that Python cannot decode.
         raise DataError(
             "A record of this batch is not a tf.train.Example. Read the files with tg.read, which finds it. "
             "Give a feature's own bytes in a dict, as {name: [data]}."
         ) from None
+    for key in (key for key, each in features.items() if each.dtype == tf.float64):
+        solid = columns[key].solid()
+        columns[key] = replace(solid, values=tf.cast(solid.values, tf.float64))
+    return columns
 
 
 def _parse(

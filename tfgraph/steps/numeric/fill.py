@@ -27,7 +27,8 @@ _METHODS = ("mean", "median", "mode", "most_frequent", "ffill", "bfill")
 class Fill(KeyedStep):
     """Replaces absent values and NaN. The feature then has no mask, and a record may lack it whatever the schema says.
 
-    An absent list of variable length stays an empty one.
+    An absent list of variable length stays an empty one. As the first step on a table's list, it replaces the nulls
+    inside that.
 
     Args:
         keys: A name, a list of names or a key selection.
@@ -96,6 +97,10 @@ class FillOp(Op):
 
     traits = ROW_WISE
     can_fail = False
+
+    @property
+    def fills_with(self) -> object:
+        return None if self.value.ndim else self.value.item()
 
     def lower(self, inputs: Columns, context: Context) -> Results:
         if isinstance(given := inputs[0], Dictionary):

@@ -1,0 +1,1 @@
+"""JSON as a table: an object on each line, or one array of objects."""
