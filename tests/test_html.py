@@ -18,7 +18,7 @@ KEY = "</td></table><script>alert(1)</script>\"'&amp;\x1b\u202e"
 SHOWN_KEY = KEY[:-2] + "\\x1b\\u202e"
 VALUE = "<img src=x>"
 FRAGMENT_TAGS = "div style h3 h4 p span small code details summary table thead tbody tr th td svg title path"
-ATTRIBUTES = {"class", "d", "open", "preserveaspectratio", "role", "viewbox"}
+ATTRIBUTES = {"class", "d", "open", "preserveaspectratio", "role", "title", "viewbox"}
 
 
 class Page(HTMLParser):
@@ -117,7 +117,7 @@ def test_of_a_thousand_features_the_worst_come_first():
     first = tg.Profile(100, {f"k{n}": found["fine"] for n in range(1000)})
     later = replace(first, features=first.features | {f"k{n}": found["broken"] for n in range(950, 1000)})
     page = shown(later)
-    assert page.rows[0][0] == "k950" and (len(page.rows), len(page.folded_rows)) == (2 * 40, 2 * 960)
+    assert page.rows[0][0] == "k950" and (len(page.rows), len(page.folded_rows)) == (40, 960)
     result = tg.compare(first, later)
     page = shown(result)
     assert len(page.rows) == 30 and len(page.rows + page.folded_rows) == len(result.changes) > 30
@@ -129,6 +129,19 @@ def test_two_sides_share_their_bins():
     assert bars.of_numbers(4, *sides) == ([[2, 2, 0, 0], [0, 0, 2, 2]], "0 to 7")
     huge = Weighted(np.array([-1, 0, 1]) * np.finfo(float).max, np.ones(3))
     assert bars.of_numbers(3, huge).series == [[1, 1, 1]]
+
+
+def test_a_table_s_profile_has_one_row_for_each_column(tmp_path):
+    table = {"day": np.array(["2024-02-29", "2024-03-01", "2024-03-01", "2024-03-06"], "M8[D]")}
+    found = tg.profile(table | {"fare": [1.5, 1.5, 6.0, np.inf], "note": ['" onclick="alert(1)'] * 4})
+    found.save_html(tmp_path / "table.html")
+    page = Page((tmp_path / "table.html").read_text())
+    assert page.rows == shown(found).rows and shown(found).attributes <= ATTRIBUTES
+    day, fare, note = page.rows
+    assert day[:5] == ["day", "date", "100%", "2024-02-29 to 2024-03-06", "2024-03-01mean 2024-03-02"]
+    assert day[5:] == ["2024-02-29 to 2024-03-06", "3", "2024-03-01 50%2024-02-29 25%2024-03-06 25%"]
+    assert fare[3:5] == ["1.5 to 61 NaN or inf", "1.5mean 3"] and note[-1] == '" onclick="alert(1) 100%'
+    assert "Lengths" not in page.text and "Advice" not in page.text
 
 
 def test_a_profile_of_format_1_is_drawn():

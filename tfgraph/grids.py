@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 _CELL_WIDTH = 40
+_BLOCKS, _ASCII_BLOCKS = " ▁▂▃▄▅▆▇█", " .:-=+*#@"
 
 
 class Bars(NamedTuple):
@@ -19,6 +20,18 @@ class Grid(NamedTuple):
 
     columns: Sequence[str]
     rows: Sequence[Sequence[object]]
+
+
+def draws_blocks(stream: object) -> bool:
+    """Whether its encoding has them. A stream without one holds any text."""
+    return "utf" in (getattr(stream, "encoding", None) or "utf").lower()
+
+
+def sparkline(cell: Bars, blocks: bool) -> str:
+    """The first series as text, in blocks or else in ASCII."""
+    counts, marks = cell.series[0] if cell.series else [], _BLOCKS if blocks else _ASCII_BLOCKS
+    top = max(counts, default=0)
+    return "".join(marks[0 if not count else 1 + int((len(marks) - 2) * count / top)] for count in counts)
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

@@ -38,6 +38,13 @@ _STYLE = """
 & .tg-b {fill:#e8790f; fill-opacity:.2; stroke:#e8790f; stroke-width:1.5; background:#e8790f33;
  box-shadow:inset 0 0 0 1.5px #e8790f}
 & .tg-swatch {display:inline-block; width:10px; height:10px; margin-right:5px}
+& .tg-key {font-weight:600; white-space:normal; overflow-wrap:anywhere; width:max-content; max-width:17em}
+& .tg-range {white-space:normal; min-width:8em; max-width:22em}
+& .tg-range span {display:inline-block; white-space:pre}
+& .tg-range .tg-alarm {display:block; width:max-content; margin:1px 0}
+& .tg-items {display:flex; flex-wrap:wrap; gap:2px 10px; min-width:12em}
+& .tg-datum {background:#8882; border-radius:3px; padding:0 4px; white-space:pre; unicode-bidi:isolate;
+ display:inline-block; vertical-align:bottom; max-width:15em; overflow:hidden; text-overflow:ellipsis}
 & .tg-records th {white-space:normal}
 & .tg-records td {vertical-align:top; white-space:normal; overflow-wrap:anywhere; width:26em}
 & .tg-records td:first-child {width:13em; min-width:9em}
@@ -96,13 +103,14 @@ def histogram(bars: Bars) -> Html:
     top = max((share for each in shares for share in each), default=0)
     if not top:
         return Html("")
-    paths = []
+    paths, is_pair = [], len(shares) > 1
     for each, style in zip(shares, "ab", strict=False):
         # A bin that holds anything stays visible.
         heights = (max(round(_HEIGHT * share / top), 5) if share else 0 for share in each)
-        outline = "".join(f"V{_HEIGHT - height}h1" for height in heights)
+        # Alone, the bars stand apart, so that even counts do not merge into one block.
+        after = "h1" if is_pair else f"h.85V{_HEIGHT}h.15"
+        outline = "".join(f"V{_HEIGHT - height}{after}" for height in heights)
         paths.append(tag("path", d=f"M0 {_HEIGHT}{outline}V{_HEIGHT}", style=style))
-    is_pair = len(paths) > 1
     picture = tag(
         "svg",
         tag("title", bars.label),

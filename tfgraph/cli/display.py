@@ -14,11 +14,8 @@ from rich.table import Table
 from rich.text import Text
 
 from tfgraph.errors import printable
-from tfgraph.grids import Bars
 from tfgraph.grids import counted as counted
 
-_BARS = " ▁▂▃▄▅▆▇█"
-_ASCII_BARS = " .:-=+*#@"
 _PIPED_WIDTH = 200
 
 
@@ -51,17 +48,8 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for title in columns:
         grid.add_column(title.lstrip(">"), justify="right" if title[:1] == ">" else "left", overflow="fold")
     for row in rows:
-        grid.add_row(
-            *(Text(_sparkline(cell) if isinstance(cell, Bars) else printable(str(cell))) for cell in row)
-        )
+        grid.add_row(*(Text(printable(str(cell))) for cell in row))
     _console().print(grid)
-
-
-def _sparkline(cell: Bars) -> str:
-    counts = cell.series[0] if cell.series else []
-    bars = _BARS if "utf" in (sys.stdout.encoding or "").lower() else _ASCII_BARS
-    top = max(counts, default=0)
-    return "".join(bars[0 if not count else 1 + int((len(bars) - 2) * count / top)] for count in counts)
 
 
 @contextmanager

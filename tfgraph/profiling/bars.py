@@ -1,7 +1,6 @@
 """Small histograms of one feature, or of the same feature on two sides."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -13,14 +12,25 @@ from tfgraph.profiling.feature import FeatureProfile
 NO_BARS = Bars([])
 _ESTIMATED_RANKS = 200
 
+# Words for the range that the bars cover.
+Span = Callable[[float, float], str]
+
+
+def _plain_span(low: float, high: float) -> str:
+    return f"{low:.5g} to {high:.5g}"
+
 
 def of_lengths(bins: int, *sides: Mapping[int, int]) -> Bars:
     return of_numbers(bins, *(Weighted(*count_arrays(each)) for each in sides))
 
 
-def of_values(bins: int, *sides: FeatureProfile) -> Bars:
+def of_values(bins: int, *sides: FeatureProfile, span: Span = _plain_span) -> Bars:
     """For strings, of their sizes."""
-    return of_numbers(bins, *map(_ranks, sides)) if all(each.values.count for each in sides) else NO_BARS
+    return (
+        of_numbers(bins, *map(_ranks, sides), span=span)
+        if all(each.values.count for each in sides)
+        else NO_BARS
+    )
 
 
 def _ranks(feature: FeatureProfile) -> Weighted:
@@ -35,24 +45,26 @@ def _range(sides: tuple[Weighted, ...], outer: float) -> tuple[float, float]:
         values[np.searchsorted(weights.cumsum(), weights.sum() * np.array([outer, 1 - outer]))]
         for values, weights in sides
     ]
-    return float(np.min(ends)), float(np.max(ends))
+    return np.min(ends).item(), np.max(ends).item()
 
 
-def of_numbers(bins: int, *sides: Weighted) -> Bars:
+def of_numbers(bins: int, *sides: Weighted, span: Span = _plain_span) -> Bars:
     """The bars at both ends also hold the outer 1%."""
     if not all(len(each.values) for each in sides):
         return NO_BARS
     low, high = _range(sides, 0.01)
     low, high = (low, high) if low < high else _range(sides, 0)
+    is_whole = all(each.values.dtype.kind in "iu" for each in sides)
     # In halves, since the range of the largest floats overflows.
-    half = high / 2 - low / 2
+    half = (high - low) / 2 if is_whole else high / 2 - low / 2
     if not half:
         return NO_BARS
-    if all(each.values.dtype.kind in "iu" for each in sides):
+    if is_whole:
         # Each bin must hold as many whole numbers as the others, or even data would look like a comb.
-        width = math.ceil((high - low + 1) / bins)
-        bins = math.ceil((high - low + 1) / width)
-        places = [(np.clip(each.values.astype(float), low, high) - low) // width for each in sides]
+        width = (high - low) // bins + 1
+        bins = int((high - low) // width) + 1
+        # In Python's integers, since floats cannot tell large ones apart.
+        places = [(np.clip(each.values.astype(object), low, high) - low) // width for each in sides]
     else:
         places = [
             (np.clip(each.values.astype(float), low, high) / 2 - low / 2) / half * bins for each in sides
@@ -61,7 +73,7 @@ def of_numbers(bins: int, *sides: Weighted) -> Bars:
         np.bincount(np.minimum(own.astype(int), bins - 1), each.weights, bins).tolist()
         for own, each in zip(places, sides, strict=True)
     ]
-    return Bars(series, f"{low:.5g} to {high:.5g}")
+    return Bars(series, span(low, high))
 
 
 def of_strings(bins: int, *sides: FeatureProfile) -> Bars:

@@ -1,16 +1,18 @@
 """A profile, and its file format."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from tfgraph import storage
+from tfgraph import markup, storage
 from tfgraph.errors import DataError, SchemaError, printable, quote, quote_all
+from tfgraph.grids import counted
 from tfgraph.monitor.events import EventWriter
 from tfgraph.monitor.histogram import HistogramBuilder
-from tfgraph.profiling import tables
+from tfgraph.profiling import printing, tables
 from tfgraph.profiling.advice import Advice, advise
 from tfgraph.profiling.feature import FeatureProfile
 from tfgraph.profiling.joint import Group, JointLengths, Together, groups_of
@@ -20,9 +22,9 @@ from tfgraph.profiling.showing import profile_html
 FORMAT, VERSION = "tfgraph-profile", 2
 
 
-@dataclass
+@dataclass(repr=False)
 class Profile:
-    """What one pass saw of each feature. `tg.profile` makes one.
+    """What one pass saw of each feature. `tg.profile` makes one. It prints as a table, with a row for each.
 
     Args:
         records: How many records were read, or with a pipeline, how many it gave.
@@ -32,7 +34,7 @@ class Profile:
 
     records: int
     features: dict[str, FeatureProfile]
-    joint: list[JointLengths] = field(default_factory=list, repr=False, compare=False)
+    joint: list[JointLengths] = field(default_factory=list, compare=False)
 
     def advice(self, buckets: int = 4, *, together: Together | None = None) -> dict[str, list[Advice]]:
         """Steps to paste, with the padding that they waste.
@@ -65,6 +67,16 @@ class Profile:
         worst, rest = tables.worst_and_rest(self.features, [key for each in self.joint for key in each.keys])
         return replace(self, features=dict(worst)), rest
 
+    def _lines(self, more: str, buckets: int = 4, unfolded: bool = False) -> Iterator[printing.Line]:
+        """`more` names what shows the features that are left out."""
+        shown, rest = (self, {}) if unfolded else self._worst()
+        yield from printing.lines(self.records, shown.features, rest, shown.advice(buckets))
+        if rest:
+            yield printing.Line(f"\n{more} shows the other {counted(len(rest), 'feature')}.")
+
+    def __repr__(self) -> str:
+        return "\n".join(line.text for line in self._lines("save_html(path)"))
+
     def _repr_html_(self, buckets: int = 4, unfolded: bool = False) -> str:
         shown, rest = (self, {}) if unfolded else self._worst()
         return profile_html(self.records, shown.features, rest, shown.advice(buckets))
@@ -94,6 +106,17 @@ class Profile:
             path: The file to write. One that is there is replaced.
         """
         storage.write_bytes(path, json.dumps(self.to_dict()).encode() + b"\n")
+
+    def save_html(self, path: storage.PathLike, *, buckets: int = 4, unfolded: bool = False) -> None:
+        """Writes the profile as one page, which needs no network and has no script.
+
+        Args:
+            path: The file to write. One that is there is replaced.
+            buckets: The most widths in the advice that uses `Buckets`.
+            unfolded: Shows every feature with its advice. By default, all but the worst 40 are behind a fold.
+        """
+        page = markup.page("tfgraph profile", self._repr_html_(buckets, unfolded))
+        storage.write_bytes(path, page.encode())
 
     @classmethod
     def load(cls, path: storage.PathLike) -> "Profile":

@@ -2,19 +2,16 @@ import argparse
 import json
 from dataclasses import asdict, replace
 
-from tfgraph import markup, storage
+from tfgraph import storage
 from tfgraph.cli import display, loading
 from tfgraph.errors import SchemaError, printable, quote
 from tfgraph.monitor.events import EventWriter
 from tfgraph.notices import warn
 from tfgraph.pipeline.preprocessor import Preprocessor
-from tfgraph.profiling import tables
 from tfgraph.profiling.drift import is_saved_profile
 from tfgraph.profiling.scan import profile
 from tfgraph.profiling.stats import Profile
 from tfgraph.sources.source import Source
-
-_BINS = 12
 
 
 def load_or_scan(args: argparse.Namespace, files: list[str]) -> Profile:
@@ -81,34 +78,16 @@ def run(args: argparse.Namespace) -> None:
     if args.logdir:
         found.write_summaries(args.logdir)
     if args.html:
-        page = markup.page("tfgraph profile", advised._repr_html_(args.buckets, args.all))
-        storage.write_bytes(args.html, page.encode())
+        advised.save_html(args.html, buckets=args.buckets, unfolded=args.all)
     if args.json:
         advice = {key: list(map(asdict, each)) for key, each in advised.advice(args.buckets).items()}
         print(json.dumps(found.to_dict() | {"advice": advice}))
         return
-    display.say(display.counted(found.records, "record"))
-    shown, rest = (advised, {}) if args.all else advised._worst()
-    display.heading("Lengths")
-    display.table(*tables.lengths(shown.features, found.records, _BINS))
-    display.heading("Values")
-    display.table(*tables.values(shown.features, _BINS))
-    _show_advice(shown, args.buckets)
-    if rest:
-        display.say(f"\nThese are the worst features. --all shows the other {len(rest):,}.")
+    for line in advised._lines("--all", args.buckets, args.all):
+        display.say(*line)
     if args.out:
         display.say(f"\nSaved the profile as {printable(args.out)}")
     if args.html:
         display.say(f"\nWrote the page {printable(args.html)}")
     if args.logdir:
         display.tensorboard_hint(args.logdir)
-
-
-def _show_advice(found: Profile, buckets: int) -> None:
-    for key, choices in found.advice(buckets).items():
-        display.heading(f"Advice for {key}")
-        for each in choices:
-            display.say(
-                f"  # {each.goal}: {each.whole:.1%} of records whole, {each.padding:.1%} padding", "dim"
-            )
-            display.say(f"  {each.steps},")
