@@ -23,6 +23,7 @@ from benchmarks import (
     serving,
     starting,
     tables,
+    taxi,
     tokens,
 )
 from benchmarks.measure import Bench
@@ -33,6 +34,7 @@ SECTIONS = {
         *(padding.text, padding.small, padding.wide, padding.frames, padding.shuffled, padding.variants),
         *(padding.compressed, latency.latency, latency.skipping),
         *(padding.others, gpu.gpu, crossing.crossing, compiled.deferred, grouping.pack, grouping.buckets),
+        *(taxi.taxi, taxi.wide_table, taxi.many_strings, taxi.large_csv),
         *(tables.parquet, tables.census, tables.composed, fitting.fit),
         *(reading.tar, reading.profile, serving.serving, starting.start, starting.resume, scaling.scaling),
         *(tokens.wordpiece, tokens.tokenizer_json, tokens.chunks),

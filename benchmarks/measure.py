@@ -79,6 +79,29 @@ class Bench:
                 spread=(min(found), max(found)),
             )
 
+    def times(self, work, jobs, ratios):
+        """For jobs that are timed whole. `ratios` lists (name, peer, target), and gives the peer's time over ours."""
+        seconds = {name: [] for name in jobs}
+        for turn in range(self.rounds + 1):
+            for name in list(jobs)[:: -1 if turn % 2 else 1]:
+                start = time.perf_counter()
+                jobs[name]()
+                seconds[name].append(time.perf_counter() - start)
+        print(
+            f"\n{work}: "
+            + ", ".join(f"{name} {statistics.median(each[1:]):.3f} s" for name, each in seconds.items())
+        )
+        for name, peer, target in ratios:
+            # The first round only warms up.
+            found = [a / b for a, b in zip(seconds[peer][1:], seconds[name][1:], strict=True)]
+            self.report(
+                work,
+                f"time, {peer} / {name}",
+                statistics.median(found),
+                target,
+                spread=(min(found), max(found)),
+            )
+
     def report(self, work, what, value, at_least=None, at_most=None, spread=None):
         met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
         target = f"at least {at_least}" if at_least else f"at most {at_most}" if at_most else ""

@@ -89,7 +89,10 @@ def test_run_end_encoding(tmp_path, form, values):
 @pytest.mark.parametrize("axes", [(0, 1, 2, 3), (0, 3, 1, 2)])
 def test_a_tensor_has_its_own_shape_and_order(tmp_path, form, axes):
     tensors = np.arange(72).reshape(3, 2, 3, 4).transpose(axes)
-    source = tg.read(FORMS[form](tmp_path / "a", {"x": pa.FixedShapeTensorArray.from_numpy_ndarray(tensors)}))
+    # As Arrow's specification has it. pyarrow's conversions from and to NumPy disagree with each other here.
+    kind = pa.fixed_shape_tensor(pa.int64(), [2, 3, 4], permutation=[each - 1 for each in axes[1:]])
+    column = pa.ExtensionArray.from_storage(kind, pa.FixedSizeListArray.from_arrays(np.arange(72), 24))
+    source = tg.read(FORMS[form](tmp_path / "a", {"x": column}))
     assert source.schema["x"].shape == tensors.shape[1:] and read_all(source)["x"] == tensors.tolist()
     assert sorted(read_all(source, shuffle=True, cache=(form == "parquet") or None)["x"]) == tensors.tolist()
 

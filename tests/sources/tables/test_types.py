@@ -122,7 +122,10 @@ def test_a_late_fault_is_known_before_the_first_batch(read, name, line):
 def test_a_split_hashes_an_inferred_float64_as_float32(read):
     content = table_of("a.csv", [f"{each / 7:.9f}" for each in range(200)])
     narrow = {"x": tg.Feature("float32")}
-    sides = [source.split([0.5, 0.5], by="x")[0] for source in (read(content), read(content, "b.csv", schema=narrow))]
+    sides = [
+        source.split([0.5, 0.5], by="x")[0]
+        for source in (read(content), read(content, "b.csv", schema=narrow))
+    ]
     assert [side.schema["x"].dtype for side in sides] == [tf.float64, tf.float32]
     wide, expected = (np.float32(read_all(side)["x"]).tolist() for side in sides)
     assert wide == expected and 50 < len(wide) < 150
