@@ -54,6 +54,7 @@ required = [
     "isal>=1.6",
 ]
 tokenizers, tensorboard = "tokenizers>=0.20,<2", "tensorboard>=2.19"
+s3 = ["fsspec>=2024.12", "s3fs>=2024.12"]
 test = [
     "pytest>=8",
     "pytest-xdist",
@@ -72,8 +73,9 @@ extras = {
     "gpu": [f"tensorflow[and-cuda]{RANGE}"],
     "text": [*tensorflow_text, tokenizers],
     "tensorboard": [tensorboard],
-    "test": [*test, tensorboard, tokenizers],
-    "dev": [*test, *linters, *peers, "build", *tensorflow_text, tensorboard, tokenizers],
+    "s3": s3,
+    "test": [*test, tensorboard, tokenizers, *s3],
+    "dev": [*test, *linters, *peers, "build", *tensorflow_text, tensorboard, tokenizers, *s3],
     "bench": [*tensorflow_text, *rivals, "matplotlib"],
 }
 

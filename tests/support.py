@@ -39,8 +39,18 @@ INTS = tg.Feature("int64", (None,))
 INT = tg.Feature("int64")
 GraphError = tf.errors.InvalidArgumentError
 
+# Put before a command, it leaves that no network but loopback.
+ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+
 # Put first in a script, it makes `import tfgraph` fail.
 WITHOUT_TFGRAPH = "import sys; sys.modules['tfgraph'] = None\n"
+
+
+def require_namespace():
+    try:
+        subprocess.run([*ISOLATED, "true"], check=True, capture_output=True)
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip("no loopback-only network namespace: it needs `unshare -rn` and `ip`")
 
 
 def descendants(cls):

@@ -3,6 +3,7 @@
 from tfgraph.errors import DataError as DataError
 from tfgraph.errors import Error as Error
 from tfgraph.errors import SchemaError as SchemaError
+from tfgraph.errors import StorageError as StorageError
 from tfgraph.graph.function import FunctionBuilder as FunctionBuilder
 from tfgraph.graph.function import GraphFunction as GraphFunction
 from tfgraph.limits import Limits as Limits

@@ -17,6 +17,10 @@ class DataError(Error, ValueError):
     """A fault found while reading or writing files."""
 
 
+class StorageError(Error):
+    """A store such as S3 cannot be reached, or refuses the keys. No data is at fault, so it is never skipped."""
+
+
 def printable(text: str) -> str:
     """Escapes what a terminal would act on, since keys and names come from files."""
     if text.isprintable():

@@ -178,26 +178,28 @@ class Schema(Mapping[str, Feature]):
             features[key] = Feature(part.dtype, part.shape.as_list()[1:])
         return cls(features)
 
-    def save(self, path: storage.PathLike) -> None:
+    def save(self, path: storage.PathLike, *, storage_options: storage.StorageOptions = None) -> None:
         """Writes it as JSON, which may be edited.
 
         Args:
             path: The file to write. One that is there is replaced.
+            storage_options: What fsspec needs for a path such as `s3://...`.
         """
         features = (f"  {json.dumps(key)}: {json.dumps(_fields_of(each))}" for key, each in self.items())
         head = json.dumps({"format": _FORMAT, "version": _VERSION, "sequence_keys": self.sequence_keys})
         # A line for each feature suits a diff and an editor.
         text = head[:-1] + ', "features": {\n' + ",\n".join(features) + "\n}}\n"
-        storage.write_bytes(path, text.encode())
+        storage.write_bytes(storage.located(path, storage_options), text.encode())
 
     @classmethod
-    def load(cls, path: storage.PathLike) -> "Schema":
+    def load(cls, path: storage.PathLike, *, storage_options: storage.StorageOptions = None) -> "Schema":
         """Reads a saved schema.
 
         Args:
             path: A file from `save`.
+            storage_options: What fsspec needs for a path such as `s3://...`.
         """
-        data = storage.read_bytes(path)
+        data = storage.read_bytes(storage.located(path, storage_options))
         try:
             stored = json.loads(data)
             kind, version = stored["format"], stored["version"]

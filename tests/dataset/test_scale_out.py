@@ -1,20 +1,13 @@
 """Servers here listen on all interfaces, so each test runs them in a loopback-only network namespace."""
 
-import subprocess
-
 import pytest
 
-from tests.support import ROOT, rows, run_python, write
-
-ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+from tests.support import ISOLATED, ROOT, require_namespace, rows, run_python, write
 
 
 @pytest.fixture(autouse=True, scope="module")
 def namespace():
-    try:
-        subprocess.run([*ISOLATED, "true"], check=True, capture_output=True)
-    except (OSError, subprocess.CalledProcessError):
-        pytest.skip("no loopback-only network namespace: it needs `unshare -rn` and `ip`")
+    require_namespace()
 
 
 def test_the_service(tmp_path):

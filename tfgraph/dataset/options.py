@@ -36,14 +36,22 @@ class Options:
     num_shards: int = 1
     shard_index: int = 0
     service: str | None = None
+    # The path in `cache` carries them from here on.
+    storage_options: InitVar[storage.StorageOptions] = None
 
-    def __post_init__(self, drop_remainder: bool) -> None:
+    def __post_init__(self, drop_remainder: bool, storage_options: storage.StorageOptions) -> None:
         if (self.batch_size is None) == (self.tokens_per_batch is None):
             raise SchemaError("Give either batch_size or tokens_per_batch.")
         object.__setattr__(self, "shuffle", self.shuffle or 0)
         object.__setattr__(self, "cache", None if self.cache is False else self.cache)
         if not isinstance(self.cache, str | os.PathLike | bool | None):
             raise SchemaError(f"cache takes a folder, or True for a temporary one, not {self.cache!r}.")
+        if isinstance(self.cache, str | os.PathLike):
+            object.__setattr__(self, "cache", storage.located(self.cache, storage_options))
+        elif storage_options:
+            raise SchemaError(
+                "dataset takes storage_options= only for the folder in cache=. Give those of the files to tg.read."
+            )
         least = {"batch_size": 1, "tokens_per_batch": 1, "seed": None, "epochs": 0}
         for name, bound in (
             least | {"rows_multiple_of": 1, "shuffle": 0, "start_batch": 0, "num_shards": 1, "shard_index": 0}

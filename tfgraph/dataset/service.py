@@ -257,6 +257,11 @@ def _checked(source: Source, request: Request) -> RecordSource | DatasetSource:
             )
         return source
     if isinstance(source, RecordSource) and all(isinstance(each, TFRecordReader) for each in source.readers):
+        for path in (each.path for each in source.data_files if storage.store_of(each.path)):
+            raise SchemaError(
+                f"Service workers read with TensorFlow, which cannot reach {quote(path)}. Copy the files to a disk "
+                "that the workers share, or leave service= out."
+            )
         return source
     what = "keep the shares of a mixture. Write it"
     if isinstance(source, FileSource):

@@ -5,13 +5,21 @@ from collections.abc import Mapping
 import tensorflow as tf
 
 from tfgraph import storage
-from tfgraph.errors import printable
+from tfgraph.errors import SchemaError, printable, quote
 from tfgraph.monitor.histogram import HistogramBuilder, HistogramProto
+
+
+def _resolved(logdir: storage.PathLike) -> str:
+    if storage.store_of(folder := storage.resolve(logdir)):
+        raise SchemaError(
+            f"TensorFlow cannot write event files to {quote(folder)}. Give a local folder, and copy that afterwards."
+        )
+    return folder
 
 
 class EventWriter:
     def __init__(self, logdir: storage.PathLike) -> None:
-        self.logdir = storage.resolve(logdir)
+        self.logdir = _resolved(logdir)
         try:
             tf.io.gfile.makedirs(self.logdir)
             with tf.init_scope():
@@ -22,9 +30,7 @@ class EventWriter:
     @classmethod
     def check(cls, logdir: storage.PathLike) -> None:
         """Fails now if a later write would."""
-        probe = storage.hidden_sibling(storage.join(storage.resolve(logdir), "probe"))
-        storage.write_bytes(probe, b"")
-        storage.remove(probe)
+        storage.check_writable(_resolved(logdir))
 
     def write(
         self, step: int, histograms: Mapping[str, HistogramBuilder], scalars: Mapping[str, float]

@@ -197,6 +197,7 @@ class Preprocessor:
         num_shards: int = 1,
         shard_index: int | None = None,
         service: str | None = None,
+        storage_options: storage.StorageOptions = None,
     ) -> tf.data.Dataset:
         """The tuned pipeline. Every record that passes the filters arrives once an epoch.
 
@@ -228,6 +229,7 @@ class Preprocessor:
             num_shards: Into how many disjoint parts the records are divided.
             shard_index: Which of those to give, from 0. It is required with `num_shards`.
             service: The address of a tf.data service that does the reading and parsing.
+            storage_options: What fsspec needs for a `cache` such as `s3://...`.
         """
         options = Options(
             batch_size=batch_size,
@@ -246,6 +248,7 @@ class Preprocessor:
             num_shards=num_shards,
             shard_index=shard_index_of(num_shards, shard_index),
             service=service,
+            storage_options=storage_options,
         )
         return self._dataset(source, options, bool(training), (features, label, weight, inputs))
 
@@ -366,7 +369,12 @@ class Preprocessor:
         return graph_function(self._whole.program)
 
     def export(
-        self, path: storage.PathLike, *, model: object = None, inputs: str | Iterable[str] | None = None
+        self,
+        path: storage.PathLike,
+        *,
+        model: object = None,
+        inputs: str | Iterable[str] | None = None,
+        storage_options: storage.StorageOptions = None,
     ) -> None:
         """Writes a SavedModel that loads without tfgraph.
 
@@ -374,15 +382,18 @@ class Preprocessor:
             path: The folder. A failure leaves an earlier export there whole.
             model: A Keras model, a `tf.Module` or a `tf.function` to run on the outputs.
             inputs: The outputs that the model takes, if its own inputs have other names.
+            storage_options: What fsspec needs for a path such as `s3://...`.
         """
-        export(self._plan(training=False), path, model, inputs)
+        export(self._plan(training=False), storage.located(path, storage_options), model, inputs)
 
-    def save(self, path: storage.PathLike) -> None:
+    def save(self, path: storage.PathLike, *, storage_options: storage.StorageOptions = None) -> None:
         """Writes the schema, the steps and what they have learnt to one file, which `tg.load` reads.
 
         Args:
             path: The file. A failure leaves an earlier one there whole, and a file of another kind is refused.
+            storage_options: What fsspec needs for a path such as `s3://...`.
         """
+        path = storage.located(path, storage_options)
         saved = saving.Saved(self._steps, self._schema, self._limits, self._training)
         saving.save(saved, [self._plan(training=True), self._plan(training=False)], path)
 
@@ -398,6 +409,7 @@ class Preprocessor:
         batch_size: int = 256,
         overwrite: bool = False,
         progress: Callable[[int], None] | None = None,
+        storage_options: storage.StorageOptions = None,
     ) -> Written:
         """Stores the evaluation outputs of each record that passes the filters, in order.
 
@@ -411,8 +423,11 @@ class Preprocessor:
             batch_size: How many records the steps and the model get at a time.
             overwrite: Replaces the shards of an earlier run.
             progress: Called with the number of records written since its last call.
+            storage_options: What fsspec needs for a folder such as `s3://...`.
         """
         if not isinstance(source, Source):
             raise SchemaError(f"write takes a Source, not a {type(source).__name__}. Pass tg.read(files).")
         job = Job(self._steps, self._plan(training=False), model, inputs, keep)
-        return write(job, source, out, format, batch_size, overwrite, progress)
+        return write(
+            job, source, storage.located(out, storage_options), format, batch_size, overwrite, progress
+        )

@@ -14,7 +14,7 @@ from tfgraph.sources.file_source import FileSource
 from tfgraph.sources.files import hugging_face, named_splits, shard_sets, sidecars
 from tfgraph.sources.files.data_file import DataFile, sniff
 from tfgraph.sources.files.logged_tables import refuse_logged_tables
-from tfgraph.sources.files.names import Files, expand
+from tfgraph.sources.files.names import Files, Found, expand
 from tfgraph.sources.files.repeats import once_each, refuse_copies
 from tfgraph.sources.files.round_trips import READS, at_once
 from tfgraph.sources.formats import reader_class
@@ -25,6 +25,7 @@ from tfgraph.sources.table_options import Inference, TableOptions, is_in_memory
 from tfgraph.sources.tfrecord import tfds
 from tfgraph.sources.tfrecord.infer import glance, infer
 from tfgraph.sources.tfrecord.source import RecordSource
+from tfgraph.stores.store import Store
 from tfgraph.threads import parallel_map
 
 
@@ -57,6 +58,7 @@ def read(
     names: Iterable[str] | None = None,
     quoted: bool = True,
     header: bool | None = None,
+    storage_options: storage.StorageOptions = None,
 ) -> Source:
     """Opens TFRecord, tar, Parquet, Arrow, CSV, TSV, JSONL or text files, or data in memory.
 
@@ -78,6 +80,7 @@ def read(
         names: Those of the columns, for CSV without a header.
         quoted: `False` makes a quote in CSV a character like any other.
         header: Whether the first row of CSV names the columns. By default it does, unless `names` is given.
+        storage_options: What fsspec needs for `s3://` and the like, such as `key`, `secret` and `endpoint_url`.
     """
     one_of("read: on_error", on_error, ("raise", "skip"))
     sample = None if sample is None else whole_number("read: sample", sample, 1)
@@ -87,7 +90,7 @@ def read(
     )
     if is_in_memory(files) or is_indexable(files):
         return _of_memory(files, split, options, how)
-    opened = open_files(files, how.faults.skipping, format, split)  # type: ignore[arg-type]
+    opened = open_files(files, how.faults.skipping, format, split, storage_options)  # type: ignore[arg-type]
     if opened.missing and not how.faults.skipping:
         raise DataError(
             f"{describe_missing(opened.missing, most=2)} Restore them, list the files to read by name, or pass "
@@ -108,9 +111,20 @@ def report_losses(messages: list[str], faults: Faults) -> None:
         faults.report(file_id(0) - number, message)
 
 
-def open_files(files: Files, skipping: bool, table_format: str | None, split: str | None) -> Opened:
+def open_files(
+    files: Files,
+    skipping: bool,
+    table_format: str | None,
+    split: str | None,
+    options: storage.StorageOptions = None,
+) -> Opened:
+    with Store(options).remembering() as store:
+        return _opened(expand(files, store), skipping, table_format, split)
+
+
+def _opened(named: list[Found], skipping: bool, table_format: str | None, split: str | None) -> Opened:
     # A split is chosen by names alone, so that the files of the others are never opened.
-    choice = named_splits.choose(hugging_face.without_leftovers(expand(files)), split)
+    choice = named_splits.choose(hugging_face.without_leftovers(named), split)
     found = choice.files
     width = at_once((each.path for each in found), READS)
     sniffed = list(parallel_map(lambda each: sniff(storage.absolute(each.path), each.path), found, width))
@@ -184,5 +198,5 @@ def _of_records(readers: Sequence[Reader], how: Inference, split_path: str | Non
     )
 
 
-def as_source(files: Source | Files | object) -> Source:
-    return files if isinstance(files, Source) else read(files)
+def as_source(files: Source | Files | object, storage_options: storage.StorageOptions = None) -> Source:
+    return files if isinstance(files, Source) else read(files, storage_options=storage_options)

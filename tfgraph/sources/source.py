@@ -101,7 +101,7 @@ class Source(ABC):
     @property
     def files(self) -> list[str]:
         """The paths that it reads, in order."""
-        return [data_file.name for data_file in self.data_files]
+        return [str(data_file.name) for data_file in self.data_files]
 
     @property
     def skipped(self) -> int:

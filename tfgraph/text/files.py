@@ -4,8 +4,6 @@ import json
 import re
 from functools import lru_cache
 
-import tensorflow as tf
-
 from tfgraph import storage
 from tfgraph.errors import DataError, SchemaError, quote
 from tfgraph.graph_errors import graph_message
@@ -21,7 +19,7 @@ _KINDS = "Give a model's vocab.txt, SentencePiece model or tokenizer.json."
 
 def read(path: storage.PathLike) -> bytes:
     where = storage.resolve(path)
-    if not tf.io.gfile.exists(where) or tf.io.gfile.isdir(where):
+    if not storage.exists(where) or storage.is_folder(where):
         raise DataError(
             f"There is no tokenizer file {quote(path)}. {_KINDS} A model's name or folder will not do."
         )

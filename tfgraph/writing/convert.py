@@ -1,7 +1,6 @@
 """Writes records again as evenly sharded TFRecord files."""
 
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -56,6 +55,7 @@ def convert(
     overwrite: bool = False,
     round_floats: bool = False,
     progress: Callable[[int], None] | None = None,
+    storage_options: storage.StorageOptions = None,
 ) -> Converted:
     """Deals the records in turn to shards in the folder `out`. They appear only when all are whole.
 
@@ -68,9 +68,10 @@ def convert(
         overwrite: Replaces the shards of an earlier run.
         round_floats: Stores float64 as float32 even where that changes the data, as it does ids and times.
         progress: Called with the number of records read since its last call.
+        storage_options: What fsspec needs for an `out` such as `s3://...`, and for a `source` that is no `Source`.
     """
     one_of("convert: compression", compression, _SUFFIXES)
-    source, folder = as_source(source), os.path.expanduser(os.fspath(out))
+    source, folder = as_source(source, storage_options), storage.located(out, storage_options)
     selection = None if select is None else as_selection(select)
     _check_selection(selection, source)
     if num_shards is None:
@@ -102,7 +103,7 @@ def convert(
         note_units(
             draft, source.units.stored if isinstance(source, RecordSource) else units_of(source.schema)
         )
-    return Converted([storage.join(folder, name) for name in names], written, dropped)
+    return Converted([str(storage.join(folder, name)) for name in names], written, dropped)
 
 
 def _as_stored(source: RecordSource, selection: Selection | None) -> Iterator[bytes | None]:

@@ -10,6 +10,7 @@ from functools import partial
 from tfgraph import storage
 from tfgraph.errors import DataError, quote, quote_all
 from tfgraph.replacing import replacing
+from tfgraph.sources.files.versions import status
 from tfgraph.sources.source import Source
 from tfgraph.sources.tfrecord.units import UNITS_FILE
 
@@ -62,8 +63,21 @@ def _check_target(folder: str, overwrite: bool, source: Source, present: list[st
             f"{quote(folder)} holds {quote_all(foreign)}, which tfgraph did not write. Choose a new folder."
         )
     parents = {storage.split(shard.path)[0] for shard in source.data_files}
-    if _identity(folder) in map(_identity, parents):
+    if _identity(folder) in map(_identity, parents) and not _is_namesake(folder, present, source):
         raise DataError(f"{quote(folder)} holds the files being read. Choose a new folder.")
+
+
+def _is_namesake(folder: str, present: list[str], source: Source) -> bool:
+    """Whether it only has the path of the source's folder, in another store. A copy counts as the same folder."""
+    own = {
+        name: shard.path
+        for shard in source.data_files
+        for parent, name in [storage.split(shard.path)]
+        if parent == _identity(folder) and name in present
+    }
+    return bool(storage.store_of(folder)) and all(
+        status(storage.join(folder, name)) != status(path) for name, path in own.items()
+    )
 
 
 def _identity(folder: str) -> str:

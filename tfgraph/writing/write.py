@@ -1,6 +1,5 @@
 """Stores a pipeline's outputs, or a model's, in the order of the records."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -207,7 +206,7 @@ def write(
     progress: Callable[[int], None] | None,
 ) -> Written:
     one_of("write: format", format, ("tfrecord", "parquet"))
-    folder = os.path.expanduser(os.fspath(out))
+    folder = storage.located(out)
     records = size = 0
     with (
         output.replacing_shards(folder, overwrite, source) as draft,
@@ -235,4 +234,4 @@ def write(
         names = output.shard_names(len(paths), shards.suffix)
         for path, name in zip(paths, names, strict=True):
             tf.io.gfile.rename(path, storage.join(draft, name))
-    return Written([storage.join(folder, name) for name in names], records)
+    return Written([str(storage.join(folder, name)) for name in names], records)

@@ -19,7 +19,7 @@ _WIDTH = 100
 
 
 def run(args: argparse.Namespace) -> None:
-    if tf.io.gfile.isdir(args.path) or storage.split(args.path)[1] == storage.MODEL_FILE:
+    if storage.is_folder(storage.located(args.path)) or storage.split(args.path)[1] == storage.MODEL_FILE:
         _show_export(args.path, args.nodes, args.logdir)
     elif loading.is_saved(args.path):
         display.say(load(args.path).explain())

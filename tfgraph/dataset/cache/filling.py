@@ -64,12 +64,13 @@ class Cache:
         key = hashlib.sha256(
             repr((file_format.FORMAT_VERSION, steps, sorted(tallies), shard, data)).encode()
         ).hexdigest()[:32]
-        self._folder = (
-            _temporary(os.getpid()).path
-            if isinstance(options.cache, bool)
-            else os.fspath(options.cache or ".")
-        )
-        self.path = storage.join(storage.resolve(self._folder), f"{key}.tfgraph-cache")
+        given = None if isinstance(options.cache, bool) else storage.located(options.cache or ".")
+        name, is_in_store = f"{key}.tfgraph-cache", bool(given and storage.store_of(given))
+        self._folder = given if given and not is_in_store else _temporary(os.getpid()).path
+        self.path = storage.join(storage.resolve(self._folder), name)
+        # Checking a cache reads all of it, and a shuffle would take a request for each row. So one in a store is
+        # read from a local copy.
+        self._stored = storage.join(given, name) if given and is_in_store and lasts else None
         if not lasts and not isinstance(options.cache, bool):
             warn(
                 "The source or a step before Cache() runs your Python, or reads files or state that cannot be "
@@ -83,13 +84,25 @@ class Cache:
     ) -> tuple[file_format.Manifest, file_format.Rows, Batch]:
         """Fills the cache first, if it is missing or damaged. The Batch has the form of what it holds."""
         found = file_format.read(self.path)
+        is_stored = False
+        if self._stored and storage.exists(self._stored):
+            if found is None:
+                storage.copy(self._stored, self.path)
+                found = file_format.read(self.path)
+            is_stored = found is not None
         if found is None:
-            if tf.io.gfile.exists(self.path):
-                _log.warning("The cache %s is damaged, and is being rebuilt.", quote(self.path))
+            if storage.exists(self.path):
+                _log.warning(
+                    "The cache %s is damaged, and is being rebuilt.", quote(self._stored or self.path)
+                )
+            if self._stored:
+                storage.check_writable(storage.split(self._stored)[0])
             self._fill(progress)
             found = file_format.read(self.path)
         if found is None:
             raise storage.unwritable(self._folder, OSError("the cache does not read back as it was written"))
+        if self._stored and not is_stored:
+            storage.copy(self.path, self._stored)
         for record_id, message in found[0].faults:
             self._source.faults.report(record_id, message)
         return *found, self._spec
@@ -162,7 +175,9 @@ class Cache:
                 ),
             )
         except (tf.errors.OpError, OSError) as error:
-            raise storage.unwritable(self._folder, error) from None
+            raise (
+                storage.unstaged(error) if self._stored else storage.unwritable(self._folder, error)
+            ) from None
 
 
 def _array(values: tf.Tensor, bounds: tf.Tensor) -> file_format.Array:

@@ -1,13 +1,13 @@
 """Delta, Iceberg and Hudi tables, in which only a log says which files and rows count."""
 
 from collections.abc import Iterator
-
-import tensorflow as tf
+from contextlib import suppress
 
 from tfgraph import storage
 from tfgraph.errors import DataError, quote
 from tfgraph.sources.files.round_trips import LOOKUPS, at_once
 from tfgraph.sources.files.sidecars import File
+from tfgraph.stores.connection import DeniedError
 from tfgraph.threads import parallel_map
 
 _ICEBERG_LOG = (".metadata.json", ".metadata.json.gz")
@@ -38,13 +38,17 @@ def _around(folder: str, depth: int) -> Iterator[str]:
     """The folders up to the search's root, and beyond it while they may be parts of a table."""
     yield folder
     parent, name = storage.split(folder)
-    if name and (depth > 1 or "=" in name or name == "data"):
+    # Nothing lies above a bucket.
+    if name and not parent.endswith("://") and (depth > 1 or "=" in name or name == "data"):
         yield from _around(parent, depth - 1)
 
 
 def _kind(folder: str) -> str:
     def holds(name: str) -> bool:
-        return bool(tf.io.gfile.isdir(storage.join(folder, name)))
+        # A store's keys may not reach above the folder that is read.
+        with suppress(DeniedError):
+            return storage.is_folder(storage.join(folder, name))
+        return False
 
     if holds("_delta_log"):
         return "a Delta"

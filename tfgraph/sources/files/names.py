@@ -3,7 +3,9 @@
 import fnmatch
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -12,6 +14,8 @@ import tensorflow as tf
 from tfgraph import storage
 from tfgraph.errors import DataError, SchemaError, quote, suggest
 from tfgraph.sources.files.round_trips import LOOKUPS
+from tfgraph.stores.connection import DeniedError
+from tfgraph.stores.store import Store
 from tfgraph.threads import parallel_map
 
 Files = storage.PathLike | Iterable[storage.PathLike]
@@ -37,6 +41,9 @@ _WILDCARD = re.compile(r"[*?\[]")
 
 # Of an argument that is not a path, a message shows this many characters at most.
 _LONGEST_SHOWN = 60
+
+# Fewer names in one folder of a store are looked up singly, since it may hold millions of others.
+_WORTH_A_LISTING = 8
 
 DATASETS = tf.data.Dataset, tf.data.Iterator, tf.data.NumpyIterator
 
@@ -81,7 +88,7 @@ def _not_files(given: object) -> SchemaError:
     )
 
 
-def expand(files: Files) -> list[Found]:
+def expand(files: Files, store: Store | None = None) -> list[Found]:
     patterns = [files] if isinstance(files, str | os.PathLike) else files
     # A dataset can be iterated, but that would run it.
     if not isinstance(patterns, Iterable) or isinstance(patterns, (bytes, *DATASETS)):
@@ -91,8 +98,8 @@ def expand(files: Files) -> list[Found]:
         if not isinstance(pattern, str | os.PathLike):
             raise _not_files(pattern)
         try:
-            found += _expand(os.path.expanduser(os.fspath(pattern)))
-        except tf.errors.OpError as error:
+            found += _expand(storage.located(pattern, store))
+        except storage.FILE_ERRORS as error:
             raise DataError(
                 f"Cannot list {quote(pattern)}: {storage.reason(error)}. Check the path."
             ) from None
@@ -102,14 +109,18 @@ def expand(files: Files) -> list[Found]:
 
 
 def _expand(pattern: str) -> list[Found]:
-    # A name that exists is never a pattern, whatever characters it holds.
-    if pattern and tf.io.gfile.isdir(pattern):
-        if found := _walk(pattern, Search(pattern, pattern), ()):
-            return found
-        raise DataError(f"The folder {quote(pattern)} holds no file. Check the path.")
-    if pattern and tf.io.gfile.exists(pattern):
-        return [Found(pattern)]
-    if names := _alternatives(pattern):
+    names = [storage.like(name, pattern) for name in _alternatives(pattern)]
+    # To someone who may only fetch files, a store refuses a name that does not exist.
+    with suppress(*[DeniedError] * bool(names)):
+        # A name that exists is never a pattern, whatever characters it holds.
+        if pattern and storage.is_folder(pattern):
+            if found := _walk(pattern, Search(pattern, pattern), ()):
+                return found
+            raise DataError(f"The folder {quote(pattern)} holds no file. Check the path.")
+        if pattern and storage.exists(pattern):
+            return [Found(pattern)]
+    if names:
+        _list_ahead(names)
         return [
             each
             for name, is_file in _look_up(_is_file, names)
@@ -118,7 +129,7 @@ def _expand(pattern: str) -> list[Found]:
     found = _files_among(_glob(pattern), Search(pattern, _root(pattern)), storage.split(pattern)[1], ())
     if not found:
         folder, name = storage.split(pattern)
-        near = storage.names_in(folder) if tf.io.gfile.isdir(folder or ".") else []
+        near = storage.names_in(folder) if storage.is_folder(folder or ".") else []
         hint = suggest(name, near) if near else "Check the path."
         raise DataError(f"No file matches {quote(pattern)}. {hint}")
     return found
@@ -137,8 +148,15 @@ def _alternatives(pattern: str) -> list[str]:
     return []
 
 
+def _list_ahead(paths: list[str]) -> None:
+    if store := storage.store_of(paths[0]):
+        for folder, count in Counter(storage.split(path)[0] for path in paths).items():
+            if count >= _WORTH_A_LISTING and not _WILDCARD.search(folder):
+                store.list_ahead(folder)
+
+
 def _is_file(path: str) -> bool:
-    return bool(not tf.io.gfile.isdir(path) and tf.io.gfile.exists(path))
+    return not storage.is_folder(path) and storage.exists(path)
 
 
 def _look_up(question: Callable[[str], bool], paths: Iterable[str]) -> Iterator[tuple[str, bool]]:
@@ -150,7 +168,7 @@ def _files_among(paths: list[str], search: Search, glob: str, around: tuple[str,
     """The files, and those under the folders. `around` are the folders that the walk has entered."""
     found: list[Found] = []
     listed = set(paths)
-    for path, is_folder in _look_up(tf.io.gfile.isdir, paths):
+    for path, is_folder in _look_up(storage.is_folder, paths):
         if is_folder:
             found += _walk(path, search, around or (search.root,))
         else:
@@ -185,13 +203,13 @@ def _matches(folder: str, glob: str) -> list[str]:
 
 def _root(pattern: str) -> str:
     parent = storage.split(pattern)[0]
-    is_glob = _WILDCARD.search(parent) and parent != pattern and not tf.io.gfile.exists(parent)
+    is_glob = _WILDCARD.search(parent) and parent != pattern and not storage.exists(parent)
     return _root(parent) if is_glob else parent
 
 
 def _glob(pattern: str) -> list[str]:
     """Unlike `tf.io.gfile.glob`, it takes a folder that exists as it is, brackets and all."""
-    if not pattern or tf.io.gfile.exists(pattern):
+    if not pattern or storage.exists(pattern):
         return [pattern]
     parent, name = storage.split(pattern)
     if not _WILDCARD.search(pattern) or parent == pattern:
@@ -206,7 +224,7 @@ def _glob(pattern: str) -> list[str]:
 
 def _folders_among(paths: list[str]) -> list[str]:
     return [
-        path for path, is_folder in _look_up(lambda path: tf.io.gfile.isdir(path or "."), paths) if is_folder
+        path for path, is_folder in _look_up(lambda path: storage.is_folder(path or "."), paths) if is_folder
     ]
 
 

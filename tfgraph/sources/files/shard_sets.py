@@ -7,8 +7,6 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-import tensorflow as tf
-
 from tfgraph import storage
 from tfgraph.errors import DataError, quote
 from tfgraph.sources.faults import DAMAGE_FIX
@@ -81,7 +79,7 @@ def missing_shards(data: Iterable[Found], unread: Iterable[Found] = ()) -> list[
 def _names_in(folder: str) -> list[str]:
     try:
         return storage.names_in(folder)
-    except tf.errors.OpError as error:
+    except storage.FILE_ERRORS as error:
         raise DataError(f"Cannot list {quote(folder)}: {storage.reason(error)}. Check the path.") from None
 
 

@@ -97,7 +97,7 @@ class Inflated:
 @contextmanager
 def opened(path: str, compression: str = "") -> Iterator[ByteStream]:
     """Python's own files are several times faster for small reads, so local paths use them."""
-    with tf.io.gfile.GFile(path, "rb") if storage.is_remote(path) else open(path, "rb") as file:
+    with storage.reading(path) if storage.is_remote(path) else open(path, "rb") as file:
         yield Inflated(file, compression) if compression else file
 
 

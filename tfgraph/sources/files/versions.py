@@ -20,6 +20,7 @@ class FileVersion(NamedTuple):
     """What a file's status and ends were at one time. 0 means unknown."""
 
     size: int
+    # In a store it is a digest of the ETag, which as a time lies long ago: every write shows in it.
     modified: int = 0
     # Every write moves this time, but so do chmod and a new hard link.
     status_changed: int = 0
@@ -61,6 +62,10 @@ def digest(data: bytes) -> int:
 
 def status(path: str) -> FileVersion:
     """A version without digests, so it reads nothing."""
+    if store := storage.store_of(path):
+        if (entry := store.entry(path)) is None:
+            raise FileNotFoundError("it does not exist")
+        return FileVersion(entry.size or 0, digest(entry.tag.encode()) if entry.tag else entry.modified)
     if storage.is_remote(path):
         remote = tf.io.gfile.stat(path)
         return FileVersion(remote.length, remote.mtime_nsec)

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import pairwise
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-import tensorflow as tf
 
 from tfgraph import storage
 from tfgraph.limits import Limits
@@ -35,9 +35,9 @@ _SHARING = {"PLAIN_DICTIONARY", "RLE_DICTIONARY", "DELTA_BYTE_ARRAY"}
 
 
 class _RemoteFile(io.RawIOBase):
-    """pyarrow has file systems of its own, but TensorFlow's are the ones that tfgraph promises."""
+    """pyarrow has file systems of its own, but TensorFlow's and fsspec's are the ones that tfgraph promises."""
 
-    def __init__(self, file: tf.io.gfile.GFile) -> None:
+    def __init__(self, file: BinaryIO) -> None:
         self._file = file
 
     def readable(self) -> bool:
@@ -57,7 +57,7 @@ class _RemoteFile(io.RawIOBase):
 @contextmanager
 def opened(path: str) -> Iterator[pa.NativeFile]:
     if storage.is_remote(path):
-        with tf.io.gfile.GFile(path, "rb") as remote:
+        with storage.reading(path, reads_ahead=False) as remote:
             yield pa.PythonFile(_RemoteFile(remote), "r")
     else:
         with pa.OSFile(os.fsencode(path)) as local:

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import tensorflow as tf
-
 from tfgraph import storage
 from tfgraph.errors import DataError, quote
 from tfgraph.schema import Feature, Schema, Shape, fixed_elements
@@ -92,7 +90,7 @@ def with_shapes(inferred: Schema, data_file: str) -> Schema:
     """The types stay those that are stored."""
     folder = storage.split(data_file)[0]
     path = storage.join(folder, FEATURES)
-    if not tf.io.gfile.exists(path) or not file_patterns(folder):
+    if not storage.exists(path) or not file_patterns(folder):
         return inferred
     data = storage.read_bytes(path)
     try:

@@ -1,6 +1,7 @@
 """A record holds a time as a bare number. So `convert` and `write` note the units in a file beside their shards."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -9,6 +10,7 @@ from tfgraph import storage
 from tfgraph.errors import DataError, quote
 from tfgraph.schema import Feature, InferredSchema, Schema
 from tfgraph.sources.files.data_file import DataFile
+from tfgraph.stores.connection import DeniedError
 from tfgraph.times import units_of, with_units
 
 # It is a saved schema of the times alone.
@@ -34,7 +36,11 @@ class RecordUnits(NamedTuple):
         places = [storage.split(each.path) for each in data_files]
         by_folder = {folder: units_of(schema) for folder, _ in places}
         for folder in {folder for folder, name in places if name.startswith("part-")}:
-            if tf.io.gfile.exists(path := storage.join(folder, UNITS_FILE)):
+            path, is_noted = storage.join(folder, UNITS_FILE), False
+            # To someone who may only fetch files, a store refuses a name that does not exist.
+            with suppress(DeniedError):
+                is_noted = storage.exists(path)
+            if is_noted:
                 by_folder[folder] |= units_of(Schema.load(path))
         stored = {key: unit for units in by_folder.values() for key, unit in units.items()}
         problems = {
