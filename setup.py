@@ -54,7 +54,7 @@ required = [
     "isal>=1.6",
 ]
 tokenizers, tensorboard = "tokenizers>=0.20,<2", "tensorboard>=2.19"
-s3 = ["fsspec>=2024.12", "s3fs>=2024.12"]
+s3 = ["fsspec>=2025.9", "s3fs>=2025.9"]
 test = [
     "pytest>=8",
     "pytest-xdist",

@@ -74,6 +74,8 @@ def located(path: PathLike, options: StorageOptions | Store = None) -> str:
         )
     if not store_of(text) and (scheme in _BUILT_IN or not store.has_options):
         return text
+    if not rest.strip("/"):
+        raise SchemaError(f"{quote(text)} names no bucket or folder. Add one.")
     if found := _PASSWORD.match(rest):
         shown = f"{scheme}://***@{rest[found.end() :]}"
         raise SchemaError(

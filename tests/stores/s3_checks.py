@@ -148,7 +148,7 @@ def test_listings_are_fresh_and_spare_the_lookups(server, proxy, folder):
         server.put(name, encoded("csv", n, 1, 5))
     # Other tools mark folders so.
     for marker in "/train/", "/empty/":
-        server.put(folder + marker, b"")
+        server.system.call_s3("put_object", Bucket="data", Key=folder.removeprefix("s3://data/") + marker)
     for pattern in "", "/train/x@12.csv", "/**/x-*":
         proxy.requests.clear()
         opened = tg.sources.read.open_files(

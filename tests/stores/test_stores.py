@@ -394,6 +394,7 @@ def test_what_cannot_use_a_store_says_so(vault):
     assert "leave service= out" in refusal(lambda: read_all(source, service="grpc://localhost:1"))
     assert "Add cache=True" in refusal(lambda: read_all(source, shuffle=True))
     assert "only for the folder in cache=" in refusal(lambda: read_all(source, storage_options=vault.options))
+    assert "names no bucket" in refusal(lambda: tg.read("vault://"))
     assert "knows the scheme `s4`" in refusal(lambda: tg.read("s4://b/a"))
     assert "keyword argument 'colour'" in refusal(
         lambda: tg.read("vault://b/a", storage_options={"colour": 1})
