@@ -56,6 +56,7 @@ required = [
 # openpyxl guards against XML bombs only where it finds defusedxml.
 excel = ["openpyxl>=3.1", "defusedxml"]
 tokenizers, tensorboard = "tokenizers>=0.20,<2", "tensorboard>=2.19"
+s3 = ["fsspec>=2025.9", "s3fs>=2025.9"]
 test = [
     "pytest>=8",
     "pytest-xdist",
@@ -84,8 +85,9 @@ extras = {
     "text": [*tensorflow_text, tokenizers],
     "excel": excel,
     "tensorboard": [tensorboard],
-    "test": [*test, tensorboard, tokenizers],
-    "dev": [*test, *linters, *peers, "build", *tensorflow_text, tensorboard, tokenizers],
+    "s3": s3,
+    "test": [*test, tensorboard, tokenizers, *s3],
+    "dev": [*test, *linters, *peers, "build", *tensorflow_text, tensorboard, tokenizers, *s3],
     "bench": [*tensorflow_text, *rivals, "matplotlib"],
 }
 

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import pairwise
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import tensorflow as tf
 
 from tfgraph import storage
 from tfgraph.limits import Limits
@@ -34,9 +34,9 @@ _UNNAMED_INDEX = re.compile(r"__index_level_[0-9]+__")
 
 
 class _RemoteFile(io.RawIOBase):
-    """pyarrow has file systems of its own, but TensorFlow's are the ones that tfgraph promises."""
+    """pyarrow has file systems of its own, but TensorFlow's and fsspec's are the ones that tfgraph promises."""
 
-    def __init__(self, file: tf.io.gfile.GFile) -> None:
+    def __init__(self, file: BinaryIO) -> None:
         self._file = file
 
     def readable(self) -> bool:
@@ -56,7 +56,7 @@ class _RemoteFile(io.RawIOBase):
 @contextmanager
 def opened(path: str) -> Iterator[pa.NativeFile]:
     if storage.is_remote(path):
-        with tf.io.gfile.GFile(path, "rb") as remote:
+        with storage.reading(path, reads_ahead=False) as remote:
             yield pa.PythonFile(_RemoteFile(remote), "r")
     else:
         with pa.OSFile(os.fsencode(path)) as local:
