@@ -286,7 +286,7 @@ def add_schema():
 def add_cache():
     if not (path := HERE / f"cache-v{FORMAT_VERSION}.tfgraph-cache").exists():
         with tempfile.TemporaryDirectory() as folder:
-            streams.small(folder, cache=Path(folder, "cache"))
+            streams.small_table(cache=Path(folder, "cache"))
             shutil.copy(next(Path(folder, "cache").iterdir()), path)
 
 

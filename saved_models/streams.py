@@ -4,6 +4,7 @@ import hashlib
 import json
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import tensorflow as tf
@@ -68,6 +69,14 @@ def summary(prep, source, options):
 def small(folder, **options):
     source = tg.read(write(Path(folder, "small"), range(6)))
     return tg.Pipeline(tg.Truncate("x", 2), tg.Pad()).compile(SCHEMA).dataset(source, batch_size=2, **options)
+
+
+def small_table(**options):
+    """Its rows all have one size."""
+    source = tg.read(
+        {"n": [1, 300, None], "x": np.float32([[0.5, 1], [2, 3], [4, 5]]), "ok": [True, False, True]}
+    )
+    return tg.Pipeline().compile(source.schema).dataset(source, batch_size=2, **options)
 
 
 def table(numbers):

@@ -177,6 +177,13 @@ def test_a_stored_cache_is_read_or_rebuilt(version, rebuilt, tmp_path, caplog):
     assert ("being rebuilt" in caplog.text) == rebuilt
 
 
+def test_a_stored_cache_of_fixed_rows_is_read(tmp_path, caplog):
+    streams.small_table(cache=tmp_path)
+    shutil.copy(FIXTURES / "cache-v3.tfgraph-cache", next(tmp_path.iterdir()))
+    assert list(map(plain, streams.small_table(cache=tmp_path))) == list(map(plain, streams.small_table()))
+    assert "being rebuilt" not in caplog.text
+
+
 def test_an_older_checkpoint_of_an_iterator_is_refused(tmp_path):
     checkpoint = tf.train.Checkpoint(batches=iter(streams.small(tmp_path, epochs=None)))
     with pytest.raises(tf.errors.InvalidArgumentError, match="ITERATOR_STATE; expected dtype string"):

@@ -10,7 +10,7 @@ import pytest
 import tfgraph as tg
 from tests.order.test_indexed import NOISE, PREP
 from tests.support import INT, INTS, column, compiled, example, plain, pretend_gpu, rows, stock_ops, write
-from tfgraph.dataset.cache import file_format
+from tfgraph.dataset.cache.framed_rows import FramedRows
 from tfgraph.dataset.extent import Extent
 from tfgraph.dataset.options import Options
 from tfgraph.order import permutation
@@ -212,9 +212,9 @@ def test_from_a_cache_regrouped_batches_resume_by_lengths_alone(tmp_path, monkey
     assert list(map(plain, dataset(start_batch=3))) == whole[3:]
     # Without native ops Python reads the rows, and so can count them.
     with stock_ops():
-        resumed, counts, read = dataset(start_batch=len(whole) - 2), [], file_format.Rows.read
+        resumed, counts, read = dataset(start_batch=len(whole) - 2), [], FramedRows.read
         monkeypatch.setattr(
-            file_format.Rows, "read", lambda self, given: counts.append(len(given)) or read(self, given)
+            FramedRows, "read", lambda self, given: counts.append(len(given)) or read(self, given)
         )
         assert list(map(plain, resumed)) == whole[-2:]
     assert len(counts) == 2 and sum(counts) < 100

@@ -1,6 +1,7 @@
 """Exact counts of strings or integers."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -11,11 +12,13 @@ from tfgraph.errors import DataError
 from tfgraph.limits import Limits
 
 # A long string counts as one more value for each of so many bytes.
-_BYTES_OF_A_VALUE = 128
+BYTES_OF_A_VALUE = 128
 
 
 class Counts(Accumulator):
     """It gives the values by falling count, with ties in ascending order."""
+
+    needs_no_graph = True
 
     def __init__(self, dtype: tf.DType, limits: Limits, top_k: int | None, min_count: int) -> None:
         self._dtype, self._limits, self._top_k, self._min_count = dtype, limits, top_k, min_count
@@ -26,6 +29,9 @@ class Counts(Accumulator):
         found = tf.unique_with_counts(tf.reshape(tf.cast(values, self._dtype), [-1]), tf.int64)
         return [found.y, found.count]
 
+    def summary_in_numpy(self, values: np.ndarray) -> Sequence[np.ndarray]:
+        return np.unique(values.astype(np.int64, copy=False), return_counts=True)
+
     def add(self, *summary: np.ndarray) -> None:
         self._absorb(dict(zip(summary[0].tolist(), summary[1].tolist(), strict=True)))
 
@@ -33,9 +39,9 @@ class Counts(Accumulator):
         self._absorb(later._counts)
 
     def _absorb(self, counts: dict[bytes | int, int]) -> None:
-        new = [each for each in counts if each not in self._counts]
-        self._bytes += sum(len(each) for each in new if isinstance(each, bytes))
-        if len(self._counts) + len(new) + self._bytes // _BYTES_OF_A_VALUE > self._limits.distinct_values:
+        new = counts.keys() - self._counts.keys() if self._counts else counts.keys()
+        self._bytes += sum(map(len, new)) if self._dtype == tf.string else 0  # type: ignore[arg-type]
+        if len(self._counts) + len(new) + self._bytes // BYTES_OF_A_VALUE > self._limits.distinct_values:
             raise DataError(
                 f"has a number of distinct values {self._limits.exceeded('distinct_values')} Otherwise use Hash, "
                 "which needs no vocabulary."
@@ -45,12 +51,14 @@ class Counts(Accumulator):
     def result(self) -> Arrays | None:
         if not self._counts:
             return None
-        frequent = sorted(value for value, count in self._counts.items() if count >= self._min_count)
-        if not frequent:
+        counts = np.fromiter(self._counts.values(), np.int64, len(self._counts))
+        given = list(self._counts)
+        ascending = np.array(sorted(range(len(given)), key=given.__getitem__))
+        frequent = ascending[counts[ascending] >= self._min_count]
+        if not len(frequent):
             raise DataError(
                 f"has no value that occurs {self._min_count} times, so all would be unknown. Lower min_count to "
                 f"{max(self._counts.values())} or less."
             )
-        # The sort is stable, also in reverse.
-        values = sorted(frequent, key=self._counts.__getitem__, reverse=True)[: self._top_k]
-        return {"values": np.array(values, self._dtype.as_numpy_dtype)}
+        kept = frequent[np.argsort(-counts[frequent], kind="stable")[: self._top_k]]
+        return {"values": np.array(given, self._dtype.as_numpy_dtype)[kept]}

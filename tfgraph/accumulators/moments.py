@@ -29,6 +29,8 @@ def moments_of(table: tf.Tensor) -> tf.Tensor:
 class Moments(Accumulator):
     """`channels` is the size of the last axis, or None to take all the values together."""
 
+    needs_no_graph = True
+
     def __init__(self, dtype: tf.DType, channels: int | None = None) -> None:
         # The half types are so coarse that a real spread can be one step.
         precision = np.finfo(dtype.as_numpy_dtype).eps if dtype in (tf.float32, tf.float64) else 0
@@ -40,6 +42,20 @@ class Moments(Accumulator):
 
     def summary(self, values: tf.Tensor) -> list[tf.Tensor]:
         return [moments_of(tf.reshape(values, [-1, len(self._count)]))]
+
+    def summary_in_numpy(self, values: np.ndarray) -> list[np.ndarray]:
+        values = values.astype(np.float64, copy=False)
+        with np.errstate(over="ignore", invalid="ignore"):
+            if not np.isfinite(total := values.sum()):
+                total = (values := values[np.isfinite(values)]).sum()
+            if not len(values):
+                return [np.zeros(0)]
+            about = values - (mean := total / len(values))
+            return [
+                np.array([len(values), mean, np.einsum("i,i", about, about), values.min(), values.max()])[
+                    :, None
+                ]
+            ]
 
     def add(self, *summary: np.ndarray) -> None:
         if len(summary[0]):

@@ -5,6 +5,7 @@ that outgrows the capacity is thinned, which moves a rank by at most a share of 
 the error is about log2(n / capacity) / capacity at worst.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -40,6 +41,8 @@ class Weighted(NamedTuple):
 class Quantiles(Accumulator):
     """It gives the edges of `buckets` buckets of equal weight."""
 
+    needs_no_graph = True
+
     def __init__(self, buckets: int, capacity: int = 2**16) -> None:
         self._buckets, self._capacity = buckets, capacity
         self._fresh: list[Weighted] = []
@@ -51,6 +54,11 @@ class Quantiles(Accumulator):
             values = tf.boolean_mask(values, tf.math.is_finite(values))
         found = tf.unique_with_counts(values, tf.int64)
         return [found.y, found.count]
+
+    def summary_in_numpy(self, values: np.ndarray) -> Sequence[np.ndarray]:
+        is_wide = tf.as_dtype(values.dtype).is_floating or values.dtype == np.uint64
+        values = values.astype(np.float64 if is_wide else np.int64, copy=False)
+        return np.unique(values[np.isfinite(values)] if is_wide else values, return_counts=True)
 
     def add(self, *summary: np.ndarray) -> None:
         if len(summary[0]):

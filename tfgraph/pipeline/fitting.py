@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import tensorflow as tf
@@ -27,6 +28,7 @@ from tfgraph.errors import DataError, quote_all
 from tfgraph.graph_errors import python_errors
 from tfgraph.limits import Limits
 from tfgraph.order.order import ONLY_EPOCH
+from tfgraph.pipeline.stored_columns import Stored, stored_inputs, summaries
 from tfgraph.seeds import Seeds, Use
 from tfgraph.sources.blocks import first_records, recut
 from tfgraph.sources.running import Runner
@@ -52,8 +54,9 @@ def fitted(steps: Sequence[Step], limits: Limits, reading: Reading) -> tuple[Ste
     while (
         plan := make_plan(learning, reading.source.schema, limits, training=False, is_fitting=True)
     ).analyzers:
-        ready = [each for each in plan.analyzers if not _waits(plan, each)]
-        for analyzer, arrays in zip(ready, _Pass(plan, ready, reading).run(), strict=True):
+        stored = stored_inputs(plan)
+        ready = [each for each in plan.analyzers if each in stored or not _waits(plan, each)]
+        for analyzer, arrays in zip(ready, _Pass(plan, ready, reading).run(stored), strict=True):
             step = learning[analyzer.step]
             learning[analyzer.step] = step.with_state(
                 {**step.state, **dict.fromkeys(analyzer.inputs, arrays)}
@@ -116,15 +119,18 @@ class _Pass:
     def __init__(self, plan: Plan, analyzers: Sequence[Analyzer], reading: Reading) -> None:
         self._plan, self._analyzers, self._reading = plan, analyzers, reading
         self._memory = Memory(is_divided=reading.service is not None)
-        # Analyzers that see the same records share a program.
-        groups: dict[object, list[Analyzer]] = defaultdict(list)
-        filters = [node.step for node in plan.nodes if node.op.traits.rows != "same"]
-        for each in analyzers:
-            is_late = any(value.late for value in each.inputs.values())
-            groups[sum(step < each.step for step in filters), is_late].append(each)
-        self._programs = [(_program(plan, own), own) for own in groups.values()]
         # For each array of a block's summaries: the position of its analyzer, and of its feature there.
         self._layout: list[tuple[int, int]] = []
+
+    @cached_property
+    def _programs(self) -> list[tuple[Program, list[Analyzer]]]:
+        """Analyzers that see the same records share one."""
+        groups: dict[object, list[Analyzer]] = defaultdict(list)
+        filters = [node.step for node in self._plan.nodes if node.op.traits.rows != "same"]
+        for each in self._analyzers:
+            is_late = any(value.late for value in each.inputs.values())
+            groups[sum(step < each.step for step in filters), is_late].append(each)
+        return [(_program(self._plan, own), own) for own in groups.values()]
 
     def _accumulators(self) -> list[Accumulator]:
         return [each.accumulator(self._plan.limits) for each in self._analyzers]
@@ -180,6 +186,24 @@ class _Pass:
         found = Runner(stream.decoder, self._stage, source).over(first_records(blocks, self._reading.records))
         return (service.Arrival(each, 0) for each in found)
 
+    def _add_stored(self, totals: Sequence[Accumulator], inputs: Sequence[Sequence[Stored]]) -> bool:
+        """Whether the source is a table, so that it could."""
+        source, features = self._reading.source, {each.key: each.feature for own in inputs for each in own}
+        stream = source.stream(
+            Request(features, self._plan.schema, source.block_size(features), takes_dictionaries=True)
+        )
+        if not stream.decoder.is_of_table:
+            return False
+        blocks = first_records(stream.blocks(ONLY_EPOCH), self._reading.records)
+        for rows, found in summaries(blocks, inputs, totals, self._plan.limits):
+            for position, own in found.items():
+                with self._naming(self._analyzers[position]):
+                    for arrays in own:
+                        totals[position].add(*arrays)
+            if rows and self._reading.progress:
+                self._reading.progress(rows)
+        return True
+
     def _add(self, accumulators: Sequence[Accumulator], summaries: Sequence[tf.Tensor]) -> None:
         by_feature: dict[tuple[int, int], list[np.ndarray]] = defaultdict(list)
         for owner, array in zip(self._layout, summaries, strict=True):
@@ -202,9 +226,16 @@ class _Pass:
                 f"{describe_step(self._plan.steps, analyzer.step)}: {quote_all(analyzer.inputs)} {error}"
             ) from None
 
-    def run(self) -> list[Arrays]:
+    def run(self, stored: Mapping[Analyzer, Sequence[Stored]]) -> list[Arrays]:
+        totals, inputs = self._accumulators(), [stored[each] for each in self._analyzers if each in stored]
+        needs_no_graph = len(inputs) == len(totals) and all(each.needs_no_graph for each in totals)
+        if not (needs_no_graph and self._reading.service is None and self._add_stored(totals, inputs)):
+            self._add_computed(totals)
+        return list(map(self._result, self._analyzers, totals))
+
+    def _add_computed(self, totals: list[Accumulator]) -> None:
         """Each file's blocks are added in their order, and the files merged in theirs, however a service sends them."""
-        totals, completed, merged = self._accumulators(), set[int](), 1
+        completed, merged = set[int](), 1
         by_file = defaultdict(self._accumulators, {0: totals})
         with python_errors():
             for tensors, file, now_complete in self._arrivals():
@@ -216,7 +247,6 @@ class _Pass:
                 while {0, merged} <= completed:
                     self._merge(totals, by_file.pop(merged) if merged in by_file else self._accumulators())
                     merged += 1
-        return list(map(self._result, self._analyzers, totals))
 
     def _result(self, analyzer: Analyzer, total: Accumulator) -> Arrays:
         with self._naming(analyzer):

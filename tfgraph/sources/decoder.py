@@ -20,6 +20,8 @@ class Decoder(ABC):
     repeated: frozenset[str] = frozenset()
     # Whether a block is one array, from any rows of which the graph can read for itself and word its own errors.
     is_lazy = False
+    # Whether a block is an Arrow table, whose columns Python can look at.
+    is_of_table = False
 
     @property
     @abstractmethod

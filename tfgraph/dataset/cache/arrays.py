@@ -40,6 +40,19 @@ def to_arrays(batch: Batch) -> list[tuple[tf.Tensor, tf.Tensor]]:
     return arrays
 
 
+def fixed_widths(spec: Batch) -> list[int] | None:
+    """How many values a row has in each array, unless a list or a string makes that vary."""
+    columns = [spec.columns[key].solid() for key in sorted(spec.columns)]
+    if any(each.splits or each.values.dtype == tf.string for each in columns):
+        return None
+    return [
+        math.prod(each.shape[1:])
+        for column in columns
+        for each in tf.nest.flatten(column)
+        if each is not None
+    ]
+
+
 def first_arrays(spec: Batch) -> dict[int, int]:
     """By the key of each column, the position of its first array."""
     found, position = {}, 0
@@ -51,7 +64,7 @@ def first_arrays(spec: Batch) -> dict[int, int]:
 
 
 class Unpacked(NamedTuple):
-    """An array that a native op has joined."""
+    """An array of several rows, already joined."""
 
     values: tf.Tensor
 

@@ -17,7 +17,8 @@ from tfgraph.compiler.memory import Memory
 from tfgraph.compiler.program import Program
 from tfgraph.compiler.stages import Stage
 from tfgraph.dataset.cache import file_format
-from tfgraph.dataset.cache.arrays import to_arrays
+from tfgraph.dataset.cache.arrays import fixed_widths, to_arrays
+from tfgraph.dataset.cache.container import Array, Manifest, Part
 from tfgraph.dataset.cache.key import steps_key
 from tfgraph.dataset.computed import Layout
 from tfgraph.dataset.joining import Fed, as_fed, joiners_for, split_at_join, through
@@ -79,9 +80,7 @@ class Cache:
             )
             atexit.register(in_this_process(storage.remove, self.path))
 
-    def open(
-        self, progress: Callable[[int], None] | None = None
-    ) -> tuple[file_format.Manifest, file_format.Rows, Batch]:
+    def open(self, progress: Callable[[int], None] | None = None) -> tuple[Manifest, file_format.Rows, Batch]:
         """Fills the cache first, if it is missing or damaged. The Batch has the form of what it holds."""
         found = file_format.read(self.path)
         is_stored = False
@@ -144,7 +143,7 @@ class Cache:
         (fed, layout), metrics = self._rows(source), {each.tag: each for each in self._program.metrics}
         flatten, totals = Function(to_arrays, [layout.spec]), dict[str, np.ndarray]()
 
-        def arrays() -> Iterator[file_format.Part]:
+        def arrays() -> Iterator[Part]:
             with python_errors():
                 for rows, tallies in fed:
                     for tag, counts in tallies.items():
@@ -169,6 +168,7 @@ class Cache:
                 self.path,
                 arrays(),
                 [tf.uint8 if spec.dtype == tf.string else spec.dtype for spec, _ in flatten.spec],
+                fixed_widths(layout.spec),
                 lambda: (
                     sorted(source.faults.found.items()),
                     {tag: each.tolist() for tag, each in totals.items()},
@@ -180,6 +180,6 @@ class Cache:
             ) from None
 
 
-def _array(values: tf.Tensor, bounds: tf.Tensor) -> file_format.Array:
+def _array(values: tf.Tensor, bounds: tf.Tensor) -> Array:
     flat = np.frombuffer(values.numpy(), np.uint8) if values.dtype == tf.string else np.asarray(values)
-    return file_format.Array(flat, np.asarray(bounds))
+    return Array(flat, np.asarray(bounds))

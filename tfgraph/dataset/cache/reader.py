@@ -1,7 +1,8 @@
-"""A cache as a stream of locations, at which a native op or Python reads its rows."""
+"""A cache as a stream: of small rows themselves, or of locations at which a native op or Python reads the rows."""
 
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn
 
@@ -12,7 +13,10 @@ from tfgraph import storage
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column, size_of
 from tfgraph.dataset.cache import arrays as cache_arrays
-from tfgraph.dataset.cache.file_format import Manifest, Rows
+from tfgraph.dataset.cache.container import Manifest, damaged
+from tfgraph.dataset.cache.file_format import Rows
+from tfgraph.dataset.cache.fixed_rows import FixedRows
+from tfgraph.dataset.cache.framed_rows import FramedRows
 from tfgraph.errors import DataError
 from tfgraph.native import ops
 from tfgraph.order import permutation
@@ -23,14 +27,60 @@ from tfgraph.sources.decoder import Decoder
 from tfgraph.sources.source import Stream
 from tfgraph.sources.tfrecord.locations import LOCATIONS_SPEC, NO_LOCATIONS, LocationBlock
 
+# The rows of one sweep of a file take so much memory, with 24 bytes for finding each.
+_SWEEP_BYTES = 2**26
 
-class CacheDecoder(Decoder):
+
+@dataclass(frozen=True)
+class _FixedBlock(Block):
+    ids: np.ndarray
+    rows: np.ndarray
+
+    @property
+    def sizes(self) -> np.ndarray:  # type: ignore[override]
+        return np.broadcast_to(np.int64(self.rows.itemsize), len(self.ids))
+
+    def take(self, rows: np.ndarray | slice) -> "_FixedBlock":
+        return _FixedBlock(self.ids[rows], self.rows[rows])
+
+    def followed_by(self, others: Sequence["_FixedBlock"]) -> "_FixedBlock":
+        return _FixedBlock(
+            *map(np.concatenate, zip(*((each.ids, each.rows) for each in (self, *others)), strict=True))
+        )
+
+
+def _by_text(batch: Batch) -> dict[str, Any]:
+    return {str(key): column for key, column in batch.columns.items()}
+
+
+class _FixedDecoder(Decoder):
+    def __init__(self, manifest: Manifest, rows: FixedRows, spec: Batch) -> None:
+        self._rows, self._spec, self._dtypes = rows, spec, manifest.dtypes
+
+    @property
+    def specs(self) -> list[tf.TensorSpec]:
+        return [tf.TensorSpec([], tf.int64), *(tf.TensorSpec([None], each) for each in self._dtypes)]
+
+    @property
+    def no_records(self) -> Block:
+        return _FixedBlock(np.arange(0), np.zeros(0, (np.void, self._rows.mean_bytes)))
+
+    def arrays(self, block: _FixedBlock) -> Sequence[np.ndarray]:
+        return [np.array(len(block)), *self._rows.arrays(block.rows)]
+
+    def columns(self, *tensors: tf.Tensor) -> dict[str, Any]:
+        return _by_text(
+            cache_arrays.from_arrays(self._spec, tensors[0], list(map(cache_arrays.Unpacked, tensors[1:])))
+        )
+
+
+class _FramedDecoder(Decoder):
     """Its columns are those of the stored batch, by their keys as text."""
 
     specs = (LOCATIONS_SPEC,)
     no_records = LocationBlock(NO_LOCATIONS)
 
-    def __init__(self, manifest: Manifest, rows: Rows, spec: Batch, natively: bool) -> None:
+    def __init__(self, manifest: Manifest, rows: FramedRows, spec: Batch, natively: bool) -> None:
         self._rows, self._spec, self.is_lazy = rows, spec, natively
         self._stored, self._wide = (
             list(map(tf.as_dtype, each)) for each in (manifest.dtypes, manifest.wide_dtypes)
@@ -40,7 +90,7 @@ class CacheDecoder(Decoder):
         return [block.locations]
 
     def _refuse(self, *_: object) -> NoReturn:
-        raise DataError(self._rows.damaged)
+        raise DataError(damaged(self._rows.path))
 
     def columns(self, *tensors: tf.Tensor) -> dict[str, Any]:
         found: Sequence[cache_arrays.Unpacked | cache_arrays.Strings]
@@ -54,8 +104,7 @@ class CacheDecoder(Decoder):
             moved, data, error = map(tf.ensure_shape, made, ([None, 4], [], []))
             with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.equal(error, b""), data=[error])]):
                 found = cache_arrays.as_strings(data, tf.identity(moved), self._stored)
-        batch = cache_arrays.from_arrays(self._spec, size_of(tensors[0]), found)
-        return {str(key): column for key, column in batch.columns.items()}
+        return _by_text(cache_arrays.from_arrays(self._spec, size_of(tensors[0]), found))
 
 
 def _read(rows: Callable[[], Any], wanted: np.ndarray) -> list[np.ndarray | bytes]:
@@ -65,6 +114,18 @@ def _read(rows: Callable[[], Any], wanted: np.ndarray) -> list[np.ndarray | byte
         return [moved, data, b""]
     except DataError as error:
         return [wanted, b"", str(error).encode(errors="backslashreplace")]
+
+
+def _gathered(numbers: Iterator[np.ndarray], most: int) -> Iterator[np.ndarray]:
+    """Runs that grow to about that length, so that the first batches come soon."""
+    some, count, wanted = list[np.ndarray](), 0, 0
+    for each in numbers:
+        some.append(each)
+        if (count := count + len(each)) >= wanted:
+            yield np.concatenate(some)
+            some, count, wanted = [], 0, min(16 * count, most)
+    if some:
+        yield np.concatenate(some)
 
 
 class CacheStream(Stream):
@@ -81,10 +142,19 @@ class CacheStream(Stream):
             manifest.crc,
         )
         self.is_local, self.count = not storage.is_remote(rows.path), len(rows)
-        self.decoder = CacheDecoder(manifest, rows, spec, natively and self.is_local)
+        if isinstance(rows, FixedRows):
+            self.decoder = _FixedDecoder(manifest, rows, spec)
+        else:
+            self.decoder = _FramedDecoder(manifest, rows, spec, natively and self.is_local)
         self.tallies = {tag: np.array([row], np.float64) for tag, row in manifest.tallies.items()}
 
     def blocks(self, epoch: Epoch) -> Iterator[Block]:
+        if isinstance(rows := self._rows, FramedRows):
+            return (LocationBlock(rows.index.locations(each)) for each in self._numbers(epoch))
+        most = _SWEEP_BYTES // (rows.mean_bytes + 24) if self._order.permutes else 0
+        return (_FixedBlock(each, rows.at(each)) for each in _gathered(self._numbers(epoch), most))
+
+    def _numbers(self, epoch: Epoch) -> Iterator[np.ndarray]:
         order, total, start = self._order, len(self._rows), epoch.start
         key, counts = order.key(epoch), BlockSize(self._rows.mean_bytes, is_lazy=True).growing()
         while start < total:
@@ -94,7 +164,7 @@ class CacheStream(Stream):
                 numbers = np.arange(start, min(start + next(counts), total))
                 numbers = permutation.permuted(key, total, numbers) if order.permutes else numbers
             start += len(numbers)
-            yield LocationBlock(self._rows.index.locations(numbers))
+            yield numbers
 
     def contents(self) -> object:
         return self._crc
@@ -104,6 +174,7 @@ class CacheStream(Stream):
 
     def lengths(self, keys: Sequence[int]) -> list[np.ndarray]:
         """Those of every row's list, for each of these columns."""
+        assert isinstance(self._rows, FramedRows)
         firsts = cache_arrays.first_arrays(self._spec)
         parts = [each for _, each in self._rows.parts([firsts[key] for key in keys])]
         return [

@@ -36,6 +36,8 @@ class TableDecoder(Decoder):
     # The scalar strings with these keys become Dictionary columns, whichever form they have in a table.
     repeated: frozenset[str] = frozenset()
 
+    is_of_table = True
+
     def _is_dictionary(self, key: str) -> bool:
         return stays_dictionary(key, self.features[key], self.repeated)
 
