@@ -87,6 +87,8 @@ class BlockSize:
     most_rows: int | None = None
     # Whether the graph reads each batch for itself, so that blocks hold only locations.
     is_lazy: bool = False
+    # Whether the records are held as columns. Each of those costs calls, so fewer and larger blocks pay.
+    is_by_column: bool = False
 
     @property
     def most_bytes(self) -> int:
@@ -97,6 +99,7 @@ class BlockSize:
         """For records of the expected size. Those that are a little larger still fit."""
         fitting = int(0.75 * self.most_bytes / self.record_bytes)
         rows = fitting // 3 if self.is_lazy else max(min(fitting, USUAL_ROWS), fitting // 3)
+        rows = fitting if self.is_by_column else rows
         return self.in_units(min(rows, BLOCK_ROWS, self.most_rows or BLOCK_ROWS))
 
     def in_units(self, rows: int) -> int:

@@ -44,6 +44,11 @@ class SplitSource(Source):
     def typical_record_bytes(self) -> float:
         return self.whole.typical_record_bytes
 
+    def block_size(
+        self, features: Mapping[str, Feature], unit: int = 1, most_rows: int | None = None
+    ) -> BlockSize:
+        return self.whole.block_size(features, unit, most_rows)
+
     def widened(self, request: Request) -> Request:
         """With the features that decide a record's side."""
         deciding = {each.by: self.schema[each.by] for each in self._subsets if each.by is not None}
@@ -155,7 +160,11 @@ class SplitSource(Source):
 class _Filtered(Stream):
     def __init__(self, whole: Stream, own: Callable[[Block], Block], size: BlockSize) -> None:
         self.decoder = whole.decoder
-        self._whole, self._own, self._size = whole, own, BlockSize(size.record_bytes)
+        self._whole, self._own, self._size = (
+            whole,
+            own,
+            BlockSize(size.record_bytes, is_by_column=size.is_by_column),
+        )
 
     def blocks(self, epoch: Epoch) -> Iterator[Block]:
         return parallel_map(self._own, recut(self._whole.blocks(epoch), self._size), min(cores(), 4))

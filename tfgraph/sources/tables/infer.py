@@ -37,7 +37,8 @@ class Survey(NamedTuple):
     unskippable: dict[str, str]
     # Those of them whose only problem is a null inside a list.
     fillable: frozenset[str]
-    row_bytes: float
+    # By key: the bytes that a row has, on average.
+    row_bytes: dict[str, float]
     # By key: the unit of a time in the first file that has it, or the declared one.
     first_units: dict[str, str]
     # The scalar strings that are worth holding as a dictionary. No result depends on it.
@@ -130,7 +131,7 @@ def survey(readers: Sequence[TableReader], how: Inference) -> Survey:
         seen.unfilled | seen.unreadable | unskippable,
         unskippable,
         frozenset(seen.unfilled.keys() - seen.unreadable.keys() - unskippable.keys()),
-        max(seen.size / max(seen.rows, 1), 1),
+        {key: size / seen.rows for key, size in seen.sizes.items()},
         first_units,
         frozenset(key for key, count in seen.repeats.items() if count > 0),
         frozenset(key for key in wide if not any(each.is_typed for each in by_key[key])),
@@ -191,7 +192,8 @@ class _Sample:
         self.ambiguous: str | None = None
         # By key: how many more of its strings repeat an earlier one of their piece than do not.
         self.repeats: Counter[str] = Counter()
-        self.rows = self.size = 0
+        self.sizes: Counter[str] = Counter()
+        self.rows = 0
 
     def read(self, reader: TableReader, rows: float, is_inferred: bool) -> None:
         found = reader.findings(self._features)
@@ -238,7 +240,7 @@ class _Sample:
             bad = [row for row in (*piece.problems, *leaf.problems) if row < taken]
             if not np.delete(leaf.present[:taken], bad).all():
                 self.absent.add(key)
-            self.size += expanded_bytes(leaf.stored) * taken // len(piece.indexes)
+            self.sizes[key] += expanded_bytes(leaf.stored) * taken // len(piece.indexes)
             self._count_repeats(key, leaf, taken)
 
     def _count_repeats(self, key: str, leaf: Leaf, taken: int) -> None:

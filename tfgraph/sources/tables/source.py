@@ -1,14 +1,15 @@
 """Tables and text as a Source."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import pyarrow as pa
 
 from tfgraph.errors import DataError
 from tfgraph.order.buffers import RowBuffer
-from tfgraph.schema import Filled
+from tfgraph.schema import Feature, Filled, fixed_elements
+from tfgraph.sources.blocks import BlockSize
 from tfgraph.sources.class_names import agreed
 from tfgraph.sources.decoder import Decoder
 from tfgraph.sources.file_source import FileSource
@@ -41,7 +42,17 @@ class TableSource(FileSource):
 
     @property
     def typical_record_bytes(self) -> float:
-        return self._found.row_bytes
+        return max(sum(self._found.row_bytes.values()), 1)
+
+    def block_size(
+        self, features: Mapping[str, Feature], unit: int = 1, most_rows: int | None = None
+    ) -> BlockSize:
+        """Only the columns that are read count."""
+        sizes = (
+            max(self._found.row_bytes.get(key, 0), 4 * fixed_elements(each.shape))
+            for key, each in features.items()
+        )
+        return BlockSize(max(sum(sizes), 1), unit, most_rows, is_by_column=True)
 
     def decoder(self, request: Request) -> Decoder:
         problems = self._found.unskippable if self.faults.skipping else self.unreadable
