@@ -5,43 +5,32 @@ import json
 import os
 import tempfile
 from contextlib import nullcontext
+from importlib import import_module
 from pathlib import Path
 
-from benchmarks import (
-    audio,
-    compiled,
-    crossing,
-    fitting,
-    gpu,
-    grouping,
-    images,
-    latency,
-    memory,
-    padding,
-    reading,
-    scaling,
-    serving,
-    starting,
-    tables,
-    taxi,
-    tokens,
-)
 from benchmarks.measure import Bench
 
-SECTIONS = {
-    section.__name__: section
-    for section in (
-        *(padding.text, padding.small, padding.wide, padding.frames, padding.shuffled, padding.variants),
-        *(padding.compressed, latency.latency, latency.skipping),
-        *(padding.others, gpu.gpu, crossing.crossing, compiled.deferred, grouping.pack, grouping.buckets),
-        *(taxi.taxi, taxi.wide_table, taxi.many_strings, taxi.large_csv),
-        *(tables.parquet, tables.census, tables.composed, fitting.fit),
-        *(reading.tar, reading.profile, serving.serving, starting.start, starting.resume, scaling.scaling),
-        *(tokens.wordpiece, tokens.tokenizer_json, tokens.chunks),
-        *(images.images, audio.audio),
-        memory.memory,
-    )
+# By module. Each is imported only when it runs, so that a section needs no other's rivals.
+_FUNCTIONS = {
+    "padding": "text small wide frames shuffled variants compressed others",
+    "latency": "latency skipping",
+    "gpu": "gpu",
+    "crossing": "crossing",
+    "compiled": "deferred",
+    "grouping": "pack buckets",
+    "taxi": "taxi wide_table many_strings large_csv",
+    "tables": "parquet census composed",
+    "fitting": "fit",
+    "reading": "tar profile",
+    "serving": "serving",
+    "starting": "start resume",
+    "scaling": "scaling",
+    "tokens": "wordpiece tokenizer_json chunks",
+    "images": "images",
+    "audio": "audio",
+    "memory": "memory",
 }
+SECTIONS = {name: module for module, names in _FUNCTIONS.items() for name in names.split()}
 
 parser = argparse.ArgumentParser(description="Measures tfgraph beside its baselines.")
 parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"default: all of {', '.join(SECTIONS)}")
@@ -58,7 +47,7 @@ with nullcontext(args.data) if args.data else tempfile.TemporaryDirectory() as f
     bench = Bench(folder, args.rounds, args.seconds)
     print(f"{os.cpu_count()} cores; medians of {args.rounds} rounds, with the range in brackets")
     for name in args.sections or SECTIONS:
-        SECTIONS[name](bench)
+        getattr(import_module(f"benchmarks.{SECTIONS[name]}"), name)(bench)
 if args.json:
     Path(args.json).write_text(json.dumps(bench.results, indent=1))
 missed = [f"{each['work']}: {each['what']}" for each in bench.results if not each["met"]]
