@@ -39,10 +39,10 @@ def test_inspect_shows_a_column_that_cannot_be_read(cli):
 
 
 def test_the_reading_flags(cli):
-    Path("b.dat").write_bytes("Title\nn\tword\n1,5\tné\n?\tb\n".encode("cp1252"))
-    assert "--format" in cli("inspect b.dat", 2)
+    Path("b.out").write_bytes("Title\nn\tword\n1,5\tné\n?\tb\n".encode("cp1252"))
+    assert "--format" in cli("inspect b.out", 2)
     cli(
-        "convert b.dat out --format csv --skip-rows 1 --delimiter tab --decimal , --missing ? --encoding cp1252"
+        "convert b.out out --format csv --skip-rows 1 --delimiter tab --decimal , --missing ? --encoding cp1252"
     )
     assert records_of(tg.read("out")) == [{"n": 1.5, "word": "né"}, {"n": None, "word": "b"}]
 

@@ -87,7 +87,8 @@ def test_the_commonest_values(rows):
     assert rows["name"].commonest[0] == ("n0000", "2x")
 
 
-def test_ids_have_no_commonest_value(rows):
+def test_ids_have_no_commonest_value(rows, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "160")
     row = rows["id"]
     assert (row.range, row.commonest) == (f"{FIRST_ID} to {FIRST_ID + RECORDS - 1}", ())
     assert row.remark == "few or no repeats" and re.fullmatch(r"~(4,[6-9]|5,0)00", row.distinct)

@@ -5,7 +5,10 @@ import json
 import pickle
 from functools import partial
 
+import openpyxl
+import polars as pl
 import pyarrow as pa
+import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
@@ -48,6 +51,30 @@ def arrow(path, values, new=pa.ipc.new_file):
 def lines(path, values, line=bytes, header=b"", encode=bytes):
     path.write_bytes(encode(header + b"".join(line(each) + b"\n" for each in values)))
     return path
+
+
+def json_array(path, values):
+    items = (json.dumps({"text": each.decode()}) for each in values)
+    return lines(path, [b"[", ",\n".join(items).encode(), b"]"])
+
+
+def excel(path, values):
+    book = openpyxl.Workbook()
+    for each in [b"text", *values]:
+        book.active.append([each.decode()])
+    book.save(path)
+    return path
+
+
+def hive(folder, values, on_error):
+    for n, part in enumerate(PARTS):
+        (folder / f"table/day={n}").mkdir(parents=True)
+        parquet(folder / f"table/day={n}/part{n}", values[part])
+    return tg.read(folder / "table", on_error=on_error), {}
+
+
+def in_memory(make):
+    return lambda folder, values, on_error: (tg.read(make(values), on_error=on_error), {})
 
 
 def files(*writers, reading=(), **options):
@@ -110,15 +137,18 @@ KINDS = {
     "csv": text_files("csv", header=b"text\n"),
     "jsonl": text_files("jsonl", line=lambda each: json.dumps({"text": each.decode()}).encode()),
     "gzipped text": text_files("text", encode=gzip.compress),
-    "memory": lambda folder, values, on_error: (tg.read({"text": values}, on_error=on_error), {}),
-    "dicts": lambda folder, values, on_error: (
-        tg.read(Items({"text": each} for each in values), on_error=on_error),
+    "zstd text": text_files("text", encode=partial(pa.compress, codec="zstd", asbytes=True)),
+    "json array": files(json_array, reading={"format": "json", "schema": SCHEMA}),
+    "excel": files(excel, reading={"format": "xlsx", "schema": SCHEMA}),
+    "hive": hive,
+    "memory": in_memory(lambda values: {"text": values}),
+    "polars": in_memory(lambda values: pl.DataFrame({"text": values})),
+    "pyarrow dataset": lambda folder, values, on_error: (
+        tg.read(pyarrow.dataset.dataset(parquet(folder / "a", values)), on_error=on_error),
         {},
     ),
-    "examples": lambda folder, values, on_error: (
-        tg.read(Items(rows(*values, key="text")), on_error=on_error),
-        {},
-    ),
+    "dicts": in_memory(lambda values: Items({"text": each} for each in values)),
+    "examples": in_memory(lambda values: Items(rows(*values, key="text"))),
     "split": one_side,
     "mixture": mixture(tar, tfrecord, arrow),
     "dataset": lambda folder, values, on_error: (
@@ -130,13 +160,15 @@ KINDS = {
 WITH_FILES = [kind for kind in KINDS if kind != "dataset"]
 # These have an index of their own. The other files get one from a cache.
 INDEXED = ["tfrecord", "plain tar", "tar and tfrecord", "cache", "arrow", "memory", "split", "mixture"]
-INDEXED += ["dicts", "examples"]
+INDEXED += ["polars", "dicts", "examples"]
 # How an error names the record 9.
 WHERE = dict.fromkeys(KINDS, "part2`, record 1") | {
-    **dict.fromkeys(["parquet", "arrow", "mixture"], "part2`, row 1"),
-    **dict.fromkeys(["jsonl", "gzipped text"], "part2`, line 2"),
+    **dict.fromkeys(["parquet", "arrow", "mixture", "hive"], "part2`, row 1"),
+    **dict.fromkeys(["jsonl", "gzipped text", "zstd text"], "part2`, line 2"),
     "csv": "part2`, line 3",
-    "memory": "The table, row 9",
+    "json array": "part2`, line 3, item 1",
+    "excel": "part2`, row 3",
+    **dict.fromkeys(["memory", "polars", "pyarrow dataset"], "The table, row 9"),
     **dict.fromkeys(["dicts", "examples"], "The Items, item 9"),
 }
 

@@ -151,5 +151,5 @@ def test_no_such_file_and_no_tfrecord(tmp_path):
     (tmp_path / "train.csv").write_text("a,b\n1,2\n")
     with pytest.raises(tg.DataError, match="No file matches .*trian.csv`. Did you mean `train.csv`"):
         tg.read(tmp_path / "trian.csv")
-    with pytest.raises(tg.DataError, match="train.dat` is not a TFRecord"):
-        tg.read((tmp_path / "train.csv").rename(tmp_path / "train.dat"))
+    with pytest.raises(tg.DataError, match="train.out` is not a TFRecord"):
+        tg.read((tmp_path / "train.csv").rename(tmp_path / "train.out"))

@@ -372,7 +372,7 @@ def test_absent_values_with_a_mask_a_pad_and_in_a_graph():
         (INT, {"x": [1, None]}, "`x` holds None.*optional=True"),
         (INT, {"x": None}, "`x` holds None.*optional=True"),
         (INTS, {"y": [1]}, "lacks `x`"),
-        (INTS, {"x": [[1, None]]}, "`x` is declared"),
+        (INTS, {"x": [[1, None]]}, "`x` has a null inside a list"),
         (OPTIONAL, {}, "number of records is unknown"),
     ],
 )

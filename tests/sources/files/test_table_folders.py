@@ -1,9 +1,9 @@
 """Folders of tables, and what else lies in them."""
 
-import bz2
 import gzip
 import json
 
+import pyarrow as pa
 import pytest
 
 import tfgraph as tg
@@ -124,9 +124,9 @@ def test_a_table_with_a_log_is_refused(tmp_path, log, rows_in, kind):
 
 def test_a_table_in_a_compression_that_cannot_be_read(tmp_path):
     (tmp_path / "a.csv").write_text("x\n1\n")
-    (tmp_path / "b.csv.bz2").write_bytes(bz2.compress(b"x\n2\n"))
-    assert "b.csv.bz2` has a compression" in refusal(lambda: tg.read(tmp_path))
+    (tmp_path / "b.csv.lz4").write_bytes(pa.compress(b"x\n2\n", "lz4", asbytes=True))
+    assert "b.csv.lz4` has a compression" in refusal(lambda: tg.read(tmp_path))
     assert tg.read(tmp_path, on_error="skip").skipped == 1
     (tmp_path / "b.csv").write_text("x\n2\n")
-    with pytest.warns(UserWarning, match="Passing over .*b.csv.bz2"):
+    with pytest.warns(UserWarning, match="Passing over .*b.csv.lz4"):
         assert tg.read(tmp_path).count() == 2

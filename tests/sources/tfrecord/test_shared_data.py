@@ -1,15 +1,11 @@
 """Real public files, read with no schema."""
 
-import csv
-import json
-
 import numpy as np
-import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
 
 import tfgraph as tg
-from tests.support import SHARED, needs_shared, read_all, records_of, refusal, shared_json
+from tests.support import SHARED, needs_shared, shared_json
 from tfgraph.profiling.hints import hints
 
 pytestmark = needs_shared
@@ -83,38 +79,3 @@ def test_packing_fills_the_rows():
     assert (
         np.concatenate([batch["inputs_mask"] for batch in prep.dataset(source, batch_size=64)]).mean() > 0.993
     )
-
-
-def test_taxi_trips():
-    path = SHARED / "tables/taxi.parquet"
-    assert records_of(tg.read(path)) == pq.read_table(path).to_pylist()
-
-
-def test_banking_queries():
-    with open(SHARED / "tables/banking77.csv", newline="", encoding="utf-8") as file:
-        assert records_of(tg.read(file.name)) == list(csv.DictReader(file))
-
-
-def test_nulls_inside_lists():
-    path = SHARED / "tables/list_columns.parquet"
-    for key, row in ("int64_list", 1), ("utf8_list", 2):
-        message = refusal(lambda key=key: read_all(tg.read(path), tg.Select(key)))
-        assert f"row {row}: `{key}` has a null inside a list" in message
-    found = read_all(tg.read(path, on_error="skip"), tg.Select("utf8_list"))
-    assert found == {"utf8_list": [[b"abc", b"efg", b"hij"], []]}
-
-
-def test_chats():
-    def plucked(value, names):
-        if isinstance(value, list):
-            return [plucked(each, names) for each in value]
-        return plucked(value.get(names[0]), names[1:]) if names and value is not None else value
-
-    path = SHARED / "tables/chats.jsonl"
-    source, chats = tg.read(path), list(map(json.loads, path.read_text().splitlines()))
-    with pytest.warns(UserWarning, match="Leaving out .*`messages.content`"):
-        found = records_of(source)
-    assert len(found[0]) == 9
-    assert found == [{key: plucked(each, key.split(".")) for key in found[0]} for each in chats]
-    message = refusal(lambda: read_all(source, tg.Select("messages.content")))
-    assert "line 13: `messages.content` holds a list where other rows have a string" in message

@@ -152,9 +152,9 @@ def _misspelt(declared: Schema, found: Collection[str], readers: Sequence[TableR
     near = {key: other for key in declared if key not in found and (other := misspelt_as(key, others))}
     # A key of JSON may come after the sample.
     for reader in readers:
-        if near and reader.has_late_keys:
+        if near:
             with suppress(DataError), reader.worded():
-                near = {key: near[key] for key in near.keys() - reader.features(Sample()).keys()}
+                near = {key: near[key] for key in near.keys() - reader.late_keys()}
     return {
         key: f"The schema has {quote(key)}, which the table lacks, and the table has {quote(other)}. Correct the "
         f"name, or if they are two features, declare {quote(other)} too."

@@ -93,6 +93,7 @@ class _Field(NamedTuple):
     first: np.ndarray
     end: np.ndarray
     children: list["_Field"]
+    extension: pa.DataType | None = None
 
     @property
     def is_encoded(self) -> bool:
@@ -133,7 +134,7 @@ class Offsets:
         def field(kind: pa.DataType) -> _Field:
             nonlocal cursor
             if isinstance(kind, pa.BaseExtensionType):
-                return field(kind.storage_type)
+                return field(kind.storage_type)._replace(extension=kind)
             (lengths, nulls), first = next(next_node), cursor
             end = cursor = first + (2 + next(next_views)[0] if is_view(kind) else kind.num_buffers)
             end -= _lacks_validity(kind)
@@ -198,7 +199,12 @@ class Offsets:
             items = self._items(
                 file, field.children[0], batch, starts * kind.list_size, counts * kind.list_size
             )
-            return array(pa.list_(items.type, kind.list_size), children=[items])
+            lists = array(pa.list_(items.type, kind.list_size), children=[items])
+            if not isinstance(tensor := field.extension, pa.FixedShapeTensorType):
+                return lists
+            return pa.fixed_shape_tensor(items.type, tensor.shape, permutation=tensor.permutation).wrap_array(
+                lists
+            )
         if pa.types.is_boolean(kind):
             return array(kind, np.packbits(bits(1, counts > 0), bitorder="little"))
         if not field.children and (not is_text(kind) or pa.types.is_fixed_size_binary(kind)):

@@ -1,5 +1,6 @@
 """What the reader of a table offers, whatever its format."""
 
+import copy
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -91,6 +92,10 @@ class TableReader(Reader):
     def findings(self, features: Mapping[str, Feature]) -> Findings:
         """For a file that is read as `features`, after its own have been asked for."""
         return Findings()
+
+    def late_keys(self) -> set[str]:
+        """Reads all its rows for their keys, if the sample may have missed some. What that has shown stays as it is."""
+        return set(copy.copy(self).features(Sample())) if self.has_late_keys else set()
 
     def can_give_text(self, key: str) -> bool:
         return self.holds_text or key in self.from_folders

@@ -17,7 +17,7 @@ from tfgraph.sources.source import Request
 from tfgraph.sources.table_options import Inference, TableOptions
 from tfgraph.sources.tables.decoder import TableDecoder
 from tfgraph.sources.tables.infer import survey
-from tfgraph.sources.tables.reader import Sample, TableReader
+from tfgraph.sources.tables.reader import TableReader
 from tfgraph.sources.tables.typed import MemoryReader
 from tfgraph.times import units_of, with_units
 
@@ -66,7 +66,7 @@ class TableSource(FileSource):
         found: set[str] = set()
         for reader in self.readers if self._is_sampled else ():
             with suppress(DataError), reader.worded():
-                found.update(reader.features(Sample()) if reader.has_late_keys else ())
+                found.update(reader.late_keys())
         return found - set(self.schema)
 
     def fingerprint(self) -> str | None:

@@ -215,7 +215,7 @@ class JsonReader(TextReader):
                 raise TooManyKeysError
         except TooManyKeysError:
             raise DataError(f"{self.name} has a number of keys {self._limits.exceeded('features')}") from None
-        self._places = {}
+        self._places, self._twice = {}, set()
         for place in places:
             known = self._places.setdefault(key := key_of(place.way), place)
             if isinstance(place.feature, Feature):
