@@ -101,7 +101,9 @@ def parser(rng: random.Random) -> Iterator[bytes]:
 
 
 # In the order of their names, which is how the target numbers them.
-FETCH, GATHER, HISTOGRAM, JOIN, NARROW, PAD, PARSE, RESIZE, SCALE, STRINGS, UNPACK = range(11)
+FETCH, GATHER, HISTOGRAM, JOIN, NARROW, PAD, PARSE, RESIZE, SCALE, STANDARDIZE, STRINGS, TAKE, UNPACK = range(
+    13
+)
 # TensorFlow's numbers for types.
 DT_FLOAT, DT_DOUBLE, DT_UINT8, DT_INT16, DT_STRING, DT_INT64 = 1, 2, 4, 5, 7, 9
 
@@ -205,6 +207,15 @@ def number_ops() -> Iterator[bytes]:
     for line in 3, 70:
         floats = tensor(struct.pack("<3f", 0.5, 0, 255), 4 * line)
         yield call(SCALE, tensor(b"abcd", 2 * line), floats, floats)
+    for present in tensor(b""), tensor(b"\1\0\1\1"):
+        numbers = tensor(struct.pack("<2d", 1, 0.5))
+        for dtype, values in (
+            (DT_INT64, ints(1, -2, 3, 2**62)),
+            (DT_FLOAT, tensor(b"abcd", 16)),
+            (DT_DOUBLE, tensor(doubles)),
+        ):
+            yield call(STANDARDIZE, dtype, values, present, numbers)
+        yield call(TAKE, ints(5, 6), tensor(struct.pack("<4i", 1, 0, 0, 1)), present)
 
 
 def refused_calls() -> Iterator[bytes]:

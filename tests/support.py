@@ -200,7 +200,8 @@ def native_ops_in(graph):
         map(
             bytes.decode,
             re.findall(
-                rb"Tfgraph(Fetch|Gather|Parse|Pad|Narrow|Join|Histogram|Strings|Unpack|Resize|Scale)", graph
+                rb"Tfgraph(Fetch|Gather|Parse|Pad|Narrow|Join|Histogram|Strings|Unpack|Resize|Scale|Standardize|Take)",
+                graph,
             ),
         )
     )

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from typing import ParamSpec, Protocol, TypeAlias, TypeVar
 
+import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.function_pb2 import FunctionDef as FunctionDef
 from tensorflow.core.framework.function_pb2 import FunctionDefLibrary as FunctionDefLibrary
@@ -32,6 +33,7 @@ from tensorflow.python.framework import (
     kernels,
     op_def_library,
     op_def_registry,
+    ops,
 )
 from tensorflow.python.ops import gen_dataset_ops
 
@@ -154,13 +156,17 @@ def _call_attributes(on_one_thread: bool) -> tuple[object, ...]:
     )
 
 
+def _as_tensor(value: object, dtype: tf.DType) -> tf.Tensor:
+    """It may share an array's memory, which `tf.constant` would copy twice. No op writes to such memory."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        return ops.EagerTensor(value, context.context().device_name, dtype.as_datatype_enum)
+    return value if isinstance(value, tf.Tensor) else tf.constant(value, dtype)
+
+
 def call(traced: _Traced, values: Sequence[object], dtypes: Sequence[tf.DType]) -> list[tf.Tensor]:
     """On the CPU, without the time that TensorFlow takes to match arguments with a signature."""
     with tf.device("CPU:0"):
-        inputs = [
-            each if isinstance(each, tf.Tensor) else tf.constant(each, dtype)
-            for each, dtype in zip(values, dtypes, strict=True)
-        ]
+        inputs = [_as_tensor(each, dtype) for each, dtype in zip(values, dtypes, strict=True)]
         attributes = _call_attributes(traced.runs_on_one_thread)
         name, count = traced.name.decode(), len(traced.outputs)
         return list(

@@ -89,6 +89,8 @@ def good_calls(path):
         },
         "Resize": {"image": np.ones((4, 2, 3), np.uint8), "sizes": ints(4, 2, 3, 2, 5), "antialias": 1},
         "Scale": {"values": ROW, "origin": np.zeros(2, np.float32), "unit": np.ones(2, np.float32)},
+        "Standardize": {"values": ints(1, 2), "present": np.ones(2, bool), "origin_and_unit": np.ones(2)},
+        "Take": {"by_entry": ints(5, 6), "indices": np.array([1, 0], np.int32), "present": np.ones(2, bool)},
     }
 
 
@@ -133,6 +135,9 @@ WRONG = [
     ("Resize", {"sizes": ints(4, 3, 3, 2, 5)}, "do not fit"),
     ("Resize", {"sizes": ints(2, 2, 6, 2, 5)}, "do not fit"),
     ("Scale", {"origin": np.zeros(0, np.float32)}, "no whole lines"),
+    ("Standardize", {"present": np.ones(3, bool)}, "one flag"),
+    ("Standardize", {"origin_and_unit": np.ones(1)}, "an origin and a unit"),
+    ("Take", {"indices": np.array([1, -1], np.int32)}, "outside its dictionary"),
 ]
 
 # None asks for memory that a machine might try to give.

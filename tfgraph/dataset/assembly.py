@@ -212,7 +212,7 @@ class Assembly:
         def batches(pieces: Node) -> Node:
             found = pieces.map(function, calls=cores() * (1 if stack > 1 else tuning.batches_ahead))
             if stack > 1:
-                return found.then(tf.raw_ops.UnbatchDataset).prefetch(tuning.batches_in_a_block)
+                return found.then(tf.raw_ops.UnbatchDataset).prefetch(max(tuning.batches_in_a_block, stack))
             return found.map(count).prefetch(2) if count else found
 
         dtypes = tuple(each.dtype for each in tf.nest.flatten(given))

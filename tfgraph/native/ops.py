@@ -140,6 +140,24 @@ def scale(lines: tf.Tensor, origin: tf.Tensor, unit: tf.Tensor) -> tf.Tensor:
     return shaped(private_tf.add_op("TfgraphScale", values=lines, origin=origin, unit=unit), lines.shape)[0]
 
 
+def _flags(present: tf.Tensor | None) -> tf.Tensor:
+    return tf.constant([], tf.bool) if present is None else present
+
+
+def standardize(values: tf.Tensor, present: tf.Tensor | None, origin: float, unit: float) -> tf.Tensor:
+    """For a vector of int64, float32 or float64."""
+    numbers = tf.constant([origin, unit], tf.float64)
+    made = private_tf.add_op(
+        "TfgraphStandardize", values=values, present=_flags(present), origin_and_unit=numbers
+    )
+    return shaped(made, [None])[0]
+
+
+def take(by_entry: tf.Tensor, indices: tf.Tensor, present: tf.Tensor | None) -> tf.Tensor:
+    made = private_tf.add_op("TfgraphTake", by_entry=by_entry, indices=indices, present=_flags(present))
+    return shaped(made, [None])[0]
+
+
 def histogram(values: tf.Tensor, bounds: tf.Tensor, edges: np.ndarray) -> tf.Tensor:
     """`edges` has the right edge of every bucket but the last."""
     values = tf.cast(

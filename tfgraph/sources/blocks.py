@@ -121,8 +121,16 @@ def recut(blocks: Iterable[Block], size: BlockSize) -> Iterator[Block]:
     counts, rows, total = size.growing(), 0, 0
     wanted = next(counts)
     for block in blocks:
+        own = int(block.sizes.sum())
+        # Joining columns costs more than a block of another size does.
+        is_near = wanted <= 2 * len(block) <= 3 * wanted and len(block) <= (size.most_rows or BLOCK_ROWS)
+        is_aligned = not (rows % size.unit or len(block) % size.unit)
+        if size.is_by_column and is_near and is_aligned and own <= size.most_bytes:
+            yield from [concatenated(waiting), block] if rows else [block]
+            waiting, rows, total, wanted = [], 0, 0, next(counts)
+            continue
         waiting.append(block)
-        rows, total = rows + len(block), total + int(block.sizes.sum())
+        rows, total = rows + len(block), total + own
         while rows >= wanted or (total >= size.most_bytes and rows >= size.unit):
             pool = concatenated(waiting)
             ends = pool.sizes[:wanted].cumsum()

@@ -8,6 +8,9 @@
 #define TFGRAPH_VECTORIZED
 #endif
 
+// For a template that such a loop calls, which cannot be compiled for each width by itself.
+#define TFGRAPH_INLINE inline __attribute__((always_inline))
+
 #ifdef __x86_64__
 namespace tfgraph::cpu {
 

@@ -32,6 +32,12 @@ inline std::vector<Bytes> records_in(const Tensor& data, const std::vector<Locat
   return records;
 }
 
+// A flag for each row, or null for an empty tensor, which says that all are present.
+inline const uint8_t* flags_in(const Tensor& present, size_t rows) {
+  require(present.size() == 0 || present.size() == rows, "Each row needs one flag.");
+  return present.size() == 0 ? nullptr : present.data<uint8_t>();
+}
+
 // The first `limit` items of each string.
 inline std::vector<Bytes> lists_in(const Tensor& strings, size_t item_bytes, size_t limit) {
   std::vector<Bytes> lists = strings.strings();

@@ -14,5 +14,7 @@ void register_join();
 void register_histogram();
 void register_resize();
 void register_scale();
+void register_standardize();
+void register_take();
 
 }  // namespace tfgraph

@@ -64,8 +64,8 @@ def opened(path: str) -> Iterator[pa.NativeFile]:
 
 
 def rows_within(row_bytes: float) -> int:
-    """They fill half a block, so that rows which are somewhat larger still fit."""
-    return max(int(blocks.BLOCK_BYTES / 2 / max(row_bytes, 1)), 1)
+    """They fill less than a block, so that somewhat larger rows still fit. A power of two suits most batches."""
+    return 1 << (max(int(0.9 * blocks.BLOCK_BYTES / max(row_bytes, 1)), 1).bit_length() - 1)
 
 
 def _joined(batches: Iterator[pa.RecordBatch], rows: Callable[[], int]) -> Iterator[pa.RecordBatch]:

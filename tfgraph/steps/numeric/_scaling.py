@@ -12,6 +12,8 @@ from tfgraph.errors import quote
 from tfgraph.native import ops
 from tfgraph.steps._fitted import where_real
 
+_NATIVE_TYPES = (tf.int64, tf.float32, tf.float64)
+
 
 @dataclass(frozen=True, eq=False)
 class ScaleOp(Op):
@@ -30,7 +32,15 @@ class ScaleOp(Op):
         return self.fitted
 
     def lower(self, inputs: Columns, context: Context) -> Results:
-        column = where_real(inputs, context, lambda values: self._scaled(values, context.kernels))
+        column = inputs[0].solid()
+        are_scalars = not (column.splits or column.item_shape or self.origin.size > 1 or self.unit.size > 1)
+        if context.kernels is Kernels.NATIVE and are_scalars and column.values.dtype in _NATIVE_TYPES:
+            values = ops.standardize(column.values, column.present, self.origin.item(), self.unit.item() or 1)
+            column = replace(column, values=values)
+        else:
+            column = where_real(
+                {**inputs, 0: column}, context, lambda values: self._scaled(values, context.kernels)
+            )
         if REAL in inputs:
             column = replace(
                 column, values=_cleared(column.values, inputs[REAL].solid().values, context.kernels)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import tensorflow as tf
@@ -114,8 +115,9 @@ class FillOp(Op):
             ]
         column = given.solid()
         values, value = column.values, tf.constant(self.value, column.values.dtype)
+        gaps = [tf.math.is_nan(values)] if values.dtype.is_floating else []
         if column.present is not None and not column.splits:
-            values = tf.where(column.present[(..., *[None] * len(column.item_shape))], values, value)
-        if values.dtype.is_floating:
-            values = tf.where(tf.math.is_nan(values), value, values)
+            gaps.append(~column.present[(..., *[None] * len(column.item_shape))])
+        if gaps:
+            values = tf.where(reduce(tf.logical_or, gaps), value, values)
         return [replace(column, values=values, present=None)]

@@ -7,9 +7,13 @@ import tensorflow as tf
 
 from tfgraph.columns.column import Column
 from tfgraph.columns.deferred import AnyColumn
+from tfgraph.columns.densify import Kernels
 from tfgraph.columns.dictionary import Dictionary
+from tfgraph.compiler.op import Context
 from tfgraph.compiler.scope import Scope
 from tfgraph.errors import SchemaError, quote
+from tfgraph.native import ops
+from tfgraph.steps._fitted import where_real
 from tfgraph.steps._keys import unpadded_names
 from tfgraph.steps.selection.selections import Keys
 
@@ -25,11 +29,14 @@ def category_names(scope: Scope, keys: Keys, action: str) -> list[str]:
     return found
 
 
-def each_value(column: AnyColumn, change: Callable[[tf.Tensor], tf.Tensor]) -> Column:
-    """For a change that cannot fail. It gets the entries of a dictionary, and not every row."""
-    if isinstance(column, Dictionary):
-        return column.by_row(change(column.entries))
-    return replace(solid := column.solid(), values=change(solid.values))
+def ids_of(column: AnyColumn, change: Callable[[tf.Tensor], tf.Tensor], context: Context) -> Column:
+    """`change` gives int64, and cannot fail. It gets only the entries of a dictionary. Absent rows are 0."""
+    if not isinstance(column, Dictionary):
+        return where_real({0: column}, context, change)
+    by_entry, rows = change(column.entries), column.indices
+    if context.kernels is Kernels.NATIVE:
+        return replace(rows, values=ops.take(by_entry, rows.values, rows.present))
+    return where_real({0: rows}, context, lambda indices: tf.gather(by_entry, indices))
 
 
 def as_text(values: tf.Tensor) -> tf.Tensor:

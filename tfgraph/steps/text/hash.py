@@ -13,9 +13,8 @@ from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, register
 from tfgraph.errors import SchemaError, quote, quote_all, whole_number
 from tfgraph.schema import Feature
-from tfgraph.steps._fitted import where_real
 from tfgraph.steps._keys import KeyedStep
-from tfgraph.steps.text._hashing import as_text, bucket_of, category_names, each_value
+from tfgraph.steps.text._hashing import as_text, bucket_of, category_names, ids_of
 
 
 @register
@@ -83,8 +82,7 @@ class HashOp(Op):
     can_fail = False
 
     def lower(self, inputs: Columns, context: Context) -> Results:
-        ids = each_value(inputs[0], lambda values: bucket_of(values, self.buckets) + 1)
-        return [where_real({**inputs, 0: ids}, context, lambda values: values)]
+        return [ids_of(inputs[0], lambda values: bucket_of(values, self.buckets) + 1, context)]
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from tfgraph.monitor.metrics import FlagMetric
 from tfgraph.schema import Feature
 from tfgraph.steps._constants import constant
 from tfgraph.steps._fitted import FittedKeys, where_real
-from tfgraph.steps.text._hashing import bucket_of, category_names, each_value
+from tfgraph.steps.text._hashing import bucket_of, category_names, ids_of
 
 _SHOWN_VALUES = 5
 
@@ -242,7 +242,7 @@ class VocabularyOp(Op):
         return tf.reshape(ids, tf.shape(values))
 
     def lower(self, inputs: Columns, context: Context) -> Results:
-        ids = each_value(inputs[0], self._ids)
+        ids = ids_of(inputs[0], self._ids, context)
         unknown = replace(ids, values=ids.values >= self.reserved + len(self.values))
         if not self.oov_buckets:
             ok = ~tf.reshape(where_real({0: unknown}, context, lambda values: values).values, [-1])
@@ -253,7 +253,7 @@ class VocabularyOp(Op):
             )
             fix = " Add it, or give the Vocabulary oov_buckets=1."
             ids = replace(ids, values=checked(ids.values, ok, *message, fix))
-        made = {0: where_real({0: ids}, context, lambda values: values)}
+        made = {0: ids}
         if 1 in context.outputs:
             made[1] = replace(unknown.where_present(Column.flat, (None,)).flat(), present=None)
         return made
