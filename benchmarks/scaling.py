@@ -4,13 +4,14 @@ import json
 import statistics
 import sys
 import time
+from collections import deque
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 import tfgraph as tg
-from benchmarks import fitting, tables
+from benchmarks import fitting, tables, taxi
 from benchmarks.measure import in_new_process, peak_megabytes
 from benchmarks.workloads import TEXT
 
@@ -18,7 +19,10 @@ from benchmarks.workloads import TEXT
 def _child(job, *files):
     start = time.perf_counter()
     source = tg.read(files)
-    if job == "profile":
+    if job == "taxi":
+        prep = taxi.Job(files[0], taxi.NUMBERS, taxi.WORDS).pipeline().fit(source)
+        deque(prep.dataset(source, batch_size=4096), 0)
+    elif job == "profile":
         tg.profile(source)
     elif job == "fit":
         fitting.pipeline(source.schema).fit(source)
@@ -58,6 +62,9 @@ def scaling(bench):
     }
     census = fitting.census_records(bench.folder)
     jobs |= {f"census {job}": (job, census, census * 10) for job in ("fit", "profile")}
+    for name, suffix in ("Parquet", "parquet"), ("CSV", "csv"):
+        sizes = ([taxi.trips_file(bench.folder, suffix, rows)] for rows in (taxi.ROWS // 5, taxi.ROWS * 2))
+        jobs[f"taxi from {name}, read, fit and an epoch"] = ("taxi", *sizes)
     for name, (job, *sizes) in jobs.items():
         (short, small), (long, large) = (in_new_process("benchmarks.scaling", job, *each) for each in sizes)
         bench.report("scaling", f"{name}: time at 10x the records", long / short, at_most=11)

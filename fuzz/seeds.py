@@ -101,9 +101,8 @@ def parser(rng: random.Random) -> Iterator[bytes]:
 
 
 # In the order of their names, which is how the target numbers them.
-FETCH, GATHER, HISTOGRAM, JOIN, NARROW, PAD, PARSE, RESIZE, SCALE, STANDARDIZE, STRINGS, TAKE, UNPACK = range(
-    13
-)
+FETCH, FILL, GATHER, HISTOGRAM, JOIN, NARROW, PAD = range(7)
+PARSE, RESIZE, SCALE, STANDARDIZE, STRINGS, TAKE, UNPACK = range(7, 14)
 # TensorFlow's numbers for types.
 DT_FLOAT, DT_DOUBLE, DT_UINT8, DT_INT16, DT_STRING, DT_INT64 = 1, 2, 4, 5, 7, 9
 
@@ -215,6 +214,7 @@ def number_ops() -> Iterator[bytes]:
             (DT_DOUBLE, tensor(doubles)),
         ):
             yield call(STANDARDIZE, dtype, values, present, numbers)
+        yield call(FILL, tensor(struct.pack("<2f", 1, float("nan")), 16), present, tensor(b"abcd"))
         yield call(TAKE, ints(5, 6), tensor(struct.pack("<4i", 1, 0, 0, 1)), present)
 
 

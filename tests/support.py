@@ -196,15 +196,8 @@ def native_ops_in(graph):
     """The names of tfgraph's ops in a dataset, or in any serialized graph, without their prefix."""
     if isinstance(graph, tf.data.Dataset):
         graph = b"".join(each.SerializeToString() for each in graphs_of(graph))
-    return set(
-        map(
-            bytes.decode,
-            re.findall(
-                rb"Tfgraph(Fetch|Gather|Parse|Pad|Narrow|Join|Histogram|Strings|Unpack|Resize|Scale|Standardize|Take)",
-                graph,
-            ),
-        )
-    )
+    names = b"Fetch|Gather|Parse|Pad|Narrow|Join|Histogram|Strings|Unpack|Resize|Scale|Standardize|Take|Fill"
+    return set(map(bytes.decode, re.findall(b"Tfgraph(%s)" % names, graph)))
 
 
 def pretend_gpu(monkeypatch, runs):

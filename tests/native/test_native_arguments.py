@@ -90,6 +90,11 @@ def good_calls(path):
         "Resize": {"image": np.ones((4, 2, 3), np.uint8), "sizes": ints(4, 2, 3, 2, 5), "antialias": 1},
         "Scale": {"values": ROW, "origin": np.zeros(2, np.float32), "unit": np.ones(2, np.float32)},
         "Standardize": {"values": ints(1, 2), "present": np.ones(2, bool), "origin_and_unit": np.ones(2)},
+        "Fill": {
+            "values": np.ones(2, np.float32),
+            "present": np.ones(2, bool),
+            "value": np.ones(1, np.float32),
+        },
         "Take": {"by_entry": ints(5, 6), "indices": np.array([1, 0], np.int32), "present": np.ones(2, bool)},
     }
 
@@ -137,6 +142,7 @@ WRONG = [
     ("Scale", {"origin": np.zeros(0, np.float32)}, "no whole lines"),
     ("Standardize", {"present": np.ones(3, bool)}, "one flag"),
     ("Standardize", {"origin_and_unit": np.ones(1)}, "an origin and a unit"),
+    ("Fill", {"value": np.ones(0, np.float32)}, "one value"),
     ("Take", {"indices": np.array([1, -1], np.int32)}, "outside its dictionary"),
 ]
 

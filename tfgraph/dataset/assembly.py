@@ -61,9 +61,10 @@ class Assembly:
         self._held = (feed.spec, *[_NUMBERS] * bool(self._program.packing))
         # Otherwise one pass, and one call from Python, count all the batches of a handover for a monitor.
         self._counts_each_batch = bool(self._counter) and (tuning.counts_each_batch or feed.is_lazy)
-        self._stack = (
-            1 if options.device == "defer" or self._gpu or self._counts_each_batch else tuning.stack()
-        )
+        # Handing a slice to another thread takes longer than making it.
+        self._slices = tuning.only_slices and not feed.is_lazy
+        is_single = options.device == "defer" or self._gpu or self._counts_each_batch or self._slices
+        self._stack = 1 if is_single else tuning.stack()
 
     def build(self) -> tf.data.Dataset:
         delivery, rows, kernels = self._delivery, self._tuning.known_rows, self._tuning.kernels
@@ -210,7 +211,8 @@ class Assembly:
         )
 
         def batches(pieces: Node) -> Node:
-            found = pieces.map(function, calls=cores() * (1 if stack > 1 else tuning.batches_ahead))
+            calls = cores() * (1 if stack > 1 else tuning.batches_ahead)
+            found = pieces.map(function, calls=0 if self._slices else calls)
             if stack > 1:
                 return found.then(tf.raw_ops.UnbatchDataset).prefetch(max(tuning.batches_in_a_block, stack))
             return found.map(count).prefetch(2) if count else found

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import tensorflow as tf
 
+from tfgraph.columns.batch import FEWEST_BUNDLED
 from tfgraph.columns.densify import Kernels
 from tfgraph.compiler.program import Program
 from tfgraph.compiler.stages import Stage
@@ -18,8 +19,6 @@ from tfgraph.sources.source import Source
 _GROUP_ROWS = 128
 # Small batches are padded together, up to this size, and then handed out one by one.
 _STACK_BYTES = 2**20
-# Where nothing is padded, fewer than so many are not worth the copy.
-_FEWEST_STACKED = 16
 # That doubles the ops to trace for each output, which with many outputs delays the first batch by seconds.
 _MOST_STACKED_OUTPUTS = 128
 
@@ -66,9 +65,9 @@ class Tuning:
         self.batches_in_a_block = max(usual.rows // max(self.sizes), 1)
         # Large batches are few in flight, so that their memory is reused while it is still in the cache.
         self.batches_ahead = min(max(self.batches_in_a_block // 2, 1), 4)
-        if not (program.delivered_widths or self.on_batches.tasks or program.device.tasks):
-            # Such batches are only slices of a block that is held anyway.
-            self.batches_ahead = 4
+        # Whether a batch is only some rows of a few columns, with no step left to run on it.
+        has_steps = program.delivered_widths or self.on_batches.tasks or program.device.tasks
+        self.only_slices = not has_steps and len(program.outputs) < FEWEST_BUNDLED
         # Whether a monitor needs what only a whole batch shows.
         self.counts_each_batch = any(
             value not in self.on_blocks.results
@@ -101,12 +100,7 @@ class Tuning:
         ):
             return 1
         row_bytes = sum(math.prod(port.spec.shape[1:]) * port.spec.dtype.size for port in ports)
-        fitting = _STACK_BYTES // max(row_bytes * size, 1)
-        return (
-            min(fitting, max(self.size.rows // size, 1))
-            if fitting >= _FEWEST_STACKED or program.delivered_widths
-            else 1
-        )
+        return min(_STACK_BYTES // max(row_bytes * size, 1), max(self.size.rows // size, 1))
 
 
 def most_rows_for(*stages: Stage) -> int | None:

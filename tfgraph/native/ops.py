@@ -153,6 +153,13 @@ def standardize(values: tf.Tensor, present: tf.Tensor | None, origin: float, uni
     return shaped(made, [None])[0]
 
 
+def fill(values: tf.Tensor, present: tf.Tensor | None, value: tf.Tensor) -> tf.Tensor:
+    """For a vector of float32."""
+    return shaped(
+        private_tf.add_op("TfgraphFill", values=values, present=_flags(present), value=value), [None]
+    )[0]
+
+
 def take(by_entry: tf.Tensor, indices: tf.Tensor, present: tf.Tensor | None) -> tf.Tensor:
     made = private_tf.add_op("TfgraphTake", by_entry=by_entry, indices=indices, present=_flags(present))
     return shaped(made, [None])[0]

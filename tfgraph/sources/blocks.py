@@ -107,7 +107,7 @@ class BlockSize:
 
     def growing(self) -> Iterator[int]:
         """The rows of an epoch's first block, its second, and so on."""
-        rows, most = _FIRST_ROWS, self.rows
+        rows, most = max(_FIRST_ROWS, self.unit), self.rows
         yield from [self.in_units(min(rows, most))] * (FIRST_BLOCKS - 1)
         while rows < most:
             yield self.in_units(rows)

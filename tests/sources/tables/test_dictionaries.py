@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import tfgraph as tg
-from tests.support import plain, read_all, refusal
+from tests.support import exact, native_ops_in, on_both_routes, plain, read_all, refusal
 from tfgraph.columns.column import Column
 from tfgraph.columns.dictionary import Dictionary
 from tfgraph.sources.tables import decoder
@@ -107,3 +107,24 @@ def test_a_conformed_dictionary_is_measured_whole_and_taken_without_unused_entri
     table = conformed(piece, source.schema, 0, {"s"})[0]
     assert row_sizes(table).tolist() == [16 + 2**16, 17, 17]
     assert taken(table, np.array([2, 1]))["s"].chunk(0).dictionary.to_pylist() == [b"b"]
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+def test_columns_have_the_same_bits_with_and_without_native_ops(gaps):
+    rng = np.random.default_rng(0)
+    odd = np.append(rng.normal(3, 1e3, 996), [np.nan, np.inf, -0.0, 1e-40])
+    columns = {"wide": odd, "narrow": odd.astype(np.float32), "whole": rng.integers(-(2**62), 2**62, 1000)}
+    columns |= dict.fromkeys(["word", "hashed"], rng.choice(["a", "", "b"], 1000))
+    source = tg.read(
+        pa.table({key: pa.array(each, mask=rng.random(1000) < 0.1 * gaps) for key, each in columns.items()})
+    )
+    steps = (
+        tg.Standardize(["wide", "narrow", "whole"]),
+        tg.Fill("narrow", 7),
+        tg.Vocabulary("word"),
+        tg.Hash("hashed", 9),
+    )
+    prep = tg.Pipeline(*steps).fit(source)
+    on_both_routes(lambda: list(map(exact, prep.dataset(source, batch_size=300))))
+    if tg.has_native_ops():
+        assert native_ops_in(prep.dataset(source, batch_size=300)) == {"Standardize", "Fill", "Take"}

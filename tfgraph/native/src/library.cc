@@ -32,9 +32,10 @@ TFGRAPH_EXPORT const char* tfgraph_register(void* framework, Advise python) {
 #define TFGRAPH_LOOK_UP(name, Result, parameters) look_up(framework, "TF_" #name, tf::name);
     TFGRAPH_TF_FUNCTIONS(TFGRAPH_LOOK_UP)
     advise = python;
-    for (const auto each : {register_fetch, register_strings, register_parse, register_unpack,
-                            register_gather, register_pad, register_narrow, register_join, register_histogram,
-                            register_resize, register_scale, register_standardize, register_take}) {
+    for (const auto each :
+         {register_fetch, register_strings, register_parse, register_unpack, register_gather, register_pad,
+          register_narrow, register_join, register_histogram, register_resize, register_scale,
+          register_standardize, register_take, register_fill}) {
       each();
     }
     return nullptr;

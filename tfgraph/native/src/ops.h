@@ -16,5 +16,6 @@ void register_resize();
 void register_scale();
 void register_standardize();
 void register_take();
+void register_fill();
 
 }  // namespace tfgraph

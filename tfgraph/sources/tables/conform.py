@@ -5,6 +5,7 @@ The result is an Arrow table that can be sliced, joined and shuffled, and then h
 
 import math
 from collections.abc import Collection, Mapping
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +27,7 @@ def presence_of(key: str) -> str:
     return f"{key}\0present"
 
 
+@cache
 def _carrier(dtype: tf.DType) -> pa.DataType:
     """The Arrow type in which such values travel."""
     if dtype == tf.string:
@@ -90,6 +92,8 @@ def _blank(dtype: tf.DType) -> object:
 def _values(key: str, leaf: Leaf, feature: Feature) -> pa.Array:
     """In the feature's type, and without nulls. A scalar has a zero or an empty string for each absent row."""
     given = leaf.stored
+    if given.type == _carrier(feature.dtype) and not (given.null_count or (leaf.unit and feature.unit)):
+        return given
     if not feature.shape and not leaf.lengths and len(given) == len(leaf.present):
         spaced = Leaf(given, [], np.ones(len(given), bool))
         values = _typed(spaced, given, feature, leaf.unit)

@@ -71,9 +71,9 @@ class TableDecoder(Decoder):
 
     def arrays(self, block: TableBlock) -> list[np.ndarray | bytes]:
         """The table may hold other features too."""
-        table, arrays = block.table, list[np.ndarray | bytes]([np.array(len(block))])
+        arrays = list[np.ndarray | bytes]([np.array(len(block))])
         parts = {
-            key: _arrays(table, key, feature, self._is_dictionary(key))
+            key: _arrays(block, key, feature, self._is_dictionary(key))
             for key, feature in self.features.items()
         }
         for keys in self._groups:
@@ -103,13 +103,13 @@ class TableDecoder(Decoder):
         return {key: columns[key] for key in self.features}
 
 
-def _array(table: pa.Table, name: str) -> pa.Array:
-    column = table.column(name)
+def _array(block: TableBlock, name: str) -> pa.Array:
+    column = block.columns[name]
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def _arrays(table: pa.Table, key: str, feature: Feature, is_dictionary: bool) -> list[np.ndarray | bytes]:
-    column, arrays = _array(table, key), list[np.ndarray | bytes]()
+def _arrays(block: TableBlock, key: str, feature: Feature, is_dictionary: bool) -> list[np.ndarray | bytes]:
+    column, arrays = _array(block, key), list[np.ndarray | bytes]()
     while pa.types.is_nested(column.type):
         if pa.types.is_large_list(column.type):
             offsets = flags(column.offsets) if len(column) else np.zeros(1, np.int64)
@@ -120,7 +120,7 @@ def _arrays(table: pa.Table, key: str, feature: Feature, is_dictionary: bool) ->
         arrays += [*_joined(column.dictionary), flags(column.indices)]
     else:
         arrays += _joined(expanded(column)) if feature.dtype == tf.string else [flags(column)]
-    return [*arrays, flags(_array(table, presence_of(key)))] if feature.optional else arrays
+    return [*arrays, flags(_array(block, presence_of(key)))] if feature.optional else arrays
 
 
 def _parted(column: Column, count: int) -> list[Column]:

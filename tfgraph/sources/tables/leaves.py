@@ -96,7 +96,8 @@ def _is_list(kind: pa.DataType) -> bool:
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return any(word in str(kind) for word in ("string", "binary")) and not pa.types.is_nested(kind)
+    is_flat = not (pa.types.is_primitive(kind) or pa.types.is_nested(kind))
+    return is_flat and any(word in str(kind) for word in ("string", "binary"))
 
 
 def is_view(kind: pa.DataType) -> bool:
@@ -140,6 +141,8 @@ def _as_lists(tensors: pa.FixedShapeTensorArray) -> pa.Array:
 
 
 def _plain(array: pa.Array) -> pa.Array:
+    if pa.types.is_primitive(array.type):
+        return array
     if isinstance(array, pa.FixedShapeTensorArray) and array.type.shape and all(array.type.shape):
         return _as_lists(array)
     if pa.types.is_run_end_encoded(array.type):

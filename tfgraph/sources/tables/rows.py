@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -44,7 +45,7 @@ def row_sizes(table: pa.Table) -> np.ndarray:
     found = []
     for batch in table.to_batches():
         # The numbers come first, since adding them costs nothing.
-        sizes = sorted(map(_sizes, batch.columns), key=np.ndim)
+        sizes = sorted(map(_sizes, batch.columns), key=lambda each: not isinstance(each, int))
         found.append(np.broadcast_to(np.asarray(sum(sizes), np.int64), len(batch)))
     return found[0] if len(found) == 1 else np.concatenate([np.zeros(0, np.int64), *found])
 
@@ -64,6 +65,8 @@ def _sizes(array: pa.Array) -> np.ndarray | int:
     kind, start = array.type, array.offset
     if pa.types.is_null(kind) or not len(array):
         return 0
+    if pa.types.is_primitive(kind):
+        return max(int(kind.bit_width) // 8, 1)
     if pa.types.is_dictionary(kind):
         entries = _sizes(array.dictionary)
         if (longest := int(np.max(entries))) <= _SHORT_BYTES or isinstance(entries, int):
@@ -94,6 +97,11 @@ class TableBlock(Block):
     @classmethod
     def of(cls, table: pa.Table) -> "TableBlock":
         return cls(flags(table.column(0).combine_chunks()), row_sizes(table), table)
+
+    @cached_property
+    def columns(self) -> dict[str, pa.ChunkedArray]:
+        """Finding each by its name would take long in a wide table."""
+        return dict(zip(self.table.column_names, self.table.columns, strict=True))
 
     def take(self, rows: np.ndarray | slice) -> "TableBlock":
         ids = self.ids[rows]

@@ -17,9 +17,11 @@ _FEWEST_MERGED = 2**18
 
 def _chunks(block: TableBlock, key: str) -> Iterator[tuple[pa.Array, np.ndarray | None]]:
     """Each with where it is present, unless that is everywhere."""
-    is_optional = block.table.schema.get_field_index(presence_of(key)) >= 0
-    for batch in block.table.select([key, *[presence_of(key)] * is_optional]).to_batches():
-        yield batch.column(0), flags(batch.column(1)) if is_optional and batch.column(1).false_count else None
+    chunks = block.columns[key].chunks
+    if presence_of(key) not in block.columns:
+        return ((each, None) for each in chunks)
+    marks = block.columns[presence_of(key)].chunks
+    return ((each, flags(own) if own.false_count else None) for each, own in zip(chunks, marks, strict=True))
 
 
 def numbers_in(block: TableBlock, key: str, fill: object) -> np.ndarray:
@@ -80,8 +82,11 @@ class StringCounts:
             self._merge()
 
     def _merge(self) -> pa.Table:
-        merged = pa.concat_tables(self._parts).group_by("string").aggregate([("count", "sum")])
-        self._parts = [merged.select(["string", "count_sum"]).rename_columns(["string", "count"])]
+        # pyarrow's `group_by` takes several times as long on large strings.
+        parts = pa.concat_tables(self._parts)
+        encoded = parts["string"].combine_chunks().dictionary_encode()
+        counts = np.bincount(flags(encoded.indices), parts["count"].to_numpy(), len(encoded.dictionary))
+        self._parts = [merged := pa.table({"string": encoded.dictionary, "count": counts.astype(np.int64)})]
         self._fresh, self._fresh_bytes, self.distinct, self.size = 0, 0, len(merged), merged["string"].nbytes
         return self._parts[0]
 

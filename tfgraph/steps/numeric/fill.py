@@ -8,12 +8,14 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph.columns.column import Column
+from tfgraph.columns.densify import Kernels
 from tfgraph.columns.dictionary import Dictionary
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
 from tfgraph.compiler.program import ancestors
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, register
 from tfgraph.errors import SchemaError, quote
+from tfgraph.native import ops
 from tfgraph.schema import ragged_depth
 from tfgraph.steps._constants import constant
 from tfgraph.steps._keys import KeyedStep, known_names, unpadded_names
@@ -115,6 +117,12 @@ class FillOp(Op):
             ]
         column = given.solid()
         values, value = column.values, tf.constant(self.value, column.values.dtype)
+        if (
+            context.kernels is Kernels.NATIVE
+            and values.dtype == tf.float32
+            and not context.made.feature.shape
+        ):
+            return [Column(ops.fill(values, column.present, value))]
         gaps = [tf.math.is_nan(values)] if values.dtype.is_floating else []
         if column.present is not None and not column.splits:
             gaps.append(~column.present[(..., *[None] * len(column.item_shape))])
