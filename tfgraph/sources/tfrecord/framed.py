@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from tfgraph.sources.blocks import ObjectBlock
 from tfgraph.sources.tfrecord.frames import FRAME_BYTES, HEADER_BYTES
+
+_ALIGNMENT = 64
 
 
 class FramedBlock(ObjectBlock):
@@ -48,9 +50,18 @@ class FramedBlock(ObjectBlock):
         return FramedBlock(ids, sizes, [piece for each in framed for piece in each.pieces])
 
 
+def _aligned(pieces: Sequence[memoryview]) -> np.ndarray:
+    """Joins them at an address at which TensorFlow takes them without another copy."""
+    size = sum(map(len, pieces))
+    room = np.empty(size + _ALIGNMENT, np.uint8)
+    out = room[-room.ctypes.data % _ALIGNMENT :][:size]
+    return np.concatenate([np.frombuffer(each, np.uint8) for each in pieces], out=out) if size else out
+
+
 def in_one_array(block: ObjectBlock) -> tuple[np.ndarray, np.ndarray]:
     """The bytes of its records in one array, and their locations in that."""
-    is_framed = isinstance(block, FramedBlock)
-    data = b"".join(block.pieces if isinstance(block, FramedBlock) else block.items)
-    starts = cast(FramedBlock, block).starts() if is_framed else block.sizes.cumsum() - block.sizes
-    return np.frombuffer(data, np.uint8), np.stack([block.ids, starts, block.sizes, np.zeros_like(starts)], 1)
+    if isinstance(block, FramedBlock):
+        data, starts = _aligned(block.pieces), block.starts()
+    else:
+        data, starts = np.frombuffer(b"".join(block.items), np.uint8), block.sizes.cumsum() - block.sizes
+    return data, np.stack([block.ids, starts, block.sizes, np.zeros_like(starts)], 1)
