@@ -21,6 +21,8 @@ class Limits:
         line_bytes: The length of a row of CSV, JSONL or text, with any quoted line breaks. For `read`.
         distinct_values: Those that a `Vocabulary` counts; a long string is one more for each 128 bytes. For `fit`.
         nesting: How deep the lists and structs of a table or of JSONL go. For `read`.
+        held_bytes: The columns that `windows`, or a split by order or by strata, holds in memory. For `read`.
+        side_table_bytes: The columns that one `Lookup` stores with the steps. For `compile` or `fit`.
     """
 
     record_bytes: int = 2**28
@@ -31,6 +33,8 @@ class Limits:
     line_bytes: int = 2**26
     nesting: int = 32
     distinct_values: int = 2**22
+    held_bytes: int = 2**31
+    side_table_bytes: int = 2**28
 
     def __post_init__(self) -> None:
         for field in fields(self):
