@@ -33,6 +33,7 @@ from tfgraph.steps.numeric.fill import Fill as Fill
 from tfgraph.steps.numeric.histogram import Histogram as Histogram
 from tfgraph.steps.numeric.rescale import Rescale as Rescale
 from tfgraph.steps.numeric.standardize import Standardize as Standardize
+from tfgraph.steps.numeric.target_encode import TargetEncode as TargetEncode
 from tfgraph.steps.padding.pack import Pack as Pack
 from tfgraph.steps.padding.pad import Pad as Pad
 from tfgraph.steps.padding.strategies import Buckets as Buckets
@@ -43,6 +44,7 @@ from tfgraph.steps.padding.strategies import PaddingLongest as PaddingLongest
 from tfgraph.steps.padding.strategies import PaddingStrategy as PaddingStrategy
 from tfgraph.steps.selection.copy import Copy as Copy
 from tfgraph.steps.selection.filter import Filter as Filter
+from tfgraph.steps.selection.lookup import Lookup as Lookup
 from tfgraph.steps.selection.rename import Rename as Rename
 from tfgraph.steps.selection.select import Select as Select
 from tfgraph.steps.selection.selections import ByExampleF as ByExampleF

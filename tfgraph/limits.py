@@ -22,7 +22,7 @@ class Limits:
         distinct_values: Those that a `Vocabulary` counts; a long string is one more for each 128 bytes. For `fit`.
         nesting: How deep the lists and structs of a table or of JSONL go. For `read`.
         held_bytes: The columns that `windows`, or a split by order or by strata, holds in memory. For `read`.
-        side_table_bytes: The columns that one `Lookup` stores with the steps. For `compile` or `fit`.
+        side_table_bytes: The columns that one `Lookup` stores with the steps. For the `read` of its table.
     """
 
     record_bytes: int = 2**28

@@ -279,7 +279,7 @@ def finished_names_in(folder: str) -> list[str]:
 
 def unwritable(path: str, error: BaseException) -> DataError:
     return DataError(
-        f"Cannot write to {quote(path)}: {reason(error)}. Choose a writable place with free space."
+        f"Cannot write to {quote(path)}: {reason(error)}. Choose a place that exists, is writable and has free space."
     )
 
 

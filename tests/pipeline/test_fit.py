@@ -68,7 +68,7 @@ def test_without_buckets_an_unknown_value_is_an_error_and_an_absent_one_is_not()
 
 
 def test_values_whose_hashes_collide(monkeypatch):
-    monkeypatch.setattr("tfgraph.steps.text.vocabulary._number_of", lambda values: tf.strings.length(values))
+    monkeypatch.setattr("tfgraph.columns.search._number_of", lambda values: tf.strings.length(values))
     prep = compiled(tg.Vocabulary("x", values=["b", "aa", "c", "a"]), x=tg.Feature("string"))
     assert made(prep, x=["a", "b", "c", "aa", "d", "bbb"]) == [4, 1, 3, 2, 5, 5]
 

@@ -105,3 +105,18 @@ def test_no_cache_outlives_a_change_of_the_items(tmp_path):
         assert read_all(source, cache=tmp_path)["x"] == [3, 4]
     items.items = rows(5)
     assert "Call tg.read again" in refusal(lambda: list(compiled(x=INT).dataset(source, batch_size=2)))
+
+
+def test_an_object_that_uses_one_buffer_for_every_item():
+    class Reusing:
+        def __init__(self):
+            self.item = {"x": np.zeros(2), "y": [0]}
+
+        def __len__(self):
+            return 3
+
+        def __getitem__(self, index):
+            self.item["x"][:] = self.item["y"][0] = index
+            return self.item
+
+    assert tg.read(Reusing()).head() == [{"x": [n, n], "y": [n]} for n in range(3)]

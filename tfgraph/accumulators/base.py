@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -18,8 +18,11 @@ class Accumulator(ABC):
     needs_no_graph = False
 
     @abstractmethod
-    def summary(self, values: tf.Tensor) -> Sequence[tf.Tensor]:
-        """Stock ops that reduce one block's values, so that a service's workers send little. None is a scalar."""
+    def summary(self, values: Any) -> Sequence[tf.Tensor]:
+        """Stock ops that reduce one block's values, so that a service's workers send little. None is a scalar.
+
+        Where its analyzer has further values `beside` its input, it gets the columns of them all.
+        """
 
     def summary_in_numpy(self, values: np.ndarray) -> Sequence[np.ndarray]:
         """The same, of a vector of numbers. Only one that `needs_no_graph` has it."""

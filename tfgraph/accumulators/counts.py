@@ -61,4 +61,4 @@ class Counts(Accumulator):
                 f"{max(self._counts.values())} or less."
             )
         kept = frequent[np.argsort(-counts[frequent], kind="stable")[: self._top_k]]
-        return {"values": np.array(given, self._dtype.as_numpy_dtype)[kept]}
+        return {"values": np.array(given, self._dtype.as_numpy_dtype)[kept], "counts": counts[kept]}

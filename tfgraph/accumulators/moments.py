@@ -9,6 +9,8 @@ from tfgraph.accumulators.base import Accumulator, Arrays
 
 # Floats that lie this many times their precision apart may differ by rounding alone.
 _ROUNDING_STEPS = 4
+# Those of no values, in the order that `moments_of` gives.
+NO_MOMENTS = np.array([0, 0, 0, np.inf, -np.inf])
 
 
 def moments_of(table: tf.Tensor) -> tf.Tensor:
@@ -26,22 +28,42 @@ def moments_of(table: tf.Tensor) -> tf.Tensor:
     return tf.stack([count, mean, squares, *ends])
 
 
+def merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Squares are taken about the mean, since sums of squares lose a small spread around a large one."""
+    count, mean, squares, low, high = second
+    share, shift = count / np.maximum(first[0] + count, 1), mean - first[1]
+    with np.errstate(over="ignore"):
+        squares = first[2] + squares + shift * (shift * first[0] * share)
+    ends = np.minimum(first[3], low), np.maximum(first[4], high)
+    return np.array([first[0] + count, first[1] + shift * share, squares, *ends])
+
+
+def described(moments: np.ndarray, dtype: tf.DType) -> Arrays:
+    """Rounding, here or where the data was made, must not give a constant a spread."""
+    count, mean, squares, low, high = moments
+    # The half types are so coarse that a real spread can be one step.
+    precision = float(np.finfo(dtype.as_numpy_dtype).eps) if dtype in (tf.float32, tf.float64) else 0
+    are_whole = (low == np.floor(low)) & (high == np.floor(high))
+    is_constant = (low == high) | (~are_whole & (high <= low + _ROUNDING_STEPS * precision * np.abs(low)))
+    return {
+        "mean": np.where(is_constant, low, mean),
+        "stddev": np.where(is_constant, 0, np.sqrt(squares / np.maximum(count, 1))),
+        "min": low,
+        "max": np.where(is_constant, low, high),
+    }
+
+
 class Moments(Accumulator):
     """`channels` is the size of the last axis, or None to take all the values together."""
 
     needs_no_graph = True
 
     def __init__(self, dtype: tf.DType, channels: int | None = None) -> None:
-        # The half types are so coarse that a real spread can be one step.
-        precision = np.finfo(dtype.as_numpy_dtype).eps if dtype in (tf.float32, tf.float64) else 0
-        self._rounding = _ROUNDING_STEPS * float(precision)
-        self._shape = () if channels is None else (channels,)
-        # Squares are taken about the mean, since sums of squares lose a small spread around a large one.
-        self._count, self._mean, self._squares = np.zeros((3, channels or 1))
-        self._low, self._high = np.full(channels or 1, np.inf), np.full(channels or 1, -np.inf)
+        self._dtype, self._shape = dtype, () if channels is None else (channels,)
+        self._moments = np.tile(NO_MOMENTS[:, None], channels or 1)
 
     def summary(self, values: tf.Tensor) -> list[tf.Tensor]:
-        return [moments_of(tf.reshape(values, [-1, len(self._count)]))]
+        return [moments_of(tf.reshape(values, [-1, self._moments.shape[1]]))]
 
     def summary_in_numpy(self, values: np.ndarray) -> list[np.ndarray]:
         values = values.astype(np.float64, copy=False)
@@ -59,27 +81,14 @@ class Moments(Accumulator):
 
     def add(self, *summary: np.ndarray) -> None:
         if len(summary[0]):
-            count, mean, squares, low, high = summary[0]
-            share, shift = count / np.maximum(self._count + count, 1), mean - self._mean
-            with np.errstate(over="ignore"):
-                self._squares = self._squares + squares + shift * (shift * self._count * share)
-            self._count, self._mean = self._count + count, self._mean + shift * share
-            self._low, self._high = np.minimum(self._low, low), np.maximum(self._high, high)
+            self._moments = merged(self._moments, summary[0])
 
     def merge(self, later: Self) -> None:
-        self.add(np.stack([later._count, later._mean, later._squares, later._low, later._high]))
+        self.add(later._moments)
 
     def result(self) -> Arrays | None:
-        if not self._count.all():
+        if not self._moments[0].all():
             return None
-        # Rounding, here or where the data was made, must not give a constant a spread.
-        low, high = self._low, self._high
-        are_whole = (low == np.floor(low)) & (high == np.floor(high))
-        is_constant = (low == high) | (~are_whole & (high <= low + self._rounding * np.abs(low)))
-        found = {
-            "mean": np.where(is_constant, low, self._mean),
-            "stddev": np.where(is_constant, 0, np.sqrt(self._squares / self._count)),
-            "min": low,
-            "max": np.where(is_constant, low, high),
+        return {
+            name: each.reshape(self._shape) for name, each in described(self._moments, self._dtype).items()
         }
-        return {name: each.reshape(self._shape) for name, each in found.items()}

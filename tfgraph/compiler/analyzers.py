@@ -19,6 +19,12 @@ class Analyzer:
     # What the step makes of them. Nothing that depends on those can run before the analyzer is learnt.
     outputs: tuple[Value, ...]
     accumulator: Callable[[Limits], Accumulator]
+    # What it needs of each record beside its one input.
+    beside: tuple[Value, ...] = ()
+
+    @property
+    def values(self) -> tuple[Value, ...]:
+        return *self.inputs.values(), *self.beside
 
 
 @dataclass(frozen=True)
@@ -28,3 +34,4 @@ class Facts:
     num_ids: int | None = None
     vocabulary: np.ndarray | None = None
     statistics: Mapping[str, np.ndarray] = field(default_factory=dict)
+    counts: np.ndarray | None = None  # Of the vocabulary's values.

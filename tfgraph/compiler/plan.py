@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from tfgraph.compiler.analyzers import Analyzer, Facts
+from tfgraph.compiler.inverses import Inverse
 from tfgraph.compiler.op import Op
 from tfgraph.compiler.user_code import UserCode
 from tfgraph.compiler.values import REAL_ROWS, ROW_MASK, Port, Value
@@ -70,6 +71,7 @@ class Plan:
     tracked: tuple[object, ...]  # The tables, variables and layers that an export must hold.
     analyzers: tuple[Analyzer, ...]
     facts: Mapping[str, Facts]
+    inverses: Mapping[str, Sequence[Inverse]]
     # As in a Scope.
     code: Mapping[tuple[int, int], Sequence[UserCode]]
     stand_ins: Mapping[tuple[int, int], object]

@@ -66,9 +66,24 @@ def _as_parsed(schema: Schema, lists: Set[str], optional: Set[str]) -> dict[str,
 
 def plan_step(step: Step, scope: Scope, training: bool) -> None:
     scope.revision = step.revision
-    if used := step if training else step.for_evaluation():
+    before = dict(scope.features) if scope.inverses else {}
+    if used := step if training else step.for_fitting() if scope.is_fitting else step.for_evaluation():
         with fills_as_values(scope, used.value_keys(scope) if scope.filled else ()):
             used.plan(scope)
+    if scope.inverses:
+        scope.follow_inverses(before)
+
+
+def review_steps(steps: Sequence[Step], scope: Scope) -> None:
+    """What the steps have left to do once all are planned."""
+    for number, review in scope.reviews:
+        scope.step, scope.revision = number, steps[number].revision
+        try:
+            review(scope)
+        except SchemaError as error:
+            raise SchemaError(
+                f"{describe_step(list(map(repr, steps)), number)}: {error}"
+            ) from error.__cause__
 
 
 def _plan(steps: Sequence[Step], scope: Scope, schema: Schema, limits: Limits, training: bool) -> Plan:
@@ -78,14 +93,9 @@ def _plan(steps: Sequence[Step], scope: Scope, schema: Schema, limits: Limits, t
             plan_step(step, scope, training)
         except SchemaError as error:
             is_whole = training or all(each.for_evaluation() for each in steps[: scope.step])
-            without = "" if is_whole else " (with the training_only maps left out)"
+            without = "" if is_whole else " (with the training_only steps left out)"
             raise type(error)(f"{describe_step(written, scope.step)}{without}: {error}") from error.__cause__
-    for number, review in scope.reviews:
-        scope.step, scope.revision = number, steps[number].revision
-        try:
-            review(scope)
-        except SchemaError as error:
-            raise SchemaError(f"{describe_step(written, scope.step)}: {error}") from error.__cause__
+    review_steps(steps, scope)
     return Plan(
         steps=written,
         left_out=frozenset(n for n, step in enumerate(steps) if not (training or step.for_evaluation())),
@@ -104,6 +114,7 @@ def _plan(steps: Sequence[Step], scope: Scope, schema: Schema, limits: Limits, t
         tracked=tuple(scope.tracked),
         analyzers=tuple(scope.analyzers),
         facts=scope.facts,
+        inverses=scope.named_inverses,
         code=scope.code,
         stand_ins=scope.stand_ins,
     )

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfgraph.compiler.analyzers import Analyzer, Facts
 from tfgraph.compiler.ends import Ends
+from tfgraph.compiler.inverses import Inverse, Undo
 from tfgraph.compiler.op import Op
 from tfgraph.compiler.plan import Node, Observation, Phase
 from tfgraph.compiler.user_code import UserCode
@@ -47,6 +48,11 @@ class Scope:
         self.analyzers: list[Analyzer] = []
         # By the name that a feature had last.
         self.facts: dict[str, Facts] = {}
+        # How to undo what the steps have done to a value; and the same by the name that a feature had last.
+        self.inverses: dict[Value, tuple[Inverse, ...]] = {}
+        self.named_inverses: dict[str, tuple[Inverse, ...]] = {}
+        # By the name that it had then: how a step has scaled a feature, for a later one that is to do the same.
+        self.scalings: dict[str, Any] = {}
         # For saving, by step and the id of an argument: a function's traces, and what to save in another's place.
         self.code: dict[tuple[int, int], list[UserCode]] = {}
         self.stand_ins: dict[tuple[int, int], object] = {}
@@ -81,7 +87,8 @@ class Scope:
     def new(self, key: str, feature: Feature, **details: Any) -> Value:
         return Value(next(self._ids), key, feature, **details)
 
-    def derive(self, value: Value, **changes: Any) -> Value:
+    def derive(self, value: Value, same_units: bool = False, **changes: Any) -> Value:
+        """With `same_units`, its items count what they did before, even if they have `changed`."""
         changes.setdefault("absent_with", value.gaps)
         derived = replace(value, id=next(self._ids), **changes)
         if value in self.filled:
@@ -89,7 +96,29 @@ class Scope:
         # Items that are changed one by one stay in their places.
         if value in self.ends and changes.get("changed"):
             self.ends[derived] = self.ends[value]
+        if value in self.inverses and (same_units or not changes.get("changed")):
+            self.inverses[derived] = self.inverses[value]
         return derived
+
+    def can_undo(self, before: Value, made: Value, undo: Undo, series: Value | None = None) -> None:
+        """Says how this step gets from `made` back to `before`."""
+        self.inverses[made] = (
+            *self.inverses.get(before, ()),
+            Inverse(self.step, undo, before.feature.dtype, series),
+        )
+
+    def follow_inverses(self, before: Mapping[str, Value]) -> None:
+        """After a step, which found the features `before`. It has lost whatever inverses it did not hand on."""
+        for name, value in self.features.items():
+            if value not in self.inverses and before.get(name) in self.inverses:
+                is_only_padded = value.unpadded is before[name] and not value.changed
+                self.inverses[value] = (
+                    self.inverses[before[name]] if is_only_padded else (Inverse(self.step),)
+                )
+            if value in self.inverses:
+                self.named_inverses[name] = self.inverses[value]
+            else:
+                self.named_inverses.pop(name, None)
 
     def warn(self, message: str) -> None:
         """For a step that works, but probably not as its author meant."""
@@ -118,7 +147,8 @@ class Scope:
         """Replaces a feature by what `op` makes of it and of `others`. `changes` are fields of Value."""
         before = self[name]
         late = any(value.late for value in (before, *others))
-        self[name] = self.derive(before, **{"key": name, "late": late} | changes)
+        changes = {"key": name, "late": late} | changes
+        self[name] = self.derive(before, **changes)
         self.emit(op, [before, *others], [self[name]])
 
     def keep_code(self, fn: object, code: UserCode) -> None:

@@ -86,6 +86,14 @@ class Step(ABC):
         """The step as evaluation and exports run it, or None if they leave it out."""
         return self
 
+    def for_fitting(self) -> "Step | None":
+        """The step as `fit` runs it for the later ones."""
+        return self.for_evaluation()
+
+    def on_fitted_source(self) -> "Step":
+        """Another step, if a record must not get what was learnt from that very record."""
+        return self
+
     @property
     def state(self) -> Mapping[str, Arrays]:
         """What it has learnt from the data, by key."""
@@ -101,8 +109,12 @@ class Step(ABC):
         return int(vars(self).get("_revision", REVISION))
 
     def with_revision(self, revision: int) -> "Step":
+        return self.with_attribute("_revision", revision)
+
+    def with_attribute(self, name: str, value: object) -> "Step":
+        """A copy that also has something which is no argument."""
         other = copy.copy(self)
-        other._set("_revision", revision)
+        other._set(name, value)
         return other
 
     @classmethod
@@ -134,6 +146,4 @@ class Fitted(Step):
         return vars(self).get("_state", {})
 
     def with_state(self, state: Mapping[str, Arrays]) -> Step:
-        other = copy.copy(self)
-        other._set("_state", dict(state))
-        return other
+        return self.with_attribute("_state", dict(state))

@@ -49,8 +49,9 @@ class Reading:
     progress: Callable[[int], None] | None
 
 
-def fitted(steps: Sequence[Step], limits: Limits, reading: Reading) -> tuple[Step, ...]:
-    learning = [step.with_state({}) for step in steps]
+def learnt(steps: Sequence[Step], limits: Limits, reading: Reading) -> tuple[Step, ...]:
+    """The same steps, with all that they still lacked."""
+    learning = list(steps)
     while (
         plan := make_plan(learning, reading.source.schema, limits, training=False, is_fitting=True)
     ).analyzers:
@@ -67,11 +68,7 @@ def fitted(steps: Sequence[Step], limits: Limits, reading: Reading) -> tuple[Ste
 def _program(plan: Plan, analyzers: Sequence[Analyzer]) -> Program:
     """Makes the analyzers' inputs, with no filter that comes after them."""
     values = [
-        each
-        for analyzer in analyzers
-        for value in analyzer.inputs.values()
-        for each in (value, value.mask)
-        if each
+        each for analyzer in analyzers for value in analyzer.values for each in (value, value.mask) if each
     ]
     ports = {str(value.id): Port(value) for value in values}
     nodes = tuple(node for node in plan.nodes if node.step <= max(each.step for each in analyzers))
@@ -109,7 +106,11 @@ def _real_lists(value: Value, batch: Batch) -> tf.RaggedTensor:
     )
 
 
-def _summary(accumulator: Accumulator, value: Value, batch: Batch) -> Sequence[tf.Tensor]:
+def _summary(
+    accumulator: Accumulator, value: Value, beside: Sequence[Value], batch: Batch
+) -> Sequence[tf.Tensor]:
+    if beside:
+        return accumulator.summary([batch.columns[each.id] for each in (value, *beside)])
     if isinstance(accumulator, Counts) and isinstance(column := batch.columns[value.id], Dictionary):
         return column.counts()
     return accumulator.summary((_real_lists if accumulator.takes_lists else _real_values)(value, batch))
@@ -128,7 +129,7 @@ class _Pass:
         groups: dict[object, list[Analyzer]] = defaultdict(list)
         filters = [node.step for node in self._plan.nodes if node.op.traits.rows != "same"]
         for each in self._analyzers:
-            is_late = any(value.late for value in each.inputs.values())
+            is_late = any(value.late for value in each.values)
             groups[sum(step < each.step for step in filters), is_late].append(each)
         return [(_program(self._plan, own), own) for own in groups.values()]
 
@@ -156,7 +157,7 @@ class _Pass:
             for analyzer in analyzers:
                 position = self._analyzers.index(analyzer)
                 for feature, value in enumerate(analyzer.inputs.values()):
-                    summary = _summary(accumulators[position], value, batch)
+                    summary = _summary(accumulators[position], value, analyzer.beside, batch)
                     arrays += summary
                     self._layout += [(position, feature)] * len(summary)
         return [size_of(ids), *arrays]

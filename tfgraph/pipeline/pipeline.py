@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, NoReturn
 from tfgraph.compiler.step import Step
 from tfgraph.errors import SchemaError, quote, whole_number
 from tfgraph.limits import Limits
-from tfgraph.pipeline.fitting import Reading, fitted
+from tfgraph.pipeline.fitted_source import marked
+from tfgraph.pipeline.fitting import Reading, learnt
 from tfgraph.pipeline.preprocessor import Preprocessor
 from tfgraph.schema import Feature, as_schema
 from tfgraph.sources.source import Source
@@ -67,7 +68,8 @@ class Pipeline:
             source, None if records is None else whole_number("fit: records", records, 1), service, progress
         )
         limits = limits or Limits()
-        return Preprocessor(fitted(self.steps, limits, reading), source.schema, limits)
+        steps = learnt([step.with_state({}) for step in self.steps], limits, reading)
+        return Preprocessor(marked(steps, reading), source.schema, limits)
 
     if not TYPE_CHECKING:
 

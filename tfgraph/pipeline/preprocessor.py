@@ -2,9 +2,9 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import tensorflow as tf
 
@@ -30,7 +30,7 @@ from tfgraph.monitor.counting import Counter
 from tfgraph.monitor.metrics import HistogramMetric
 from tfgraph.monitor.monitor import Monitor
 from tfgraph.notices import warn
-from tfgraph.pipeline import call, saving
+from tfgraph.pipeline import call, fitted_source, inverting, saving
 from tfgraph.pipeline.graph_function import graph_function
 from tfgraph.pipeline.preview.making import preview
 from tfgraph.pipeline.preview.result import Preview
@@ -95,6 +95,28 @@ class Preprocessor:
         self._deliveries.setdefault(delivery.name, delivery)
         return delivery
 
+    def _for_source(self, source: Source, training: bool) -> "Preprocessor":
+        """Itself, or one whose steps give no record of the fitted source what they learnt from that record."""
+        if not (needing := fitted_source.needing_it(self._steps)):
+            return self
+        if fitted_source.is_fitted_source(self._steps, self._limits, source):
+            steps = tuple(each.on_fitted_source() for each in self._steps)
+            other = Preprocessor(steps, self._schema, self._limits, self._training)
+            other._deliveries = self._deliveries
+            if source.repeats and training and other._whole.program.reads_ids:
+                raise SchemaError(
+                    f"{describe_step(self._plan(True).steps, needing[0])}: beside a random step, it cannot tell the "
+                    "records that a weighted mixture repeats from new ones. Mix without weights."
+                )
+            return other
+        if training:
+            raise SchemaError(
+                f"{describe_step(self._plan(True).steps, needing[0])}: it was fitted on other records than these, so it "
+                "cannot keep a record's own label out of its value. To evaluate, pass training=False. To train, give "
+                "the source that it was fitted on, or fit again."
+            )
+        return self
+
     @no_autograph
     def __call__(self, x: object) -> dict[str, AnyTensor]:
         """Runs the steps, eagerly or in `Dataset.map`.
@@ -152,7 +174,7 @@ class Preprocessor:
         return transform
 
     def for_evaluation(self) -> "Preprocessor":
-        """The steps as evaluation and exports run them: central crops, no flips or `training_only` maps."""
+        """The steps as evaluation and exports run them: central crops, no flips or `training_only` steps."""
         if not self._training:
             return self
         # The same steps need no second compile, and each of the two then finishes the other's compact batches.
@@ -215,7 +237,7 @@ class Preprocessor:
                 `"carry"` moves them into the next epoch. `"pad"` fills their batch with empty rows, and adds the
                 bool output `row_mask`.
             rows_multiple_of: Rounds down the rows that `tokens_per_batch` gives.
-            training: `False` leaves out `training_only` maps and flips, and crops in the middle. Without a
+            training: `False` leaves out `training_only` steps and flips, and crops in the middle. Without a
                 shuffle, `Buckets` then keeps the records in their order.
             features: The outputs to keep, as a dict. By default, all but the label and the weight.
             inputs: Instead: one output as a bare tensor, as a `Sequential` takes it, or a list as a tuple.
@@ -267,7 +289,8 @@ class Preprocessor:
             raise SchemaError(
                 f"dataset takes tg.read(files) or a dataset of serialized records, not {source!r}."
             )
-        delivery = self._delivery_for(source, options, training, names)
+        own = self._for_source(source, training=True) if training and self._training else self
+        delivery = own._delivery_for(source, options, training, names)
         for step in delivery.program.unseeded_steps if options.seed is not None else ():
             warn(
                 f"{describe_step(delivery.program.plan.steps, step)}: it draws random numbers that seed= does not "
@@ -317,9 +340,30 @@ class Preprocessor:
         """
         values = self._facts(key, "vocabulary", lambda each: each.vocabulary is not None).vocabulary
         assert values is not None
-        with suppress(AttributeError, UnicodeDecodeError):
-            return [each.decode() for each in values]
-        return list(values.tolist())
+        return list(inverting.with_text(values).tolist())
+
+    def counts(self, key: str) -> list[int]:
+        """How often `fit` met each value of a `Vocabulary`, in the order of `vocabulary(key)`.
+
+        Args:
+            key: The feature.
+        """
+        counts = self._facts(key, "vocabulary", lambda each: each.vocabulary is not None).counts
+        if counts is None:
+            raise SchemaError(
+                f"The vocabulary of {quote(key)} was given or saved without counts. Fit it on the data."
+            )
+        return list(counts.tolist())
+
+    def invert(self, key: str, values: object, *, by: object = None) -> Any:
+        """Undoes `Standardize`, `Rescale`, `Log` and `Vocabulary`. It gives a NumPy array, in which text is `str`.
+
+        Args:
+            key: The feature in whose units the result is.
+            values: Such as a model's predictions. For a vocabulary, ids, or a score for each id on the last axis.
+            by: After `Standardize(by=)`: each row's series, as it is stored.
+        """
+        return inverting.invert(self._plan(training=False), key, values, by)
 
     def num_ids(self, key: str) -> int:
         """The size of the embedding that the ids of a `Vocabulary`, `Hash` or `Bucketize` need.
@@ -329,14 +373,16 @@ class Preprocessor:
         """
         return self._facts(key, "ids", lambda each: each.num_ids is not None).num_ids or 0
 
-    def statistics(self, key: str) -> dict[str, float | list[float]]:
+    def statistics(self, key: str) -> dict[str, Any]:
         """`mean` and `stddev` from `Standardize`, `min` and `max` from `Rescale`, or `edges` from `Bucketize`.
+
+        With `Standardize(by=)`, also the lists `series`, `series_mean` and `series_stddev`.
 
         Args:
             key: The feature.
         """
         found = self._facts(key, "statistics", lambda each: bool(each.statistics)).statistics
-        return {name: each.tolist() for name, each in found.items()}
+        return {name: inverting.with_text(each).tolist() for name, each in found.items()}
 
     def explain(self, *, device: str | None = None) -> str:
         """What is parsed and skipped, and each step with its shapes and the place where it runs.
@@ -358,7 +404,12 @@ class Preprocessor:
             n: How many records.
             seed: For the random steps.
         """
-        return preview(self._steps, self._whole.program, self._training, source, n, seed)
+        own = (
+            self._for_source(source, training=False)
+            if self._training and isinstance(source, Source)
+            else self
+        )
+        return preview(own._steps, own._whole.program, self._training, source, n, seed)
 
     def _repr_html_(self) -> str:
         return preprocessor_html(self._whole.program)
@@ -374,6 +425,7 @@ class Preprocessor:
         *,
         model: object = None,
         inputs: str | Iterable[str] | None = None,
+        invert: Mapping[str, str] | None = None,
         storage_options: storage.StorageOptions = None,
     ) -> None:
         """Writes a SavedModel that loads without tfgraph.
@@ -382,9 +434,10 @@ class Preprocessor:
             path: The folder. A failure leaves an earlier export there whole.
             model: A Keras model, a `tf.Module` or a `tf.function` to run on the outputs.
             inputs: The outputs that the model takes, if its own inputs have other names.
+            invert: For outputs of the model, the features in whose units they are to come, as `invert` gives them.
             storage_options: What fsspec needs for a path such as `s3://...`.
         """
-        export(self._plan(training=False), storage.located(path, storage_options), model, inputs)
+        export(self._plan(training=False), storage.located(path, storage_options), model, inputs, invert)
 
     def save(self, path: storage.PathLike, *, storage_options: storage.StorageOptions = None) -> None:
         """Writes the schema, the steps and what they have learnt to one file, which `tg.load` reads.
@@ -427,7 +480,8 @@ class Preprocessor:
         """
         if not isinstance(source, Source):
             raise SchemaError(f"write takes a Source, not a {type(source).__name__}. Pass tg.read(files).")
-        job = Job(self._steps, self._plan(training=False), model, inputs, keep)
+        own = self._for_source(source, training=False)
+        job = Job(own._steps, own._plan(training=False), model, inputs, keep)
         return write(
             job, source, storage.located(out, storage_options), format, batch_size, overwrite, progress
         )

@@ -37,7 +37,9 @@ def stored_inputs(plan: Plan) -> dict[Analyzer, list[Stored]]:
     return {
         each: [stored[value] for value in each.inputs.values()]
         for each in plan.analyzers
-        if each.step < first_effect and all(value in stored for value in each.inputs.values())
+        if each.step < first_effect
+        and not each.beside
+        and all(value in stored for value in each.inputs.values())
     }
 
 

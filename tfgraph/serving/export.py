@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import tensorflow as tf
 
@@ -20,6 +20,7 @@ from tfgraph.graph.defs import python_ops
 from tfgraph.replacing import replacing
 from tfgraph.serving.foreign_ops import warn_of_foreign_ops
 from tfgraph.serving.inputs import Specs, length_specs, tensor_specs
+from tfgraph.serving.inverting import Answer, Inverting
 from tfgraph.serving.models import Model
 from tfgraph.serving.requests import Input, from_request
 from tfgraph.sources.dicts import common_rows
@@ -30,7 +31,7 @@ KEEP = "keep"
 
 
 def _answer(
-    program: Program, columns: Mapping[str, Column], rows: tf.Tensor, model: Model | None
+    program: Program, columns: Mapping[str, Column], rows: tf.Tensor, model: Answer | None
 ) -> dict[str, tf.Tensor]:
     """A request keeps its rows: one that a filter rejects comes back as padding."""
     fixed, extra = seeds.fixed(), {}
@@ -51,7 +52,7 @@ def _answer(
     return outputs | extra
 
 
-def _tensor_signatures(program: Program, model: Model | None) -> dict[str, ConcreteFunction]:
+def _tensor_signatures(program: Program, model: Answer | None) -> dict[str, ConcreteFunction]:
     """The steps and the model are traced and stored once for both signatures, which keeps an export quick."""
     # A request of tensors sends a required feature with no mask, also where a Fill would let it be absent.
     features = {
@@ -80,7 +81,7 @@ def _tensor_signatures(program: Program, model: Model | None) -> dict[str, Concr
     return {"serve_tensors": signature(tensors, shared), "serve_lengths": signature(lengths, shared)}
 
 
-def _signatures(program: Program, model: Model | None) -> dict[str, ConcreteFunction]:
+def _signatures(program: Program, model: Answer | None) -> dict[str, ConcreteFunction]:
     features, schema = program.features, program.plan.schema
 
     def serving_default(examples: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -127,14 +128,24 @@ def resources_of(roots: list[Any], signatures: Mapping[str, ConcreteFunction]) -
     return [each for handle, each in found.items() if handle in handles]
 
 
-def export(plan: Plan, path: storage.PathLike, model: object, inputs: str | Iterable[str] | None) -> None:
+def export(
+    plan: Plan,
+    path: storage.PathLike,
+    model: object,
+    inputs: str | Iterable[str] | None,
+    invert: Mapping[str, str] | None,
+) -> None:
     folder = storage.resolve(path)
     joined = None if model is None else Model(model, inputs, plan)
     names = joined.inputs if joined else [inputs] if isinstance(inputs, str) else inputs
     names = None if names is None else list(names)
     for name in [name for name in names or () if name not in plan.outputs]:
         raise SchemaError(f"inputs= names {quote(name)}, which is no output. {plan.advice_for(name)}")
-    program = Program(requiring_inputs(plan, names or ()), names, serving=True)
+    plan, answer = requiring_inputs(plan, names or ()), cast(Answer | None, joined)
+    if invert:
+        answer = inverting = Inverting(answer, invert, plan)
+        plan, names = inverting.plan, [*(names or ()), *inverting.names]
+    program = Program(plan, names, serving=True)
     program.require_no_python("An export cannot hold")
     for step in (task.node.step for task in program.records.tasks if task.traits.rows == "more"):
         raise SchemaError(
@@ -147,7 +158,7 @@ def export(plan: Plan, path: storage.PathLike, model: object, inputs: str | Iter
             f"{quote_all(ragged)} is ragged, and a server cannot fetch that. Add a Pad, or leave it out with Select."
         )
     with replacing(folder, partial(_check_target, folder)) as draft:
-        signatures = _signatures(program, joined)
+        signatures = _signatures(program, answer)
         if any(map(python_ops, signatures.values())):
             raise SchemaError(
                 "An export cannot hold Python, which a ByExampleF, BySampleF, Map or model here needs. "

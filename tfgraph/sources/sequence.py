@@ -17,6 +17,7 @@ from tfgraph.sources.reader import Reader, Wanted
 
 # Until the size of its items is known, so few are asked for at a time.
 _FIRST_ITEMS = 16
+_PLAIN = {int, float, bool, str, bytes}
 
 
 class Indexable(Protocol):
@@ -32,6 +33,20 @@ def is_indexable(data: object) -> bool:
     return not isinstance(data, str | bytes) and all(
         hasattr(type(data), each) for each in ("__len__", "__getitem__")
     )
+
+
+def _copied(value: object) -> object:
+    """An object may use one buffer for every item. Arrays of PyTorch, JAX, TensorFlow and Pillow become NumPy's."""
+    if value is None or type(value) in _PLAIN:
+        return value
+    if isinstance(value, Mapping):
+        return {key: _copied(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(value if value and isinstance(value[0], int | float | str) else map(_copied, value))
+    if isinstance(value, bytearray | memoryview):
+        return bytes(value)
+    is_array = hasattr(value, "__array__") or hasattr(value, "__array_interface__")
+    return np.asarray(value).copy()[()] if is_array and not isinstance(value, np.generic) else value
 
 
 class Items:
@@ -70,7 +85,7 @@ class Items:
                 found = dict(zip(indexes, many, strict=True)) if isinstance(many, list | tuple) else {}
         for index in indexes:
             try:
-                item = found[index] = found[index] if index in found else self._data[index]
+                item = found[index] = _copied(found.pop(index) if index in found else self._data[index])
                 if not isinstance(item, self.kind):
                     problems[index] = (
                         f"is a {type(found.pop(index)).__name__}, unlike the first. Give all one form"

@@ -12,6 +12,7 @@ from tfgraph.compiler.analyzers import Analyzer, Facts
 from tfgraph.compiler.op import Columns, Context, Op
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Fitted
+from tfgraph.compiler.values import Value
 from tfgraph.errors import SchemaError, quote, quote_all
 from tfgraph.limits import Limits
 from tfgraph.steps._keys import KeyedStep, names
@@ -27,18 +28,33 @@ class FittedKeys(KeyedStep, Fitted):
         apply: Callable[[str, Arrays | None], None],
     ) -> None:
         """Calls `apply` for each of `keys`, which share one statistic. It gets None while that is unknown."""
-        known, inputs = self.state.get(keys[0]), {key: scope[key] for key in keys}
-        if known is None and not scope.is_fitting:
-            raise SchemaError(
-                f"It has yet to learn from the data of {quote_all(keys)}. Call pipeline.fit(source) "
-                "(tfgraph fit) in the place of compile, or give the step its values."
-            )
+        known, inputs = self.learnt(scope, *keys), {key: scope[key] for key in keys}
         for key in keys:
             apply(key, known)
         if known is None:
             scope.analyzers.append(
                 Analyzer(scope.step, inputs, tuple(scope[key] for key in keys), accumulator)
             )
+
+    def learnt(self, scope: Scope, *names: str) -> Arrays | None:
+        """The statistic that has these names. It is None only during `fit`."""
+        if names[0] not in self.state and not scope.is_fitting:
+            raise SchemaError(
+                f"It has yet to learn from the data of {quote_all(names)}. Call pipeline.fit(source) "
+                "(tfgraph fit) in the place of compile, or give the step its values."
+            )
+        return self.state.get(names[0])
+
+    def analyze(
+        self,
+        scope: Scope,
+        name: str,
+        values: Sequence[Value],
+        made: tuple[Value, ...],
+        accumulator: Callable[[Limits], Accumulator],
+    ) -> None:
+        """Asks for a statistic of several values of each record together, on which `made` depend."""
+        scope.analyzers.append(Analyzer(scope.step, {name: values[0]}, made, accumulator, tuple(values[1:])))
 
     def numeric_names(self, scope: Scope) -> list[str]:
         found = names(scope, self.keys)
@@ -60,15 +76,16 @@ def change_values(
     op: Op,
     dtype: tf.DType,
     statistics: Mapping[str, np.ndarray],
+    *others: Value,
     num_ids: int | None = None,
 ) -> None:
-    """For an op that uses `where_real`."""
+    """For an op that uses `where_real`. Its further inputs are `others`, or else any mask."""
     before = scope[name]
     masks = [before.mask] if before.mask else []
     scope.update(
         name,
         op,
-        *masks,
+        *(others or masks),
         feature=replace(before.feature, dtype=dtype, unit=None),
         changed=True,
         reserves_zero=False,

@@ -169,3 +169,16 @@ def test_a_long_json_file_is_surveyed_as_a_short_one_is(read, monkeypatch):
             "z": "bool optional",
         }
         assert "line 501: `t.w` has a null inside a list" in refusal(lambda source=source: read_all(source))
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+@pytest.mark.parametrize("cells", [["123456790.0", "1700000100.0"], ["987650000", "0.5"]])
+def test_a_whole_number_is_never_rounded(read, name, cells):
+    lines = ["x", *cells] if name == "a.csv" else [f'{{"x": {each}}}' for each in cells]
+    assert [each["x"] for each in records_of(read("\n".join(lines), name))] == list(map(float, cells))
+
+
+@pytest.mark.parametrize("cells", [["8,20", "8,2", *"5" * 30, "1,2,3"], ["+4915112345678", "+14155550123"]])
+def test_lists_of_ids_and_telephone_numbers_stay_text(read, cells):
+    source = read("n\tx\n" + "".join(f"{n}\t{each}\n" for n, each in enumerate(cells)), "a.tsv")
+    assert [each["x"] for each in records_of(source)] == cells

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.column import Column
 from tfgraph.compiler.plan import Node, Plan
-from tfgraph.compiler.planner import plan_step
+from tfgraph.compiler.planner import plan_step, review_steps
 from tfgraph.compiler.program import needed_tasks
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.stages import Stage
@@ -66,6 +66,7 @@ class Walk:
                 key + suffix: value for key, own in scope.companions.items() for suffix, value in own.items()
             }
             self.planned.append(Planned(scope.nodes[first:], scope.features | companions))
+        review_steps(steps, scope)
         shown = {value for each in self.planned for value in each.features.values()}
         self._useful = shown | {value.mask for value in shown if value.mask}
         needed_tasks(scope.nodes, self._useful, serving=False)

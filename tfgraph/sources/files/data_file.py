@@ -68,6 +68,8 @@ class DataFile:
                 f"{quote(self.name)} is an {ARRAY_RECORD} file, which needs the package array_record. Pass "
                 "tg.read its ArrayRecordDataSource(paths)."
             )
+        if self.name.lower().endswith(".zip"):
+            return f"{quote(self.name)} is a zip file. Unpack it, and read what it holds."
         return f"{quote(self.name)} is not a TFRecord or tar file, whether plain, gzip or zlib. {self.advice}"
 
     @property

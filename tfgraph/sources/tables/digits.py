@@ -18,11 +18,19 @@ def wider(first: tf.DType, second: tf.DType) -> tf.DType:
 
 
 def fits_float32(values: pa.Array) -> bool:
-    """Whether each float64 is the shortest decimal that stands for its float32, as 12.8 is."""
+    """Whether each float64 is the shortest decimal that stands for its float32, as 12.8 is.
+
+    A whole number that a float64 holds exactly must stay that very number.
+    """
     for some in values[:64], values:
         distinct = pc.unique(some).drop_null()
         back = distinct.cast(pa.float32(), safe=False).cast(pa.string()).cast(pa.float64())
-        if not np.array_equal(flags(back), flags(distinct), equal_nan=True):
+        given = flags(distinct)
+        whole = given[(np.abs(given) > _WHOLE_IN_FLOAT32) & (np.abs(given) <= WHOLE_IN_FLOAT64)]
+        if (
+            not np.array_equal(flags(back), given, equal_nan=True)
+            or (whole.astype(np.float32) != whole).any()
+        ):
             return False
     return True
 

@@ -23,24 +23,6 @@ from tfgraph.sources.tables.merging import merged
 from tfgraph.sources.tables.reader import Sample, TableReader
 from tfgraph.sources.tables.typed import MemoryReader
 
-_PLAIN = {int, float, bool, str, bytes}
-
-
-def _for_arrow(value: object) -> object:
-    """Arrow knows NumPy's arrays, but not those of PyTorch, JAX, TensorFlow or Pillow."""
-    if value is None or type(value) in _PLAIN:
-        return value
-    if isinstance(value, Mapping):
-        return {key: _for_arrow(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return (
-            [_for_arrow(each) for each in value]
-            if value and not isinstance(value[0], int | float | str)
-            else value
-        )
-    is_array = hasattr(value, "__array__") or hasattr(value, "__array_interface__")
-    return np.asarray(value)[()] if is_array and not isinstance(value, np.generic) else value
-
 
 class DictSequenceReader(TableReader):
     kind, is_typed, has_late_keys = "a sequence of dicts", True, True
@@ -58,8 +40,7 @@ class DictSequenceReader(TableReader):
 
     def _fetched(self, indexes: np.ndarray) -> tuple[dict[int, Any], dict[int, str]]:
         self._items.check_length()
-        found, problems = self._items.at(indexes.tolist())
-        return {index: _for_arrow(item) for index, item in found.items()}, problems
+        return self._items.at(indexes.tolist())
 
     def _tables(self, items: Mapping[int, Any]) -> Iterator[tuple[np.ndarray, MemoryReader]]:
         """Items that fit no one table are parted, so that an odd one is blamed alone."""

@@ -6,9 +6,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph.columns.checks import bad_size, checked
+from tfgraph.columns.column import Column
 from tfgraph.columns.densify import Kernels
 from tfgraph.compiler.op import REAL, ROW_WISE, Columns, Context, Op, Results
-from tfgraph.errors import quote
+from tfgraph.errors import SchemaError, quote
 from tfgraph.native import ops
 from tfgraph.steps._fitted import where_real
 
@@ -46,6 +47,16 @@ class ScaleOp(Op):
                 column, values=_cleared(column.values, inputs[REAL].solid().values, context.kernels)
             )
         return [column]
+
+    def undo(self, column: Column, _: object) -> Column:
+        channels, shape = max(self.origin.size, self.unit.size), column.values.shape
+        if channels > 1 and shape[-1] not in (channels, None):
+            raise SchemaError(
+                f"It has statistics for {channels} channels, but the values' last axis has {shape[-1]}."
+            )
+        values = tf.reshape(tf.cast(column.values, tf.float64), [-1, channels])
+        values = values * np.where(self.unit, self.unit, 1) + self.origin
+        return replace(column, values=tf.reshape(values, tf.shape(column.values)))
 
     def _scaled(self, values: tf.Tensor, kernels: Kernels) -> tf.Tensor:
         # float32 holds these exactly, and images would be slow in anything wider.

@@ -63,7 +63,7 @@ class Bucketize(FittedKeys):
                 BucketizeOp(own, dtype.is_floating, name),
                 tf.int64,
                 {"edges": edges},
-                len(edges) + 1,
+                num_ids=len(edges) + 1,
             )
 
         # Its check for NaN cannot run on a GPU.

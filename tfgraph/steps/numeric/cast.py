@@ -1,6 +1,7 @@
 """Cast."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import tensorflow as tf
 
@@ -53,7 +54,11 @@ class Cast(KeyedStep):
                 feature.dtype == tf.bool or float(feature.dtype.max) <= float(self.dtype.max)
             )
             before = scope[name]
-            changes = {"feature": replace(feature, dtype=self.dtype, unit=None), "changed": True}
+            changes: dict[str, Any] = {
+                "feature": replace(feature, dtype=self.dtype, unit=None),
+                "changed": True,
+                "same_units": True,
+            }
             if is_safe or (before.late and floating and scope.revision == 1):
                 scope.update(name, CastOp(is_safe, is_checked=False), **changes)
             elif before.unpadded and not (before.changed or before.unpadded.late):

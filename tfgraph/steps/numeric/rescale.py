@@ -33,7 +33,9 @@ class Rescale(FittedKeys):
         def apply(name: str, known: Arrays | None) -> None:
             low, high = (known[each] if known else np.zeros(()) for each in ("min", "max"))
             op = ScaleOp(low, high - low, f"from {brief_numbers(low)} to {brief_numbers(high)}")
+            before = scope[name]
             change_values(scope, name, op, tf.float32, {"min": low, "max": high})
+            scope.can_undo(before, scope[name], op.undo)
 
         for name in self.numeric_names(scope):
             self.learn(scope, [name], partial(_moments, scope[name].feature.dtype), apply)

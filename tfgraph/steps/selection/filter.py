@@ -36,6 +36,8 @@ class Filter(Step):
         selection: A selection, a name or a list of names. Or TensorFlow code from the batch dict to a bool for
             each record, which treats each on its own.
         invert: Keeps the other records instead.
+        training_only: Leaves it out of evaluation and exports. `fit` applies it, so later steps never learn from the
+            records that it drops.
 
     >>> prep = tg.Pipeline(tg.Filter(tg.ByKeyValue("label", 1))).compile({"label": tg.Feature("int64")})
     >>> prep({"label": [1, 0, 1]})["label"].shape
@@ -45,10 +47,17 @@ class Filter(Step):
     selection: Keys | Callable[[Mapping[str, AnyTensor]], tf.Tensor]
     _: KW_ONLY
     invert: bool = False
+    training_only: bool = False
 
     def __post_init__(self) -> None:
         if not callable(self.selection):
             self._set("selection", frozen(self.selection))
+
+    def for_evaluation(self) -> Step | None:
+        return None if self.training_only else self
+
+    def for_fitting(self) -> Step:
+        return self
 
     def plan(self, scope: Scope) -> None:
         require_host(scope, "Filter")

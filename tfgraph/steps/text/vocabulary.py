@@ -17,6 +17,7 @@ from tfgraph.columns.checks import checked, first_bad
 from tfgraph.columns.column import Column, with_zeros
 from tfgraph.columns.deferred import AnyColumn
 from tfgraph.columns.dictionary import Dictionary
+from tfgraph.columns.search import Search
 from tfgraph.compiler.analyzers import Facts
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
 from tfgraph.compiler.scope import Scope
@@ -139,11 +140,13 @@ class Vocabulary(FittedKeys):
         )
         scope.filled.discard(scope[name])
         unknown = scope.new(name, Feature(tf.bool, (None,)), late=before.late, hidden=True)
-        scope.emit(
-            VocabularyOp(name, values, self.reserved, self.oov_buckets), [before], [scope[name], unknown]
-        )
+        op = VocabularyOp(name, values, self.reserved, self.oov_buckets)
+        scope.emit(op, [before], [scope[name], unknown])
+        scope.can_undo(before, scope[name], op.undo)
         scope.observe(FlagMetric(f"{name}/unknown_fraction"), unknown, subject=scope[name])
-        scope.facts[name] = Facts(self.reserved + len(values) + self.oov_buckets, values)
+        scope.facts[name] = Facts(
+            self.reserved + len(values) + self.oov_buckets, values, counts=(known or {}).get("counts")
+        )
 
 
 class _Brief(list[object]):
@@ -170,11 +173,6 @@ def _as_array(given: GivenValues, dtype: tf.DType, key: str) -> np.ndarray:
     return array
 
 
-def _number_of(values: tf.Tensor) -> tf.Tensor:
-    """For a vector. Equal values get equal numbers, and others almost never do."""
-    return tf.bitcast(tf.fingerprint(values), tf.int64) if values.dtype == tf.string else values
-
-
 def _first_bad(column: AnyColumn, ok: tf.Tensor) -> tf.Tensor:
     if isinstance(column, Dictionary):
         return tf.gather(with_zeros(column.entries, 1), first_bad(column.indices.values, ok))
@@ -184,10 +182,7 @@ def _first_bad(column: AnyColumn, ok: tf.Tensor) -> tf.Tensor:
 
 @dataclass(frozen=True, eq=False)
 class VocabularyOp(Op):
-    """Makes the ids, and a flag for each unknown value.
-
-    It searches sorted constants. A lookup table is a resource, which a graph function or a cache's key cannot hold.
-    """
+    """Makes the ids, and a flag for each unknown value."""
 
     key: str
     values: np.ndarray
@@ -210,36 +205,35 @@ class VocabularyOp(Op):
         return f"{len(self.values)} values: {shown}"
 
     @cached_property
-    def _sorted(self) -> tuple[np.ndarray, np.ndarray, int]:
-        """The values' numbers in order, the position of each, and how many at most are equal."""
-        with tf.init_scope(), tf.device("CPU:0"):
-            numbers = _number_of(
-                tf.constant(self.values, tf.string if self.values.dtype == object else tf.int64)
-            ).numpy()
-        order = np.argsort(numbers, kind="stable")
-        return numbers[order], order, int(np.unique(numbers, return_counts=True)[1].max(initial=0))
-
-    def _positions(self, flat: tf.Tensor) -> tf.Tensor:
-        """Among the values, or -1."""
-        (numbers, order, alike), found = self._sorted, tf.fill(tf.shape(flat), tf.constant(-1, tf.int64))
-        if not alike:
-            return found
-        first, values = (
-            tf.searchsorted(tf.constant(numbers), _number_of(flat)),
-            tf.constant(self.values, flat.dtype),
-        )
-        for step in range(alike):
-            candidates = tf.gather(order, tf.minimum(first + step, len(order) - 1))
-            found = tf.where(tf.equal(tf.gather(values, candidates), flat), candidates, found)
-        return found
+    def _search(self) -> Search:
+        return Search(self.values)
 
     def _ids(self, values: tf.Tensor) -> tf.Tensor:
         """Those of unknown values come last, even where there is no bucket for them."""
-        flat = tf.reshape(values if values.dtype == tf.string else tf.cast(values, tf.int64), [-1])
-        positions = self._positions(flat)
-        bucket = bucket_of(flat, self.oov_buckets) if self.oov_buckets > 1 else tf.zeros([], tf.int64)
-        ids = tf.where(positions < 0, bucket + len(self.values), positions) + self.reserved
-        return tf.reshape(ids, tf.shape(values))
+        ids = self._search.positions(values)
+        if self.oov_buckets > 1:
+            ids = tf.where(ids < len(self.values), ids, ids + bucket_of(values, self.oov_buckets))
+        return ids + self.reserved
+
+    def undo(self, column: Column, _: object) -> Column:
+        """An id that stands for no one value gives an empty string, or a negative integer that is none of them."""
+        ids, count = column.values, self.reserved + len(self.values) + self.oov_buckets
+        if ids.dtype.is_floating and ids.shape[-1] == count:
+            ids = tf.argmax(ids, -1)
+        elif not ids.dtype.is_integer:
+            raise SchemaError(
+                f"Inverting {quote(self.key)} takes integer ids, or a score for each of its {count} ids on the last "
+                f"axis, but these are {ids.dtype.name} of the shape {ids.shape}."
+            )
+        ids = tf.cast(ids, tf.int64)
+        ok, flat = tf.reshape((ids >= 0) & (ids < count), [-1]), tf.reshape(ids, [-1])
+        ids = checked(
+            ids, ok, f"{quote(self.key)} has {count} ids, and ", first_bad(flat, ok), " is none of them."
+        )
+        blank = b"" if self.values.dtype == object else min(int(self.values.min(initial=0)), 0) - 1
+        names = np.full(count, blank, self.values.dtype)
+        names[self.reserved :][: len(self.values)] = self.values
+        return replace(column, values=tf.gather(tf.constant(names), ids))
 
     def lower(self, inputs: Columns, context: Context) -> Results:
         ids = ids_of(inputs[0], self._ids, context)

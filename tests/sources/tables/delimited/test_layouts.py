@@ -240,3 +240,13 @@ def test_pyarrow_and_python_split_any_text_alike(read, monkeypatch, seed):
     found = outcome()
     monkeypatch.setattr(Splitter, "prepared", lambda *_: None)
     assert found == outcome() and len(found[0]) + len(found[1]) > 0
+
+
+def test_a_comment_as_wide_as_the_table(read):
+    assert records_of(read("# made by x, v2\na,b\n1,2\n3,4\n")) == [{"a": 1, "b": 2}, {"a": 3, "b": 4}]
+    assert records_of(read("# a,b\n1,2\n3,4\n5,6\n"))[0] == {"# a": 1, "b": 2}
+
+
+def test_the_row_names_of_r(read):
+    source = read('"a"\t"s"\n"1"\t1.5\t"x"\n"2"\t2.5\t"y"\n', "a.tsv")
+    assert records_of(source) == [{"column_1": 1, "a": 1.5, "s": "x"}, {"column_1": 2, "a": 2.5, "s": "y"}]

@@ -77,3 +77,10 @@ def test_strings_beside_other_values_are_all_text(read):
 def test_an_empty_list_in_one_file_and_objects_in_another(read, tmp_path):
     read('{"l": [], "o": null}', "0.jsonl"), read('{"l": [{"id": 1}], "o": {"a": 2}}', "1.jsonl")
     assert read_all(tg.read(tmp_path)) == {"l.id": [[], [1]], "o.a": [0, 2], "o.a_mask": [False, True]}
+
+
+@pytest.mark.parametrize(
+    "text", ['{"2023": {"x": 1, "y": 2}, "2024": {"x": 3, "y": 4}}', '{"a": {"p": 1, "q": 2}}']
+)
+def test_objects_whose_keys_may_name_rows_or_columns(read, text):
+    assert "pandas.read_json(path" in refusal(lambda: read(text, "a.json"))

@@ -16,8 +16,10 @@ from tfgraph.sources.tables.delimited import cells as parsing
 from tfgraph.sources.tables.delimited.cells import EITHER_WAY, INTEGER, NUMBER, Notation, matching
 from tfgraph.sources.tables.leaves import Untyped, flags
 
-# Zeros in front, or more digits than a count has, make a code.
-_CODE = r"^[+-]?(0[0-9]+([.,][0-9]+)?|[0-9]{20,})$"
+# Zeros in front, more digits than a count has, and the plus of a telephone number make a code.
+_CODE = r"^([+-]?(0[0-9]+([.,][0-9]+)?|[0-9]{20,})|\+[0-9]{10,})$"
+# A list of ids. It shows that `8,20` in the same column is one too.
+_LIST = r"^[0-9]+(,[0-9]+){2,}$"
 _SYMBOLS = r"^(#[A-Z/0]+[!?]?|[^\pL\pN]+)$"
 # With this share of numbers, and no more kinds of words, the words are mistakes and no reason to take all for text.
 _MOSTLY, _MOST_WORDS = 0.9, 20
@@ -163,7 +165,7 @@ def _add_distinct(found: Evidence, numerals: pa.Array, counts: np.ndarray) -> No
     is_real = fits["."] | fits[","]
     is_explained = is_real | matching(numerals, f"{_SYMBOLS}|{parsing.ACCOUNTANTS}")
     words = numerals.filter(~is_explained).unique()
-    if len(words) > _MOST_WORDS or matching(numerals, _CODE).any():
+    if len(words) > _MOST_WORDS or (matching(numerals, _CODE) | (matching(numerals, _LIST) & ~is_real)).any():
         found.is_text = True
         return
     found.words = set(words.to_pylist())

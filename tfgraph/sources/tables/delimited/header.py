@@ -94,7 +94,8 @@ def _is_above_table(row: Row, width: int) -> bool:
     """A title has one cell, or by chance a few."""
     if _filled(row) == 1 and len(row.cells) >= width:
         return width > 2 or (width == 2 and bool(row.cells[0].strip()))
-    return len(row.cells) != width and (2 * len(row.cells) <= width or row.cells[0].startswith("#"))
+    is_comment = row.cells[0].startswith("# " if len(row.cells) == width else "#")
+    return is_comment or (len(row.cells) != width and 2 * len(row.cells) <= width)
 
 
 def without_title(rows: Sequence[Row]) -> Sequence[Row]:
@@ -114,6 +115,16 @@ def without_title(rows: Sequence[Row]) -> Sequence[Row]:
     return rows
 
 
+def _have_names(rows: Sequence[Row]) -> bool:
+    """R starts each row with its name in quotes, and gives that column none."""
+    firsts = _column(rows[1:], 0)
+    return (
+        all(each.data.startswith(b'"') for each in rows)
+        and len(set(firsts)) == len(firsts)
+        and len(rows[0].cells) > 1
+    )
+
+
 def header_of(rows: Sequence[Row], where: str, options: TableOptions, other_fix: str = "") -> Header:
     """`where` starts a message, before the number of a line. `other_fix` is for rows that were split wrongly."""
     if options.header is False or (options.names is not None and not options.header):
@@ -126,6 +137,9 @@ def header_of(rows: Sequence[Row], where: str, options: TableOptions, other_fix:
     # Only the header, or only the other rows, may end with a delimiter.
     if abs(len(cells) - width) == 1 and not any("".join(each.cells[shorter:]).strip() for each in rows):
         cells = [*cells, ""][:width]
+    elif len(cells) == width - 1 and _have_names(rows):
+        cells, named = ["", *cells], width
+        rows = [header._replace(cells=cells), *rows[1:]]
     fuller = next((row for row in rows[1:] if len(row.cells) == width and _filled(row) > named), None)
     is_sparse = 2 * named <= width and (bool(cells[0].strip()) or width > 2) and not options.header
     if fuller and ((len(cells) < width and len(rows) > 2) or is_sparse):

@@ -85,7 +85,16 @@ def pandas_rows(whole: dict[str, Any]) -> list[Any] | None:
         ):
             return [dict(zip(map(str, names), each, strict=True)) for each in data]
     if isinstance(data, list) and whole.keys() == {"schema", "data"}:
-        return data
+        # pandas calls an index so if it has no name.
+        is_unnamed = isinstance(whole["schema"], dict) and whole["schema"].get("primaryKey") == ["index"]
+        return [
+            {key: value for key, value in row.items() if key != "index"}
+            if is_unnamed and isinstance(row, dict)
+            else row
+            for row in data
+        ]
     if parts and all(_is_index(each) and each.keys() == parts[0].keys() for each in parts):
         return [{name: column[row] for name, column in whole.items()} for row in parts[0]]
-    return parts if _is_index(whole) and all(isinstance(each, dict) for each in parts) else None
+    # Other numbers may be ids, or the names of columns.
+    are_positions = list(whole) == list(map(str, range(len(whole))))
+    return parts if parts and are_positions and all(isinstance(each, dict) for each in parts) else None

@@ -117,6 +117,8 @@ class JsonReader(TextReader):
                     if isinstance(each, list) and each and isinstance(each[0], dict)
                 ]
                 table = f"json.load(file)[{inner[0]!r}]" if inner else "json.load(file)"
+                if all(isinstance(each, dict) for each in whole.values()):
+                    table = 'pandas.read_json(path, orient="columns").reset_index(), or with orient="index" if its keys name rows'
                 self.doubt_when_alone = (
                     f"{self.name} is one object, which may be one record or hold a table, as under "
                     f"{quote((inner or [key])[0])}. "
@@ -139,8 +141,8 @@ class JsonReader(TextReader):
             raise MismatchError(self._too_deep) from None
         except ValueError as error:
             raise MismatchError(
-                f"it is not JSON ({getattr(error, 'msg', error)}). JSONL has one whole object on each line; "
-                "pass skip_rows= (--skip-rows) if a title comes first."
+                f"it is not JSON ({getattr(error, 'msg', error)}). Write one whole object on each line, "
+                "or if this is a title above them, pass skip_rows= (--skip-rows)."
             ) from None
         if not isinstance(found, dict):
             raise MismatchError(

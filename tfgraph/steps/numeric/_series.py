@@ -1,0 +1,70 @@
+"""Scaling by the statistics of each record's own series."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import tensorflow as tf
+
+from tfgraph.columns.column import Column
+from tfgraph.columns.search import Search
+from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
+from tfgraph.steps._fitted import where_real
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesOp(Op):
+    """Numbers each record's series. An unseen or absent one gets the number after the last."""
+
+    search: Search
+
+    traits = ROW_WISE
+    can_fail = False
+
+    def lower(self, inputs: Columns, context: Context) -> Results:
+        return [Column(self.search.in_column(inputs[0]).values)]
+
+
+def for_each_value(table: np.ndarray, series: tf.Tensor, column: Column) -> tf.Tensor:
+    """`table` has a row for each series, with one number or one for each channel. The result broadcasts to the values."""
+    rows = tf.repeat(series, column.item_counts()) if column.splits else series
+    rank = column.values.shape.rank
+    shape = (
+        [len(table), *[1] * (rank - 2), table.shape[1]]
+        if table.shape[1] > 1
+        else [len(table), *[1] * (rank - 1)]
+    )
+    return tf.gather(table.reshape(shape), rows)
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesScaleOp(Op):
+    """As ScaleOp, with a row of `origins` and `units` for each series. Its second input has those numbers."""
+
+    origins: np.ndarray
+    units: np.ndarray
+    fitted: str
+
+    traits = ROW_WISE
+    can_fail = False
+
+    @property
+    def learnt(self) -> str:
+        return self.fitted
+
+    def lower(self, inputs: Columns, context: Context) -> Results:
+        column, series = inputs[0].solid(), inputs[1].solid().values
+        origin, unit = (
+            for_each_value(each, series, column)
+            for each in (self.origins, np.where(self.units, self.units, 1))
+        )
+        scaled = replace(
+            column, values=tf.cast((tf.cast(column.values, tf.float64) - origin) / unit, tf.float32)
+        )
+        return [where_real({0: scaled}, context, lambda values: values)]
+
+    def undo(self, column: Column, series: tf.Tensor | None) -> Column:
+        origin, unit = (
+            for_each_value(each, series, column)
+            for each in (self.origins, np.where(self.units, self.units, 1))
+        )
+        return replace(column, values=tf.cast(column.values, tf.float64) * unit + origin)
