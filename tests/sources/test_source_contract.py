@@ -208,6 +208,17 @@ def test_shards_are_disjoint_and_complete_in_each_shuffled_epoch(opened, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+def test_shards_by_batch_cut_up_the_unsharded_batches(opened, kind):
+    dataset = partial(
+        opened(kind)[1], shuffle=True if kind in INDEXED else 4, seed=1, epochs=2, start_batch=1
+    )
+    whole = [plain(each["x"]) for each in dataset(batch_size=9)]
+    for index in range(3):
+        own = dataset(batch_size=3, num_shards=3, shard_index=index, shard_by="batch")
+        assert [plain(each["x"]) for each in own] == [each[3 * index :][:3] for each in whole]
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_resuming_at_every_batch(opened, kind):
     dataset = partial(opened(kind)[1], batch_size=6, shuffle=4, seed=2, epochs=2, repeatable=True)
     whole = [batch["x"].numpy().tolist() for batch in dataset()]

@@ -283,6 +283,9 @@ def _add_batching(sub: argparse.ArgumentParser) -> None:
     ):
         group.add_argument(flag, type=kind, default=default, metavar="N", help=text)
     group.add_argument(
+        "--shard-by", choices=("record", "batch"), default="record", help="what the shards divide"
+    )
+    group.add_argument(
         "--remainder", choices=("drop", "carry", "pad"), help="what to do with a batch that is not full"
     )
     group.add_argument("--drop-remainder", action="store_true", help="the same as --remainder drop")

@@ -87,8 +87,9 @@ class Scope:
     def new(self, key: str, feature: Feature, **details: Any) -> Value:
         return Value(next(self._ids), key, feature, **details)
 
-    def derive(self, value: Value, same_units: bool = False, **changes: Any) -> Value:
-        """With `same_units`, its items count what they did before, even if they have `changed`."""
+    def derive(self, value: Value, **changes: Any) -> Value:
+        """With `same_units=True`, its items count what they did before, even if they have `changed`."""
+        same_units = changes.pop("same_units", False)
         changes.setdefault("absent_with", value.gaps)
         derived = replace(value, id=next(self._ids), **changes)
         if value in self.filled:
@@ -147,8 +148,7 @@ class Scope:
         """Replaces a feature by what `op` makes of it and of `others`. `changes` are fields of Value."""
         before = self[name]
         late = any(value.late for value in (before, *others))
-        changes = {"key": name, "late": late} | changes
-        self[name] = self.derive(before, **changes)
+        self[name] = self.derive(before, **{"key": name, "late": late} | changes)
         self.emit(op, [before, *others], [self[name]])
 
     def keep_code(self, fn: object, code: UserCode) -> None:

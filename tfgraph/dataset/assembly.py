@@ -9,15 +9,17 @@ import tensorflow as tf
 
 from tfgraph import private_tf
 from tfgraph.columns.batch import Batch
+from tfgraph.columns.checks import largest
 from tfgraph.compiler.stages import tally
 from tfgraph.dataset import device
 from tfgraph.dataset.batch_dataset import ANY_LENGTH, BatchDataset
-from tfgraph.dataset.batching import Batcher, Batches, ByBucket, ByCount, PackedRows, Packer
+from tfgraph.dataset.batching import Batcher, Batches, ByBucket, ByCount, Measure, PackedRows, Packer
 from tfgraph.dataset.data_ops import Node, dataset_function
 from tfgraph.dataset.delivery import Delivery
 from tfgraph.dataset.driver import Driver
 from tfgraph.dataset.extent import Extent
 from tfgraph.dataset.feed import Feed
+from tfgraph.dataset.global_batches import own_runs
 from tfgraph.dataset.options import Options
 from tfgraph.dataset.tuning import Tuning
 from tfgraph.graph.calling import Function
@@ -55,7 +57,7 @@ class Assembly:
         self.feed = feed = Feed(self._program, source, options, tuning, progress)
         self._records = None if feed.stream is None else feed.stream.count
         is_known = self._records is not None and feed.is_by_position
-        self._extent = Extent(self._records or 0, tuning.sizes[0], options) if is_known else None
+        self._extent = Extent(self._records or 0, tuning.global_sizes[0], options) if is_known else None
         self._repeats = source.repeats
         # The rows as the graph gets them, and with a Pack the splits of its rows.
         self._held = (feed.spec, *[_NUMBERS] * bool(self._program.packing))
@@ -79,10 +81,22 @@ class Assembly:
             on_host, compact, device.Copier(self._gpu, partial(delivery.on_device, rows=rows))
         )
 
+    @cached_property
+    def _buckets_of(self) -> Measure | None:
+        task = self._program.bucketing
+        return self.feed.measure(task, task.op.bucketing.buckets) if task and task.op.bucketing else None
+
+    def _shard_sizes(self, rows: Any, starts: np.ndarray) -> np.ndarray:
+        sizes = np.array(self._tuning.sizes)
+        found: np.ndarray = (
+            sizes[self._buckets_of(rows)[starts]] if self._buckets_of and np.ptp(sizes) else sizes[0]
+        )
+        return found
+
     def _batcher(self) -> Batcher:
-        sizes, remainder, program = self._tuning.sizes, self._options.remainder, self._program
-        if (task := program.bucketing) and task.op.bucketing:
-            return ByBucket(sizes, remainder, self.feed.measure(task, task.op.bucketing.buckets))
+        sizes, remainder, program = self._tuning.global_sizes, self._options.remainder, self._program
+        if self._buckets_of:
+            return ByBucket(sizes, remainder, self._buckets_of)
         if not (task := program.packing) or not (packing := task.op.packing):
             return ByCount(sizes[0], remainder)
         sizes_of = self.feed.measure(
@@ -113,11 +127,13 @@ class Assembly:
             return None
         if self._records is None or any(task.traits.rows == "more" for task in program.records.tasks):
             return ANY_LENGTH
-        sizes = self._tuning.sizes
+        sizes = self._tuning.global_sizes
         return options.epochs * (self._records // min(sizes) + len(sizes))
 
     def _hand(self, batches: Batches, epoch: Epoch, first: int) -> list[object]:
         """The pieces, the seed, and the rows in the form of `_held`."""
+        if self._options.batch_shards > 1:
+            batches = own_runs(batches, self._options.shard_index, self._shard_sizes)
         rows, bounds = batches
         held, start = self.feed.tensors(rows.records if isinstance(rows, PackedRows) else rows)
         held, start = ([*held, rows.splits + start], 0) if isinstance(rows, PackedRows) else (held, start)
@@ -160,16 +176,19 @@ class Assembly:
         drawn = self.feed.seeds_for(seed, Use.BATCH, number) if self._program.is_random else None
         batch = self._tuning.on_batches(batch, drawn, memory=self.feed.memory).batch
         if self._options.remainder == "pad":
-            batch = self._program.with_empty_rows(batch, -batch.rows % self._full_rows(batch))
+            full = self._full_rows(batch)
+            # A shard may have no row of the last global batch.
+            batch = self._program.with_empty_rows(
+                batch, (tf.maximum(batch.rows, 1) + full - 1) // full * full - batch.rows
+            )
         return self._program.measure(batch, drawn, most_rows=max(self._tuning.sizes)).batch, drawn
 
     def _full_rows(self, batch: Batch) -> Size:
         task = self._program.bucketing
         if self._tuning.known_rows or not (task and task.op.bucketing):
             return self._tuning.sizes[0]
-        return tf.gather(
-            tf.constant(self._tuning.sizes, tf.int64), task.op.bucketing.buckets(task.columns(batch))[0]
-        )
+        bucket = largest(task.op.bucketing.buckets(task.columns(batch)))
+        return tf.gather(tf.constant(self._tuning.sizes, tf.int64), bucket)
 
     def _dataset(self, driver: Driver, deliver: Callable[..., Nest]) -> BatchDataset:
         tuning, stack, counter, specs = (
@@ -184,7 +203,8 @@ class Assembly:
             measured = self._measured(self._between(held, start, stop), seed, number)
             if stack > 1:
                 rows = tuning.known_rows or tf.minimum(stop - start, tuning.sizes[0])
-                outputs, count = deliver(*measured, rows=None), (stop - start + rows - 1) // rows
+                outputs = deliver(*measured, rows=None)
+                count = tf.maximum((stop - start + tuning.sizes[0] - 1) // tuning.sizes[0], 1)
                 shapes = [[tuning.known_rows, *each.shape[1:]] for each in tf.nest.flatten(outputs)]
                 specs.append(
                     tf.nest.pack_sequence_as(

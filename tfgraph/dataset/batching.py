@@ -133,7 +133,12 @@ class PackedRows:
         return len(self.splits) - 1
 
     def take(self, rows: np.ndarray | slice) -> "PackedRows":
-        assert isinstance(rows, slice)
+        if not isinstance(rows, slice):
+            starts, counts = self.splits[rows], np.diff(self.splits)[rows]
+            splits = np.append(0, counts.cumsum())
+            return PackedRows(
+                self.records.take(np.repeat(starts - splits[:-1], counts) + np.arange(splits[-1])), splits
+            )
         splits = self.splits[rows.start : rows.stop + 1]
         return PackedRows(self.records.take(slice(int(splits[0]), int(splits[-1]))), splits - splits[0])
 

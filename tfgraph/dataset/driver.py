@@ -46,7 +46,8 @@ class Driver:
     def identity(self) -> int:
         """Of the records and the arguments that give a position its meaning."""
         given, stream = self.options, self._feed.stream
-        sizes = given.batch_size, given.tokens_per_batch, given.rows_multiple_of, given.remainder
+        whole = (each and each * given.batch_shards for each in (given.batch_size, given.tokens_per_batch))
+        sizes = *whole, given.rows_multiple_of, given.remainder
         return digest(repr((stream and stream.contents(), self._feed.order, sizes)).encode())
 
     def can_resume(self) -> bool:
@@ -101,7 +102,7 @@ class Driver:
     def _epoch(
         self, epoch: Epoch, batcher: Batcher
     ) -> Iterator[tuple[list[Batches], Mapping[str, np.ndarray]]]:
-        for rows, tallies in self._feed(epoch):
+        for rows, tallies in self._feed(epoch, batcher.waiting):
             yield batcher.add(rows) if rows else [], tallies
         yield batcher.end_epoch(), {}
 

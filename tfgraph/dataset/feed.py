@@ -6,6 +6,7 @@ first, the feed is lazy: it gives only locations, and one call reads, parses and
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain
 from typing import Any, cast
 
@@ -26,14 +27,17 @@ from tfgraph.dataset.batching import Measure
 from tfgraph.dataset.cache.filling import Cache
 from tfgraph.dataset.cache.reader import CacheStream
 from tfgraph.dataset.computed import Layout
+from tfgraph.dataset.global_batches import among_all
 from tfgraph.dataset.joining import Fed, Joiner, as_fed, joiners_for, split_at_join, through
 from tfgraph.dataset.options import Options
 from tfgraph.dataset.tuning import Tuning, most_rows_for
+from tfgraph.errors import SchemaError
 from tfgraph.graph.calling import Function
 from tfgraph.monitor.metrics import Tallies
-from tfgraph.order.order import Epoch, Order
+from tfgraph.order.order import ONLY_EPOCH, Epoch
+from tfgraph.order.runs import Runs
 from tfgraph.seeds import Seeds, Use
-from tfgraph.sources.blocks import Block, recut
+from tfgraph.sources.blocks import Block, Rows, in_groups, picked, recut
 from tfgraph.sources.running import Runner
 from tfgraph.sources.source import Request, Source, Stream
 from tfgraph.sources.tfrecord.locations import ID, LOCATIONS_SPEC
@@ -52,7 +56,7 @@ class Feed:
         progress: Callable[[int], None] | None = None,
     ) -> None:
         self._program, self._options, self._tuning = program, options, tuning
-        self.order = Order(options.shuffle, options.num_shards, options.shard_index)
+        self.order = options.order
         self.memory, natively = (
             Memory(is_divided=options.service is not None),
             tuning.kernels is Kernels.NATIVE,
@@ -68,6 +72,10 @@ class Feed:
         self.is_by_position = not (
             may_skip or program.bucketing or program.packing or stage.last_row_change >= 0
         )
+        # Whether it reads only this shard's rows of the global batches.
+        self._is_sparse = self.is_by_position and options.batch_shards > 1
+        if options.batch_shards > 1:
+            self._require_one_stream(source)
         # Blocks run the first of these, on any of their records. The second needs them all in order.
         self._stage, joined = split_at_join(stage)
         self.size = size = replace(size, most_rows=most_rows_for(self._stage))
@@ -96,8 +104,27 @@ class Feed:
                 return
             self._runner = Runner(self.stream.decoder, self._on_block, self.account, request.draws)
         self._layout = Layout(self._runner.function.spec[0], natively)
-        self._joiners = joiners_for(self._layout, joined, self._run, tuning.group_rows, options.shard_index)
+        self._joiners = joiners_for(
+            self._layout, joined, self._run, tuning.group_rows, self.order.shard_index
+        )
         self.spec = (self._joiners[-1].layout if self._joiners else self._layout).spec
+
+    def _require_one_stream(self, source: Source) -> None:
+        """Shards that form other global batches would lose some records, and repeat others."""
+        options, start = self._options, 'With shard_by="batch", all shards must form the same batches'
+        draws = not self.is_by_position and self._program.records.is_random
+        if options.seed is None and (options.shuffle or draws):
+            raise SchemaError(f"{start}. Pass each the same seed=.")
+        if not source.can_resume():
+            raise SchemaError(
+                f"{start}, but this dataset's order is random. Fix that, and pass shuffle= here."
+            )
+        records = self._program.records
+        for task in records.tasks if not self.is_by_position else ():
+            if task.op.has_unseeded_draws:
+                raise SchemaError(
+                    f"{start}, but step {task.node.step + 1} draws without the seed. Give it seeded=True."
+                )
 
     def _may_be_lazy(self, stream: Stream, joined: Stage) -> bool:
         options, stage, grouping = (
@@ -109,8 +136,9 @@ class Feed:
         if self.is_by_position and options.monitor is None and not stage.is_random:
             # The record on which a step fails can be named only if Python runs that step.
             return stream.decoder.is_lazy and (self._cache is not None or not stage.can_fail)
-        # To resume, records are grouped by their lengths alone, and only those of later batches are read.
-        if not (self._cache and self._cache.is_local and options.start_batch and grouping):
+        # Records are grouped by their lengths alone, and only those of later batches, or of this shard, are read.
+        passes_over = options.start_batch or options.batch_shards > 1
+        if not (self._cache and self._cache.is_local and passes_over and grouping):
             return False
         are_lists = all(value.feature.shape[:1] == (None,) for value in grouping.inputs.values())
         return are_lists and not (stage.tasks or joined.tasks)
@@ -133,30 +161,68 @@ class Feed:
 
     def seeds_for(self, epoch_seed: Seed, use: Use, number: tf.Tensor) -> Seeds:
         """For the group or the batch with that `number` in its epoch. Shards must not draw the same noise."""
-        return Seeds(epoch_seed, seeds.derive(epoch_seed, use, self.order.shard_index, number))
+        # Where every shard runs the steps on all the records, they must all get the same.
+        is_own = use is Use.BATCH or self._is_sparse
+        shard = self._options.shard_index if is_own else self.order.shard_index
+        return Seeds(epoch_seed, seeds.derive(epoch_seed, use, shard, number))
 
-    def blocks(self, epoch: Epoch) -> Iterator[Block]:
+    def blocks(self, epoch: Epoch, own: Iterator[Block] | None = None) -> Iterator[Block]:
+        """The stream's, or else those `own` ones, in the size that the stage needs."""
         assert self.stream is not None
-        if self._stage.draws_by_group:
-            found = self.stream.groups(epoch, self._tuning.group_rows)
+        if not self._stage.draws_by_group:
+            found = recut(own or self.stream.blocks(epoch), self.size)
         else:
-            found = recut(self.stream.blocks(epoch), self.size)
+            found = (
+                in_groups(own, self._tuning.sizes[0])
+                if own
+                else self.stream.groups(epoch, self._tuning.group_rows)
+            )
         for block in found:
             self.on_read(block)
             yield block
 
-    def __call__(self, epoch: Epoch) -> Iterator[Fed]:
-        """An epoch's rows, in their order."""
-        fed: Iterator[Fed]
+    def _fed(self, epoch: Epoch, own: Iterator[Block] | None = None) -> Iterator[Fed]:
         results: Iterator[list[tf.Tensor]]
         if self.is_lazy:
-            fed = ((block, {}) for block in self.blocks(epoch))
+            return ((block, {}) for block in self.blocks(epoch, own))
+        if self._workers:
+            results = (each.tensors for each in self._workers.epoch() if each.tensors)
         else:
-            if self._workers:
-                results = (each.tensors for each in self._workers.epoch() if each.tensors)
-            else:
-                results = self._runner.over(self.blocks(epoch), epoch, epoch.start // self._tuning.group_rows)
-            fed = (as_fed(self._runner.function, self._layout, each) for each in results)
+            results = self._runner.over(
+                self.blocks(epoch, own), epoch, epoch.start // self._tuning.group_rows
+            )
+        return (as_fed(self._runner.function, self._layout, each) for each in results)
+
+    def _sparse(self, epoch: Epoch, waiting: int) -> Iterator[Fed]:
+        stream, options, sizes = cast(Stream, self.stream), self._options, list[int]()
+        runs = Runs(
+            self._tuning.sizes[0], options.num_shards, options.shard_index, epoch.start - waiting, epoch.start
+        )
+
+        def counted(block: Block) -> Block:
+            sizes.append(len(block))
+            return block
+
+        own = (
+            picked(map(counted, stream.blocks(epoch)), 0, runs)
+            if stream.count is None
+            else stream.at(epoch, runs)
+        )
+        return among_all(
+            self._fed(epoch, own), runs, lambda: stream.count or sum(sizes), lambda: self._no_rows
+        )
+
+    @cached_property
+    def _no_rows(self) -> Rows:
+        decoder = cast(Stream, self.stream).decoder
+        if self.is_lazy:
+            return decoder.no_records
+        empty = decoder.no_records
+        return self._layout.rows(self._runner.function(empty.ids, ONLY_EPOCH.seed, 0, *decoder.arrays(empty)))
+
+    def __call__(self, epoch: Epoch, waiting: int = 0) -> Iterator[Fed]:
+        """An epoch's rows, in their order. So many rows of the last one are `waiting` to fill a batch."""
+        fed = self._sparse(epoch, waiting) if self._is_sparse else self._fed(epoch)
         # What a monitor counted before a filter is known to a cache only as a whole.
         return chain(through(self._joiners, fed, epoch), [(None, self._cache.tallies)] if self._cache else [])
 

@@ -6,6 +6,7 @@ from dataclasses import InitVar, dataclass
 from tfgraph import storage
 from tfgraph.errors import SchemaError, one_of, whole_number
 from tfgraph.monitor.monitor import Monitor
+from tfgraph.order.order import Order
 
 
 def shard_index_of(num_shards: int, given: int | None) -> int:
@@ -35,6 +36,7 @@ class Options:
     start_batch: int = 0
     num_shards: int = 1
     shard_index: int = 0
+    shard_by: str = "record"
     service: str | None = None
     # The path in `cache` carries them from here on.
     storage_options: InitVar[storage.StorageOptions] = None
@@ -76,6 +78,11 @@ class Options:
             raise SchemaError(
                 f"shard_index is {self.shard_index}, but must be below num_shards, {self.num_shards}."
             )
+        one_of("shard_by", self.shard_by, ("record", "batch"))
+        if self.batch_shards > 1 and self.service is not None:
+            raise SchemaError(
+                "service= has no fixed order, so shards cannot share its batches. Leave shard_by out."
+            )
         if self.start_batch and self.shuffle and self.seed is None:
             raise SchemaError(
                 "start_batch needs a seed when shuffling, or the stream would not be the same. Pass seed=."
@@ -90,3 +97,16 @@ class Options:
                 "Service workers read their files from start to end, so shuffle=True does not go with service=. "
                 "Shuffle in a buffer, as with shuffle=10_000."
             )
+
+    @property
+    def batch_shards(self) -> int:
+        """Among how many shards each global batch is divided."""
+        return self.num_shards if self.shard_by == "batch" else 1
+
+    @property
+    def order(self) -> Order:
+        return (
+            Order(self.shuffle)
+            if self.shard_by == "batch"
+            else Order(self.shuffle, self.num_shards, self.shard_index)
+        )

@@ -12,6 +12,7 @@ from tfgraph.compiler.stages import Stage
 from tfgraph.dataset.options import Options
 from tfgraph.errors import SchemaError
 from tfgraph.native.library import has_native_ops
+from tfgraph.notices import warn
 from tfgraph.sources.blocks import USUAL_ROWS
 from tfgraph.sources.source import Source
 
@@ -44,6 +45,11 @@ def batch_rows(program: Program, options: Options) -> list[int]:
         raise SchemaError(
             f"tokens_per_batch is {options.tokens_per_batch}, less than {rows} of {widths[-1]}. Raise it."
         )
+    if options.batch_shards > 1 and any(options.tokens_per_batch % (width * multiple) for width in widths):
+        warn(
+            f"tokens_per_batch is rounded down for each shard, so this run could not resume on another number of "
+            f"shards. Make it a multiple of {math.lcm(*widths) * multiple}."
+        )
     return [options.tokens_per_batch // width // multiple * multiple for width in widths]
 
 
@@ -56,7 +62,8 @@ class Tuning:
         self.known_rows = self.sizes[0] if all_full and len(set(self.sizes)) == 1 else None
         regroups = bool(program.bucketing or program.packing)
         # The rows that a seeded Map sees at once, where it cannot see the final batches.
-        self.group_rows = _GROUP_ROWS if regroups else self.sizes[0]
+        self.global_sizes = [each * options.batch_shards for each in self.sizes]
+        self.group_rows = _GROUP_ROWS if regroups else self.global_sizes[0]
         self.size = source.block_size(program.features, 1 if regroups else self.sizes[0])
         self.on_blocks, self.on_batches = self._split(
             regroups or (source.faults.skipping and options.cache is None), options.cache is not None

@@ -80,6 +80,11 @@ class Schedule:
         sources = np.repeat(np.arange(len(times), dtype=np.min_scalar_type(len(times))), available)
         return sources[np.argsort(np.concatenate(times), kind="stable")]
 
+    def following(self, given: np.ndarray, count: int, sizes: np.ndarray) -> np.ndarray:
+        """The source of each of the next `count` records, for sources of these sizes."""
+        available = count * (sizes > 0) if self.repeats else np.minimum(sizes - given, count)
+        return self._order(given, available)[:count]
+
     def begin(self, position: int = 0, sizes: Sequence[int] = ()) -> Progress:
         """At `position` in an epoch. Beyond 0, that takes the `sizes` of the sources."""
         zeros = np.zeros(len(self.weights), np.int64)
@@ -89,9 +94,9 @@ class Schedule:
         # Each clock is off by less than one tick, so this falls a little short of the position.
         time = max(position - len(counts), 0) / self.weights[counts > 0].sum()
         given = self._records(time, counts, inclusive=False)
-        short = position - int(given.sum())
-        available = short * (counts > 0) if self.repeats else np.minimum(counts - given, short)
-        given = given + np.bincount(self._order(given, available)[:short], minlength=len(given))
+        given = given + np.bincount(
+            self.following(given, position - int(given.sum()), counts), minlength=len(given)
+        )
         before_cycle = given // np.maximum(counts, 1) * counts if self.repeats else zeros
         return Progress(given, given, before_cycle, np.where(before_cycle > 0, counts, _UNKNOWN), zeros)
 

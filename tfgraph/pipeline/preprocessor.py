@@ -111,8 +111,8 @@ class Preprocessor:
             return other
         if training:
             raise SchemaError(
-                f"{describe_step(self._plan(True).steps, needing[0])}: it was fitted on other records than these, so it "
-                "cannot keep a record's own label out of its value. To evaluate, pass training=False. To train, give "
+                f"{describe_step(self._plan(True).steps, needing[0])}: it was fitted on other records, so it cannot "
+                "keep a record's own label out of its value. To evaluate, pass training=False. To train, give "
                 "the source that it was fitted on, or fit again."
             )
         return self
@@ -218,6 +218,7 @@ class Preprocessor:
         start_batch: int = 0,
         num_shards: int = 1,
         shard_index: int | None = None,
+        shard_by: str = "record",
         service: str | None = None,
         storage_options: storage.StorageOptions = None,
     ) -> tf.data.Dataset:
@@ -250,6 +251,8 @@ class Preprocessor:
             start_batch: Leaves out this many batches, to resume a run.
             num_shards: Into how many disjoint parts the records are divided.
             shard_index: Which of those to give, from 0. It is required with `num_shards`.
+            shard_by: With `"batch"`, the shards cut up the same global batches. So all give as many, and a run resumes
+                on any number of shards with the same `batch_size * num_shards`.
             service: The address of a tf.data service that does the reading and parsing.
             storage_options: What fsspec needs for a `cache` such as `s3://...`.
         """
@@ -269,6 +272,7 @@ class Preprocessor:
             start_batch=start_batch,
             num_shards=num_shards,
             shard_index=shard_index_of(num_shards, shard_index),
+            shard_by=shard_by,
             service=service,
             storage_options=storage_options,
         )

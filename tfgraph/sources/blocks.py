@@ -4,7 +4,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,9 @@ USUAL_ROWS = 4096
 FIRST_BLOCKS, _FIRST_ROWS = 2, 256
 # Locations stand for the records of this many blocks, since they take little memory themselves.
 _BLOCKS_IN_LOCATIONS = 4
+
+# Some ascending positions in an epoch. It takes how many to pass over, and how many to give at most.
+Positions: TypeAlias = Callable[[int, int], np.ndarray]
 
 
 class Rows(Protocol):
@@ -156,6 +159,15 @@ def in_groups(blocks: Iterable[Block], rows: int) -> Iterator[Block]:
         count += len(block) - start
     if count:
         yield concatenated(waiting)
+
+
+def picked(blocks: Iterable[Block], start: int, positions: Positions) -> Iterator[Block]:
+    """The records at those positions, of blocks that begin at the position `start`."""
+    given = 0
+    for block in blocks:
+        rows = positions(given, len(block)) - start
+        start, given = start + len(block), given + len(rows := rows[rows < len(block)])
+        yield block.take(rows)
 
 
 def first_records(blocks: Iterable[Block], count: int | None) -> Iterator[Block]:

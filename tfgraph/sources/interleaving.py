@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import cast
 
@@ -17,7 +18,7 @@ from tfgraph.order.mixtures import Schedule
 from tfgraph.order.order import Epoch
 from tfgraph.schema import Feature
 from tfgraph.seeds import Use
-from tfgraph.sources.blocks import Block, concatenated
+from tfgraph.sources.blocks import Block, Positions, concatenated
 from tfgraph.sources.decoder import Decoder
 from tfgraph.sources.faults import BadRecord
 from tfgraph.sources.source import Stream
@@ -79,6 +80,14 @@ class MixedBlock(Block):
     def ids_for_draws(self) -> np.ndarray:
         repeats = self._repeats()
         return np.where(repeats == 0, self.ids, _mingled(self.ids, repeats))
+
+
+def _some(listed: np.ndarray, first: int, count: int) -> np.ndarray:
+    return listed[first : first + count]
+
+
+def _cycle(epoch: Epoch, source: int, number: int, start: int = 0) -> Epoch:
+    return Epoch(seeds.derive_on_host(epoch.seed, Use.CYCLE, source, number), start)
 
 
 def _picks(sources: np.ndarray) -> np.ndarray:
@@ -199,8 +208,9 @@ class Interleaved(Stream):
     ) -> Iterator[tuple[Block | None, int]]:
         """Blocks with the number of their cycle. None ends a cycle, which to the source is an epoch."""
         for number in itertools.count(first):
-            seed = seeds.derive_on_host(epoch.seed, Use.CYCLE, source, number)
-            for block in self.streams[source].blocks(Epoch(seed, start if number == first else 0)):
+            for block in self.streams[source].blocks(
+                _cycle(epoch, source, number, start if number == first else 0)
+            ):
                 yield block, number
             yield None, number
 
@@ -231,6 +241,32 @@ class Interleaved(Stream):
                     cycles[source] = np.append(cycles[source], np.full(len(block), number))
                 elif schedule.repeats and not progress.received[source]:
                     self.on_empty(source)
+
+    def at(self, epoch: Epoch, positions: Positions) -> Iterator[Block]:
+        if self.count is None:
+            yield from super().at(epoch, positions)
+            return
+        sizes, first = np.array([each.count for each in self.streams]), 0
+        while len(wanted := (some := positions(first, self.most_rows))[some < self.count]):
+            start, first = int(wanted[0]), first + len(wanted)
+            given = self.schedule.begin(start, sizes.tolist()).given
+            sources = self.schedule.following(given, int(wanted[-1]) + 1 - start, sizes)
+            # For each record, how many of its source's have come before it.
+            counts = np.bincount(sources, minlength=len(sizes))
+            numbers = (_picks(sources) + (given - (counts.cumsum() - counts))[sources])[wanted - start]
+            sources, parts, cycles = sources[wanted - start], [], []
+            for source, size in enumerate(np.maximum(sizes, 1)):
+                own, places = np.divmod(numbers[sources == source], size)
+                parts.append(self._of_cycles(source, epoch, own, places))
+                cycles.append(own)
+            yield self._mixed(sources, np.concatenate(cycles), parts)
+
+    def _of_cycles(self, source: int, epoch: Epoch, cycles: np.ndarray, places: np.ndarray) -> Block:
+        blocks = [self.streams[source].decoder.no_records]
+        for number in np.unique(cycles).tolist():
+            listed = partial(_some, places[cycles == number])
+            blocks += self.streams[source].at(_cycle(epoch, source, number), listed)
+        return concatenated(blocks)
 
     def _mixed(self, sources: np.ndarray, cycles: np.ndarray, parts: Sequence[Block]) -> Block:
         if not self.as_locations:

@@ -14,7 +14,7 @@ from tfgraph.order.ids import ID_BITS, INDEX_MASK, file_id, first_id
 from tfgraph.order.order import Epoch, Order, in_turns
 from tfgraph.order.shards import Numbering, Shard
 from tfgraph.sources import blocks
-from tfgraph.sources.blocks import Block, BlockSize, concatenated, in_groups
+from tfgraph.sources.blocks import Block, BlockSize, Positions, concatenated, in_groups
 from tfgraph.sources.decoder import Decoder
 from tfgraph.sources.faults import BadRecord, Faults
 from tfgraph.sources.files.round_trips import LOOKUPS, at_once
@@ -135,10 +135,10 @@ class Reading:
         return Numbering(self.shard, counts)
 
     def permuted(
-        self, ids_at: Callable[[int, int], np.ndarray], start: int, versions: Mapping[int, FileVersion]
+        self, ids_at: Callable[[int, int], np.ndarray], versions: Mapping[int, FileVersion]
     ) -> Iterator[Block]:
-        """`ids_at` takes a position and a count, and gives no ids at the end."""
-        most = self.wanted.rows
+        """`ids_at` takes how many ids to pass over and to give, and gives none at the end."""
+        most, start = self.wanted.rows, 0
         if self.wanted.as_locations:
             most = max(most, _LOCATED_AT_ONCE, min(_LOCATED_IN_A_FILE * len(versions), blocks.BLOCK_ROWS))
         rows = min(blocks.USUAL_ROWS if self.wanted.as_locations else _FIRST_DRAW, most)
@@ -218,13 +218,19 @@ class FileStream(Stream):
             return self.reading.shuffled(self._order, epoch, self._buffer, self._size)
         if self.count is None:
             return self.reading.in_order()
+        return self.at(epoch, lambda first, count: np.arange(first, first + count) + epoch.start)
+
+    def at(self, epoch: Epoch, positions: Positions) -> Iterator[Block]:
+        if self.count is None:
+            return super().at(epoch, positions)
         key, total = self._order.key(epoch), self.count
 
-        def ids_at(start: int, rows: int) -> np.ndarray:
-            numbers = permutation.permuted(key, total, np.arange(start, min(start + rows, total)))
+        def ids_at(first: int, count: int) -> np.ndarray:
+            wanted = positions(first, count)
+            numbers = permutation.permuted(key, total, wanted[: np.searchsorted(wanted, total)])
             return self.numbering.ids(numbers if self.members is None else self.members[numbers])
 
-        return self.reading.permuted(ids_at, epoch.start, self.versions)
+        return self.reading.permuted(ids_at, self.versions)
 
     def contents(self) -> object:
         files = (self.reading.readers[file].last_seen for file in self.reading.shard.files)

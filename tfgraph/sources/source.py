@@ -18,7 +18,7 @@ from tfgraph.notices import warn
 from tfgraph.order.order import ONLY_EPOCH, Epoch, Order
 from tfgraph.order.splits import Subset, subsets_of
 from tfgraph.schema import Feature, Filled, Schema, fixed_elements
-from tfgraph.sources.blocks import Block, BlockSize, in_groups, recut
+from tfgraph.sources.blocks import Block, BlockSize, Positions, in_groups, picked, recut
 from tfgraph.sources.class_names import ClassNames
 from tfgraph.sources.decoder import Decoder
 from tfgraph.sources.faults import Faults
@@ -53,6 +53,10 @@ class Stream(ABC):
     @abstractmethod
     def blocks(self, epoch: Epoch) -> Iterator[Block]:
         """Of any size. The faults that it meets are raised or skipped."""
+
+    def at(self, epoch: Epoch, positions: Positions) -> Iterator[Block]:
+        """Only the records at those positions, if none is skipped. With an index, it may leave the others unread."""
+        return picked(self.blocks(epoch), epoch.start, positions)
 
     def groups(self, epoch: Epoch, rows: int) -> Iterator[Block]:
         """For a step that draws once for so many records."""

@@ -6,6 +6,7 @@ import logging
 import os
 import uuid
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -30,7 +31,7 @@ from tfgraph.graph.calling import Function
 from tfgraph.graph_errors import python_errors
 from tfgraph.monitor.metrics import Tallies
 from tfgraph.notices import warn
-from tfgraph.order.order import ONLY_EPOCH, Order
+from tfgraph.order.order import ONLY_EPOCH
 from tfgraph.sources.blocks import recut
 from tfgraph.sources.running import Runner
 from tfgraph.sources.source import Request, Source
@@ -54,13 +55,13 @@ class Cache:
 
     def __init__(self, program: Program, stage: Stage, source: Source, options: Options) -> None:
         self._program, self._stage, self._source = program, stage, source
-        self._order = Order(0, options.num_shards, options.shard_index)
+        self._order = replace(options.order, shuffle=0)
         self._fingerprint = source.fingerprint()
         traced, (self._spec, tallies) = program.trace(partial(_stored, stage))
         steps, lasts = steps_key(traced)
         # Nothing tells whether a user's own object still gives the same items.
         steps, lasts = (steps, lasts) if self._fingerprint else (uuid.uuid4().hex, False)
-        shard = options.num_shards, options.shard_index
+        shard = self._order.num_shards, self._order.shard_index
         data = program.plan.schema, program.features, self._fingerprint, source.faults.skipping, source.limits
         key = hashlib.sha256(
             repr((file_format.FORMAT_VERSION, steps, sorted(tallies), shard, data)).encode()

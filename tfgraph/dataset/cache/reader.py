@@ -22,7 +22,7 @@ from tfgraph.native import ops
 from tfgraph.order import permutation
 from tfgraph.order.buffers import in_windows
 from tfgraph.order.order import Epoch, Order
-from tfgraph.sources.blocks import Block, BlockSize
+from tfgraph.sources.blocks import Block, BlockSize, Positions
 from tfgraph.sources.decoder import Decoder
 from tfgraph.sources.source import Stream
 from tfgraph.sources.tfrecord.locations import LOCATIONS_SPEC, NO_LOCATIONS, LocationBlock
@@ -149,21 +149,32 @@ class CacheStream(Stream):
         self.tallies = {tag: np.array([row], np.float64) for tag, row in manifest.tallies.items()}
 
     def blocks(self, epoch: Epoch) -> Iterator[Block]:
-        if isinstance(rows := self._rows, FramedRows):
-            return (LocationBlock(rows.index.locations(each)) for each in self._numbers(epoch))
-        most = _SWEEP_BYTES // (rows.mean_bytes + 24) if self._order.permutes else 0
-        return (_FixedBlock(each, rows.at(each)) for each in _gathered(self._numbers(epoch), most))
+        return self.at(epoch, lambda first, count: np.arange(first, first + count) + epoch.start)
 
-    def _numbers(self, epoch: Epoch) -> Iterator[np.ndarray]:
-        order, total, start = self._order, len(self._rows), epoch.start
-        key, counts = order.key(epoch), BlockSize(self._rows.mean_bytes, is_lazy=True).growing()
-        while start < total:
+    def at(self, epoch: Epoch, positions: Positions) -> Iterator[Block]:
+        numbers = self._numbers(epoch, positions)
+        if isinstance(rows := self._rows, FramedRows):
+            return (LocationBlock(rows.index.locations(each)) for each in numbers)
+        most = _SWEEP_BYTES // (rows.mean_bytes + 24) if self._order.permutes else 0
+        return (_FixedBlock(each, rows.at(each)) for each in _gathered(numbers, most))
+
+    def _numbers(self, epoch: Epoch, positions: Positions) -> Iterator[np.ndarray]:
+        order, total, given = self._order, len(self._rows), 0
+        key = order.key(epoch)
+        for count in BlockSize(self._rows.mean_bytes, is_lazy=True).growing():
+            if not len(wanted := (some := positions(given, count))[: np.searchsorted(some, total)]):
+                return
             if order.buffer:
-                numbers = in_windows(key, total, order.buffer, self._group_rows, start, next(counts))
+                start = int(wanted[0])
+                found = in_windows(
+                    key, total, order.buffer, self._group_rows, start, int(wanted[-1]) + 1 - start
+                )
+                # It gives whole windows, so the rest of them comes at no cost.
+                wanted = positions(given, len(found)) - start
+                numbers = found[wanted[: np.searchsorted(wanted, len(found))]]
             else:
-                numbers = np.arange(start, min(start + next(counts), total))
-                numbers = permutation.permuted(key, total, numbers) if order.permutes else numbers
-            start += len(numbers)
+                numbers = permutation.permuted(key, total, wanted) if order.permutes else wanted
+            given += len(numbers)
             yield numbers
 
     def contents(self) -> object:

@@ -25,7 +25,7 @@ class SeriesOp(Op):
 
 
 def for_each_value(table: np.ndarray, series: tf.Tensor, column: Column) -> tf.Tensor:
-    """`table` has a row for each series, with one number or one for each channel. The result broadcasts to the values."""
+    """`table` has a row for each series, of one number or one for each channel. The result fits the values."""
     rows = tf.repeat(series, column.item_counts()) if column.splits else series
     rank = column.values.shape.rank
     shape = (

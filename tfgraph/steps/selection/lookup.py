@@ -149,7 +149,7 @@ def _find_fill(op: "_TakeOp", made: Value, scope: Scope) -> None:
 
 @dataclass(frozen=True, eq=False)
 class _RowsOp(Op):
-    """Makes each key's row in the table, and a flag for each miss. `places` has the row of each key that is searched."""
+    """Makes each key's row in the table, and a flag for each miss. `places` has the row of each known key."""
 
     search: Search
     places: np.ndarray | None
@@ -169,7 +169,7 @@ class _RowsOp(Op):
 
 @dataclass(frozen=True, eq=False)
 class _TakeOp(Op):
-    """Takes the rows, and the keys. `fills` holds what stands for a miss inside a list, once later steps have said so."""
+    """Takes the rows, and the keys. `fills` holds what stands for a miss inside a list, once later steps say so."""
 
     column: SideColumn
     key_shape: tuple[int | None, ...]

@@ -118,7 +118,7 @@ class JsonReader(TextReader):
                 ]
                 table = f"json.load(file)[{inner[0]!r}]" if inner else "json.load(file)"
                 if all(isinstance(each, dict) for each in whole.values()):
-                    table = 'pandas.read_json(path, orient="columns").reset_index(), or with orient="index" if its keys name rows'
+                    table = 'pandas.read_json(path).reset_index(), with orient="index" if its keys name rows'
                 self.doubt_when_alone = (
                     f"{self.name} is one object, which may be one record or hold a table, as under "
                     f"{quote((inner or [key])[0])}. "
