@@ -312,6 +312,7 @@ if __name__ == "__main__":
     add_orders("order-v1.json", streams.ORDERS, streams.order)
     add_orders("order-chunks-v1.json", streams.CHUNKS, streams.order)
     add_orders("order-sources-v1.json", streams.SOURCES, streams.source_order)
+    add_orders("order-series-v1.json", streams.SERIES, streams.source_order)
     add_schema()
     add_cache()
     add_position()

@@ -109,6 +109,30 @@ SOURCES = {
 }
 
 
+def dated():
+    numbers = range(6000)
+    days = [f"2001-{1 + n * 7 % 12:02}-{1 + n * 11 % 28:02}" for n in numbers]
+    return tg.read(table(numbers) | {"day": days, "kind": [n * n % 7 for n in numbers], "n": numbers})
+
+
+def windows(horizon=0):
+    return dated().windows("n", 2, order="day", by="kind", horizon=horizon)
+
+
+SERIES = {
+    "stratified": (lambda _: dated().split([0.6, 0.3, 0.1], stratify="user", seed=3)[1], {}),
+    "stratified twice": (
+        lambda _: dated().split([0.5, 0.5], stratify="kind")[0].split([0.5, 0.5], stratify="kind")[1],
+        {"shuffle": True},
+    ),
+    "by order": (lambda _: dated().split([0.7, 0.3], order="day")[1], {"shuffle": 100}),
+    "last": (lambda _: dated().split(order="day", last=2, within="user")[1], {}),
+    "windows": (lambda _: windows(), {"shuffle": True, "num_shards": 2, "shard_index": 1}),
+    "hashed windows": (lambda _: windows().split([0.5, 0.5])[0], {"shuffle": 100}),
+    "earlier windows": (lambda _: windows(3).split(order="day", at=["2001-07"])[0], {"shuffle": True}),
+}
+
+
 def source_order(name, folder):
-    make, options = SOURCES[name]
+    make, options = (SOURCES | SERIES)[name]
     return summary(tg.Pipeline(tg.Pad()).compile(SCHEMA), make(folder), options)

@@ -146,6 +146,12 @@ def test_the_order_of_tables_splits_and_mixtures_is_kept(name, tmp_path):
     )
 
 
+@pytest.mark.parametrize("name", streams.SERIES)
+def test_the_order_of_windows_and_of_splits_by_values_is_kept(name, tmp_path):
+    kept = json.loads((FIXTURES / "order-series-v1.json").read_text())
+    assert streams.source_order(name, tmp_path) == kept[name]
+
+
 def test_a_schema():
     features = {
         "ids": tg.Feature("int64", (None,)),

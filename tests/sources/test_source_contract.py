@@ -14,7 +14,18 @@ import pytest
 import tensorflow as tf
 
 import tfgraph as tg
-from tests.support import GraphError, column, compiled, descendants, example, plain, rows, write, write_tar
+from tests.support import (
+    INT,
+    GraphError,
+    column,
+    compiled,
+    descendants,
+    example,
+    plain,
+    rows,
+    write,
+    write_tar,
+)
 from tfgraph.sources import blocks
 from tfgraph.sources.source import Source
 
@@ -125,6 +136,46 @@ def one_side(folder, values, on_error):
     return next(side for side in sides if side.count() == COUNT), {}
 
 
+def earlier_side(folder, values, on_error):
+    """Each file ends with later records."""
+    paths = [
+        write(
+            folder / f"part{n}",
+            [example(text=each, day=b"2001-01-31") for each in values[part]]
+            + [example(text=b"99", day=b"2001-02-01")] * 3,
+        )
+        for n, part in enumerate(PARTS)
+    ]
+    return tg.read(paths, on_error=on_error).split(order="day", at=["2001-02"])[0], {}
+
+
+def stratum(folder, values, on_error):
+    source = mixture(tar, tfrecord, arrow)(folder, values, on_error)[0]
+    return source.split([1, 0], stratify="text")[0], {}
+
+
+def windows(write_table, **reading):
+    def make(folder, values, on_error):
+        """Each file ends with the start of a series, which gets no window."""
+        paths = [
+            write_table(folder / f"part{n}", [*((each, n, 1) for each in values[part]), (b"99", n, 0)])
+            for n, part in enumerate(PARTS)
+        ]
+        source = tg.read(paths, on_error=on_error, **reading)
+        return source.windows("step", 1, order="step", by="series"), {}
+
+    return make
+
+
+def series_as_csv(path, table):
+    return lines(path, [b"%s,%d,%d" % each for each in table], header=b"text,series,step\n")
+
+
+def series_as_records(path, table):
+    records = [example(text=text, series=series, step=step) for text, series, step in table]
+    return write(path, records, "" if path.name == "part0" else "GZIP")
+
+
 KINDS = {
     "tfrecord": files(tfrecord),
     "gzip and zlib": files(*(partial(tfrecord, compression=each) for each in ("GZIP", "GZIP", "ZLIB"))),
@@ -150,6 +201,10 @@ KINDS = {
     "dicts": in_memory(lambda values: Items({"text": each} for each in values)),
     "examples": in_memory(lambda values: Items(rows(*values, key="text"))),
     "split": one_side,
+    "split by order": earlier_side,
+    "stratified mixture": stratum,
+    "windows of csv": windows(series_as_csv, format="csv", schema=SCHEMA | {"series": INT, "step": INT}),
+    "windows of records": windows(series_as_records),
     "mixture": mixture(tar, tfrecord, arrow),
     "dataset": lambda folder, values, on_error: (
         tf.data.Dataset.from_tensor_slices(rows(*values, key="text")),
@@ -160,12 +215,13 @@ KINDS = {
 WITH_FILES = [kind for kind in KINDS if kind != "dataset"]
 # These have an index of their own. The other files get one from a cache.
 INDEXED = ["tfrecord", "plain tar", "tar and tfrecord", "cache", "arrow", "memory", "split", "mixture"]
-INDEXED += ["polars", "dicts", "examples"]
+INDEXED += ["polars", "dicts", "examples", "split by order", "stratified mixture"]
+INDEXED += ["windows of csv", "windows of records"]
 # How an error names the record 9.
 WHERE = dict.fromkeys(KINDS, "part2`, record 1") | {
-    **dict.fromkeys(["parquet", "arrow", "mixture", "hive"], "part2`, row 1"),
+    **dict.fromkeys(["parquet", "arrow", "mixture", "stratified mixture", "hive"], "part2`, row 1"),
     **dict.fromkeys(["jsonl", "gzipped text", "zstd text"], "part2`, line 2"),
-    "csv": "part2`, line 3",
+    **dict.fromkeys(["csv", "windows of csv"], "part2`, line 3"),
     "json array": "part2`, line 3, item 1",
     "excel": "part2`, row 3",
     **dict.fromkeys(["memory", "polars", "pyarrow dataset"], "The table, row 9"),

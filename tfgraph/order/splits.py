@@ -5,12 +5,14 @@ import numbers
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from typing import TypeAlias
 
 import tensorflow as tf
 
 from tfgraph import seeds
 from tfgraph.columns.column import Column, size_of
 from tfgraph.errors import DataError, SchemaError, quote, suggest, whole_number
+from tfgraph.order.listed import ListedSubset
 from tfgraph.schema import NANOSECONDS, Feature, Schema
 from tfgraph.seeds import Use
 from tfgraph.times import ratio
@@ -31,6 +33,10 @@ class Subset:
     unit: str | None
     may_be_empty: bool
 
+    @property
+    def share(self) -> float:
+        return self.high - self.low
+
     def holds(
         self, columns: Mapping[str, Column], ids: tf.Tensor, features: Mapping[str, Feature]
     ) -> tf.Tensor:
@@ -45,6 +51,10 @@ class Subset:
         draws = seeds.hashes(seed, ids) - 1
         return (draws >= int(self.low * _DRAWS) - 1) & (draws < int(self.high * _DRAWS) - 1)
 
+    def of_files(self, first: int, count: int) -> "Subset":
+        """For one source of a mixture, which hashes the positions in its own files."""
+        return self
+
     def found_empty(self, source: object) -> DataError:
         cause = (
             "there are too few. Give it a larger fraction"
@@ -53,6 +63,9 @@ class Subset:
             "as an id, or leave by= out"
         )
         return DataError(f"split: {source!r} got no record, since {cause}, or try another seed=.")
+
+
+AnySubset: TypeAlias = Subset | ListedSubset
 
 
 def _as_text(column: Column, times: int, over: int) -> tf.Tensor:
@@ -98,29 +111,34 @@ def checked_shares(name: str, given: object, example: str) -> list[float]:
     return list(map(float, listed))
 
 
-def subsets_of(
-    fractions: Iterable[float],
-    by: str | None,
-    seed: int,
-    depth: int,
-    schema: Schema,
-    units: Mapping[str, str],
-) -> list[Subset]:
+def bounds_of(fractions: object) -> list[float]:
+    """Where each side begins, and where the last ends."""
     shares = checked_shares("split: fractions", fractions, "[0.8, 0.2]")
     if not math.isclose(sum(shares), 1, abs_tol=1e-6):
         raise SchemaError(
             f"split: the fractions add up to {sum(shares):g}, but each record needs one side. Make them add up to 1."
         )
-    if by is not None and not isinstance(by, str):
-        raise SchemaError(f"split: by takes the name of one feature, not {by!r}.")
-    if by is not None and by not in schema:
-        raise SchemaError(f"split: there is no feature {quote(by)} to split by. {suggest(by, schema)}")
-    if by is not None and schema[by].shape:
-        raise SchemaError(
-            f"split: {quote(by)} is {schema[by]}. Split by a feature with one value, such as an id."
-        )
     ends = list(accumulate(shares))
-    bounds = [0.0, *(each / ends[-1] for each in ends)]
+    return [0.0, *(each / ends[-1] for each in ends)]
+
+
+def scalar_feature(call: str, name: str, key: object, schema: Schema) -> Feature:
+    """The one that the argument `name` names."""
+    if not isinstance(key, str):
+        raise SchemaError(f"{call}: {name} takes the name of one feature, not {key!r}.")
+    if key not in schema:
+        raise SchemaError(f"{call}: there is no feature {quote(key)} for {name}=. {suggest(key, schema)}")
+    if schema[key].shape:
+        raise SchemaError(f"{call}: {quote(key)} is {schema[key]}. Give {name}= a feature with one value.")
+    return schema[key]
+
+
+def subsets_of(
+    fractions: object, by: str | None, seed: int, depth: int, schema: Schema, units: Mapping[str, str]
+) -> list[Subset]:
+    bounds = bounds_of(fractions)
+    if by is not None:
+        scalar_feature("split", "by", by, schema)
     seed = whole_number("split: seed", seed, None)
     unit = None if by is None else units.get(by)
     return [

@@ -1,5 +1,6 @@
 """A source whose records come from readers: one for each file, or a single one for data in memory."""
 
+import copy
 import os
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -9,16 +10,17 @@ from tfgraph import storage
 from tfgraph.errors import quote_all
 from tfgraph.limits import Limits
 from tfgraph.order.buffers import Buffer, RecordBuffer
-from tfgraph.order.ids import file_and_index
+from tfgraph.order.ids import file_and_index, first_id
 from tfgraph.order.order import Order
 from tfgraph.order.shards import Shard
-from tfgraph.order.splits import Subset
+from tfgraph.order.splits import AnySubset
 from tfgraph.schema import Schema
 from tfgraph.sources.decoder import Decoder
 from tfgraph.sources.faults import Faults
 from tfgraph.sources.files.data_file import DataFile, sniff
 from tfgraph.sources.files.round_trips import READS, at_once
 from tfgraph.sources.files.versions import ABSENT
+from tfgraph.sources.held_reader import HeldReader
 from tfgraph.sources.reader import Reader, Wanted
 from tfgraph.sources.reading import FileStream, Reading
 from tfgraph.sources.source import Request, Source, Stream
@@ -43,6 +45,10 @@ class FileSource(Source):
     def data_files(self) -> list[DataFile]:
         return [each.data_file for each in self.readers if each.data_file]
 
+    @property
+    def fewest_records(self) -> int:
+        return sum(each.fewest_records for each in self.readers)
+
     def reading(self, order: Order, wanted: Wanted) -> Reading:
         shard = Shard.of([each.size for each in self.data_files] or [1], order.num_shards, order.shard_index)
         return Reading(self.readers, self.faults, shard, wanted)
@@ -53,9 +59,20 @@ class FileSource(Source):
         # When skipping, a damaged record ends its file, which must be known before any later one is used.
         checks = self.faults.skipping or not request.features
         wanted = Wanted(decoder.features, size.rows, size.is_lazy, checks, decoder.repeated)
-        return FileStream(decoder, self.reading(request.order, wanted), request.order, self.buffer, size)
+        reading = self.reading(request.order, wanted)
+        if request.budget and request.order.permutes:
+            held = [
+                HeldReader(each, wanted, first_id(n), request.budget) for n, each in enumerate(self.readers)
+            ]
+            reading = replace(reading, readers=held)
+        return FileStream(decoder, reading, request.order, self.buffer, size)
 
-    def subset(self, subset: Subset) -> Source:
+    def pinned(self) -> Source:
+        other = copy.copy(self)
+        other.readers = [each.pinned() for each in self.readers]
+        return other
+
+    def subset(self, subset: AnySubset) -> Source:
         return SplitSource(self, (subset,))
 
     def describe(self, record_id: int) -> str:

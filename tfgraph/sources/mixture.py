@@ -14,7 +14,7 @@ from tfgraph.notices import warn
 from tfgraph.order.ids import ID_BITS, first_id
 from tfgraph.order.mixtures import Schedule
 from tfgraph.order.order import Order
-from tfgraph.order.splits import Subset, checked_shares
+from tfgraph.order.splits import AnySubset, checked_shares
 from tfgraph.schema import Feature
 from tfgraph.sources import merging
 from tfgraph.sources.class_names import agreed
@@ -81,7 +81,7 @@ class Mixture(Source):
         sources: Sequence[Source],
         weights: Sequence[float] | None,
         tag: str | None,
-        subset: Subset | None = None,
+        subset: AnySubset | None = None,
     ) -> None:
         """With `subset`, the sources are that side of others."""
         self._sources, self._weights, self._tag, self._subset = sources, weights, tag, subset
@@ -104,6 +104,7 @@ class Mixture(Source):
         self.first_units = {key: unit for each in reversed(sources) for key, unit in each.first_units.items()}
         self.split_depth = max(each.split_depth for each in sources)
         self.repeats = weights is not None or any(each.repeats for each in sources)
+        self.has_futures = any(each.has_futures for each in sources)
 
     @property
     def data_files(self) -> list[DataFile]:
@@ -112,6 +113,10 @@ class Mixture(Source):
     @property
     def file_numbers(self) -> int:
         return sum(each.file_numbers for each in self._sources)
+
+    @property
+    def fewest_records(self) -> int:
+        return sum(self._sources[n].fewest_records for n in self._used)
 
     @property
     def typical_record_bytes(self) -> float:
@@ -210,7 +215,7 @@ class Mixture(Source):
         count = schedule.length(sizes) if request.order.permutes else None
         return Interleaved(decoder, streams, firsts, schedule, rows, bool(as_one), self._warn_of_empty, count)
 
-    def subset(self, subset: Subset) -> Source:
+    def subset(self, subset: AnySubset) -> Source:
         """Each source is split, so every side keeps the shares, and no record that repeats is on two."""
         if lacking := [
             each for each in self._sources if subset.by is not None and subset.by not in each.schema
@@ -221,8 +226,14 @@ class Mixture(Source):
         if subset.by in self._unitless:
             raise SchemaError(self._unitless[subset.by])
         # A source may lie on one side as a whole.
-        sources = [each.subset(replace(subset, may_be_empty=True)) for each in self._sources]
+        sources = [
+            each.subset(replace(subset, may_be_empty=True).of_files(first >> ID_BITS, each.file_numbers))
+            for each, first in zip(self._sources, self._firsts, strict=True)
+        ]
         return Mixture(sources, self._weights, self._tag, subset)
+
+    def pinned(self) -> Source:
+        return Mixture([each.pinned() for each in self._sources], self._weights, self._tag, self._subset)
 
     def keys_beyond_sample(self) -> set[str]:
         return {key for n in self._used for key in self._sources[n].keys_beyond_sample()}

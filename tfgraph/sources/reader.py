@@ -1,5 +1,6 @@
 """What a format offers: a reader for one file, or for one object in memory."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -51,6 +52,8 @@ class Reader(ABC):
     kind: str  # The format, in words.
     # Whether it can read a file that was rewritten after `tg.read`. Otherwise what it has learnt no longer holds.
     follows_rewrites = False
+    # How many it is known to have without being read.
+    fewest_records = 0
 
     def __init__(self, data_file: DataFile | None) -> None:
         self.data_file = self.last_seen = data_file
@@ -81,6 +84,14 @@ class Reader(ABC):
     def blocks_at(self, first_id: int, indexes: np.ndarray, wanted: Wanted) -> Iterator[Block | BadRecord]:
         """The records at those indexes, which ascend."""
         raise NotImplementedError
+
+    def pinned(self) -> "Reader":
+        """One for which any rewrite is an error."""
+        if not self.follows_rewrites:
+            return self
+        other = copy.copy(self)
+        other.follows_rewrites = False
+        return other
 
     def version(self, thorough: bool = False) -> FileVersion:
         """Looks at the file again."""

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -12,17 +12,18 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph.columns.column import Column, size_of
-from tfgraph.errors import DataError, quote_all, whole_number
+from tfgraph.errors import DataError, SchemaError, quote_all, whole_number
 from tfgraph.limits import Limits
 from tfgraph.notices import warn
 from tfgraph.order.order import ONLY_EPOCH, Epoch, Order
-from tfgraph.order.splits import Subset, subsets_of
+from tfgraph.order.splits import AnySubset, subsets_of
 from tfgraph.schema import Feature, Filled, Schema, fixed_elements
 from tfgraph.sources.blocks import Block, BlockSize, in_groups, recut
 from tfgraph.sources.class_names import ClassNames
 from tfgraph.sources.decoder import Decoder
 from tfgraph.sources.faults import Faults
 from tfgraph.sources.files.data_file import DataFile
+from tfgraph.sources.held_reader import Budget
 from tfgraph.sources.running import BlockStage, Runner
 from tfgraph.sources.showing import source_html
 from tfgraph.sources.values import as_list, with_text
@@ -41,6 +42,8 @@ class Request:
     draws: bool = False
     # The stage may get a Dictionary in the place of a Column.
     takes_dictionaries: bool = False
+    # Within it, a permutation holds in memory the records of files that have no index.
+    budget: Budget | None = None
 
 
 class Stream(ABC):
@@ -71,10 +74,10 @@ def has_records(stream: Callable[[], Stream]) -> bool:
 
 
 class Source(ABC):
-    """Records and their schema. `read`, `mix` and `split` make one.
+    """Records and their schema. `read`, `mix`, `split` and `windows` make one.
 
-    `schema`, `files`, `skipped`, `head`, `count` and `split` are for users. The other members serve tfgraph
-    itself, and may change.
+    `schema`, `files`, `skipped`, `head`, `count`, `split` and `windows` are for users. The other members serve
+    tfgraph itself, and may change.
 
     Args:
         schema: What each record holds.
@@ -84,6 +87,8 @@ class Source(ABC):
 
     # Whether an epoch may hold some records more often than others, so that its contents vary with the order.
     repeats = False
+    # Whether it has windows whose futures overlap, which a split must keep apart.
+    has_futures = False
 
     def __init__(self, schema: Schema, faults: Faults, limits: Limits) -> None:
         self._schema, self.faults, self.limits = schema, faults, limits
@@ -146,24 +151,89 @@ class Source(ABC):
         return sum(map(len, self.stream(self.request({})).blocks(ONLY_EPOCH)))
 
     def split(
-        self, fractions: Iterable[float], *, by: str | None = None, seed: int = 0
+        self,
+        fractions: Iterable[float] | None = None,
+        *,
+        by: str | None = None,
+        seed: int = 0,
+        stratify: str | Sequence[str] | None = None,
+        order: str | None = None,
+        at: object = None,
+        last: int | None = None,
+        within: str | Sequence[str] | None = None,
     ) -> tuple["Source", ...]:
-        """Divides the records among disjoint sources, by a hash. So the sizes are only near the fractions.
+        """Divides the records among disjoint sources. By default a hash decides, so the sizes are only near.
 
-        A side whose fraction is above 0 and that gets no record is an error when it is read. Its `count` is 0.
+        With `stratify` or `order`, it reads the named features at once. A side whose fraction is not 0 and that
+        gets no record is an error when it is read. Its `count` is 0.
 
         Args:
             fractions: One for each source to give. They add up to 1.
             by: A feature with one value. Records that share it stay together, and keep their side when the data
                 grows. By default, a record's position in its file decides.
-            seed: Another one gives another division.
+            seed: Another one gives another division, unless that goes by `order`.
+            stratify: A feature, or several. Each of its values has its share on each side, to within one record.
+            order: A number, a time, or text that is a date with the year first. The sides are earlier and later.
+            at: In the place of `fractions`, the values of `order` with which the later sides begin.
+            last: In the place of `fractions`, how many of each group's latest records go to the second side.
+            within: For `last`, the feature or features that name a record's group.
         """
-        return tuple(
-            map(self.subset, subsets_of(fractions, by, seed, self.split_depth, self.schema, self.first_units))
+        options = dict(
+            fractions=fractions, by=by, stratify=stratify, order=order, at=at, last=last, within=within
+        )
+        given = [name for name, each in options.items() if each is not None]
+        if given in (["fractions"], ["fractions", "by"]):
+            subsets = subsets_of(fractions, by, seed, self.split_depth, self.schema, self.first_units)
+            return tuple(map(self.subset, subsets))
+        # pyarrow takes long to import.
+        from tfgraph.sources.held import splits
+
+        if given == ["fractions", "stratify"]:
+            return splits.by_strata(self, fractions, stratify, seed)
+        if order is not None and given == ["fractions", "order"]:
+            return splits.by_fractions(self, fractions, order)
+        if order is not None and given == ["order", "at"]:
+            return splits.at_edges(self, at, order)
+        if order is not None and given in (["order", "last"], ["order", "last", "within"]):
+            return splits.before_last(self, last, order, within)
+        raise SchemaError(
+            "split takes fractions, alone or with one of by=, stratify= and order=; or order= with at=; or order= "
+            f"with last= and within=. It was given {quote_all(given)}."
         )
 
+    def windows(
+        self,
+        keys: str | Sequence[str],
+        length: int,
+        *,
+        order: str,
+        by: str | Sequence[str] | None = None,
+        min_length: int | None = None,
+        horizon: int = 0,
+    ) -> "Source":
+        """The same rows, each with `<key>_history`: the last values of its series from strictly earlier rows.
+
+        It reads the named features at once, and holds them in memory. The result has an index.
+
+        Args:
+            keys: The feature or features whose history to add. Each has one value, or a fixed shape.
+            length: The most values in a history. The oldest comes first.
+            order: A number, a time, or text that is a date with the year first.
+            by: The feature or features that name a row's series. By default, all rows are one series.
+            min_length: Rows with a shorter history are left out. By default it is `length`, which fixes the shape.
+            horizon: Adds `<key>_future`, with so many values from the row's own on. Rows with fewer are left out.
+        """
+        from tfgraph.sources.held.window_source import windows_of
+        from tfgraph.sources.held.windows import WindowOptions
+
+        return windows_of(self, WindowOptions.checked(self, keys, length, order, by, min_length, horizon))
+
+    def pinned(self) -> "Source":
+        """The same records, for what remembers them by their ids: any rewrite of a file is then an error."""
+        return self
+
     @abstractmethod
-    def subset(self, subset: Subset) -> "Source":
+    def subset(self, subset: AnySubset) -> "Source":
         """Only some of its records.
 
         Args:
@@ -257,6 +327,11 @@ class Source(ABC):
     def file_numbers(self) -> int:
         """How many its records' ids use. Data in memory takes one."""
         return max(len(self.data_files), 1)
+
+    @property
+    def fewest_records(self) -> int:
+        """How many it is known to have without being read."""
+        return 0
 
     @property
     @abstractmethod

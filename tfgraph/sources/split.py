@@ -9,9 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph.columns.column import Column, positions_of
+from tfgraph.order.listed import ListedSubset
 from tfgraph.order.order import ONLY_EPOCH, Epoch
 from tfgraph.order.shards import Numbering, Shard
-from tfgraph.order.splits import Subset
+from tfgraph.order.splits import AnySubset, Subset
 from tfgraph.schema import Feature
 from tfgraph.sources.blocks import Block, BlockSize, recut
 from tfgraph.sources.files.data_file import DataFile
@@ -27,12 +28,20 @@ _NUMBERED_AT_ONCE = 2**18
 class SplitSource(Source):
     """It shares the account of faults with the whole, since a record that cannot be read has no known side."""
 
-    def __init__(self, whole: Source, subsets: tuple[Subset, ...]) -> None:
+    def __init__(self, whole: Source, subsets: tuple[AnySubset, ...]) -> None:
         super().__init__(whole.schema, whole.faults, whole.limits)
         self.whole, self._subsets = whole, subsets
         self.unreadable, self.fillable, self.class_names = whole.unreadable, whole.fillable, whole.class_names
         self.first_units, self.split_depth = whole.first_units, subsets[-1].depth + 1
-        self._has_records = False
+        # A list was made from the records that the earlier subsets hold, so those need no check.
+        self._listed: ListedSubset | None = None
+        self._hashed: list[Subset] = []
+        for each in subsets:
+            if isinstance(each, ListedSubset):
+                self._listed, self._hashed = each, []
+            else:
+                self._hashed.append(each)
+        self._has_records = bool(self._listed and not self._hashed and self._listed.has_records())
         # By shard: the versions of its files, and the numbers of this side's records among theirs.
         self._members: dict[Shard, tuple[object, np.ndarray]] = {}
 
@@ -51,10 +60,16 @@ class SplitSource(Source):
 
     def widened(self, request: Request) -> Request:
         """With the features that decide a record's side."""
-        deciding = {each.by: self.schema[each.by] for each in self._subsets if each.by is not None}
+        deciding = {each.by: self.schema[each.by] for each in self._hashed if each.by is not None}
         return replace(request, features=with_units({**deciding, **request.features}, units_of(self.schema)))
 
     def holds(
+        self, columns: Mapping[str, Column], ids: tf.Tensor, features: Mapping[str, Feature]
+    ) -> tf.Tensor:
+        by_hash = self._hashes_hold(columns, ids, features) if self._hashed else tf.ones_like(ids, tf.bool)
+        return by_hash & self._listed.holds(ids) if self._listed else by_hash
+
+    def _hashes_hold(
         self, columns: Mapping[str, Column], ids: tf.Tensor, features: Mapping[str, Feature]
     ) -> tf.Tensor:
         columns = {
@@ -62,28 +77,32 @@ class SplitSource(Source):
             if key in self.whole.inferred_float64
             else each
             for key, each in columns.items()
-            if any(key == subset.by for subset in self._subsets)
+            if any(key == subset.by for subset in self._hashed)
         }
-        return reduce(tf.logical_and, (each.holds(columns, ids, features) for each in self._subsets))
+        return reduce(tf.logical_and, (each.holds(columns, ids, features) for each in self._hashed))
 
     def _holds_ids(self, ids: np.ndarray) -> np.ndarray:
         """For subsets that go by the position alone."""
-        with tf.device("CPU:0"):
-            return np.asarray(self.holds({}, tf.constant(ids), {}))
+        held = self._listed.contains(ids) if self._listed else np.ones(len(ids), bool)
+        if self._hashed:
+            with tf.device("CPU:0"):
+                held &= np.asarray(self._hashes_hold({}, tf.constant(ids), {}))
+        return held
 
     def _filter(self, request: Request, whole: Stream) -> Callable[[Block], Block]:
         """For the blocks of `whole`, which was made for the widened `request`."""
-        keys = {each.by for each in self._subsets if each.by is not None}
+        keys = {each.by for each in self._hashed if each.by is not None}
         if not keys:
             return lambda block: block.where(self._holds_ids(block.ids))
         features = {key: request.features[key] for key in keys}
 
         def own_ids(columns: Mapping[str, Column], ids: tf.Tensor, *_: tf.Tensor) -> tf.Tensor:
-            return tf.gather(ids, positions_of(self.holds(columns, ids, features)))
+            return tf.gather(ids, positions_of(self._hashes_hold(columns, ids, features)))
 
         runner = Runner(whole.decoder.only(features), own_ids, self)
 
         def own(block: Block) -> Block:
+            block = block.where(self._listed.contains(block.ids)) if self._listed else block
             found = runner(block, ONLY_EPOCH, 0)
             return block.where(np.isin(block.ids, np.asarray(found[0]) if found else []))
 
@@ -109,7 +128,7 @@ class SplitSource(Source):
         return whole
 
     def _numbers(self, numbering: Numbering, request: Request) -> np.ndarray:
-        if any(each.by is not None for each in self._subsets):
+        if any(each.by is not None for each in self._hashed):
             in_order = replace(request, features={}, order=replace(request.order, shuffle=0))
             ids: Iterable[np.ndarray] = (each.ids for each in self._in_order(in_order).blocks(ONLY_EPOCH))
         else:
@@ -135,8 +154,11 @@ class SplitSource(Source):
     def count(self) -> int:
         return 0 if self.is_empty() else super().count()
 
-    def subset(self, subset: Subset) -> Source:
+    def subset(self, subset: AnySubset) -> Source:
         return SplitSource(self.whole, (*self._subsets, subset))
+
+    def pinned(self) -> Source:
+        return SplitSource(self.whole.pinned(), self._subsets)
 
     def keys_beyond_sample(self) -> set[str]:
         return self.whole.keys_beyond_sample()
@@ -153,7 +175,7 @@ class SplitSource(Source):
         return other
 
     def __repr__(self) -> str:
-        share = np.prod([each.high - each.low for each in self._subsets])
+        share = np.prod([each.share for each in self._subsets])
         return f"<About {100 * share:.3g}% of a {repr(self.whole)[1:]}"
 
 

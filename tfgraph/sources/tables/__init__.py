@@ -1,4 +1,4 @@
-"""Tables and text as a Source. Only this package imports pyarrow, and it loads when a table is first read."""
+"""Tables and text as a Source. Only this package and `held` import pyarrow, and they load when first used."""
 
 import numpy as np
 

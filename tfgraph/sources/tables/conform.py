@@ -39,7 +39,7 @@ def carried_dtype(dtype: tf.DType) -> tf.DType:
     return tf.float32 if dtype == tf.bfloat16 else dtype
 
 
-def _numbers(values: pa.Array) -> np.ndarray:
+def without_nulls(values: pa.Array) -> np.ndarray:
     return flags(values.fill_null(pa.scalar(0).cast(values.type)) if values.null_count else values)
 
 
@@ -133,10 +133,10 @@ def _typed(leaf: Leaf, values: pa.Array, feature: Feature, unit: str | None) -> 
         leaf.blame(level, np.arange(len(values)), f"holds {kind}, but the schema has {dtype.name}. {fix}")
         return pa.nulls(len(values), _carrier(dtype))
     if unit and feature.unit and unit != feature.unit:
-        values = _in_unit(leaf, _numbers(values), unit, feature)
+        values = _in_unit(leaf, without_nulls(values), unit, feature)
     if dtype == tf.string or values.type == _carrier(dtype):
         return values.cast(_carrier(dtype))
-    given = _numbers(values)
+    given = without_nulls(values)
     with np.errstate(all="ignore"):
         cast = given.astype(carried_dtype(dtype).as_numpy_dtype)
         if dtype.is_floating:

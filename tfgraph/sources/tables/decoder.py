@@ -25,7 +25,7 @@ from tfgraph.sources.tables.conform import (
     stays_dictionary,
 )
 from tfgraph.sources.tables.leaves import Piece, flags
-from tfgraph.sources.tables.rows import TableBlock
+from tfgraph.sources.tables.rows import TableBlock, in_one_piece
 
 _NUMBERS = tf.TensorSpec([None], tf.int64)
 
@@ -103,13 +103,8 @@ class TableDecoder(Decoder):
         return {key: columns[key] for key in self.features}
 
 
-def _array(block: TableBlock, name: str) -> pa.Array:
-    column = block.columns[name]
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-
-
 def _arrays(block: TableBlock, key: str, feature: Feature, is_dictionary: bool) -> list[np.ndarray | bytes]:
-    column, arrays = _array(block, key), list[np.ndarray | bytes]()
+    column, arrays = in_one_piece(block.columns[key]), list[np.ndarray | bytes]()
     while pa.types.is_nested(column.type):
         if pa.types.is_large_list(column.type):
             offsets = flags(column.offsets) if len(column) else np.zeros(1, np.int64)
@@ -120,7 +115,7 @@ def _arrays(block: TableBlock, key: str, feature: Feature, is_dictionary: bool) 
         arrays += [*_joined(column.dictionary), flags(column.indices)]
     else:
         arrays += _joined(expanded(column)) if feature.dtype == tf.string else [flags(column)]
-    return [*arrays, flags(_array(block, presence_of(key)))] if feature.optional else arrays
+    return [*arrays, flags(in_one_piece(block.columns[presence_of(key)]))] if feature.optional else arrays
 
 
 def _parted(column: Column, count: int) -> list[Column]:

@@ -85,6 +85,7 @@ class ParquetReader(TypedReader):
     def findings(self, features: Mapping[str, Feature]) -> Findings:
         with opened(self.path) as file:
             metadata = pq.read_metadata(file)
+        self.fewest_records = metadata.num_rows
         absent, unsure, schema = set(), set(), metadata.schema
         # The path of a list's values has more names than its key, so only plain columns match.
         plain = {

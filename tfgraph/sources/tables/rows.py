@@ -16,6 +16,11 @@ _SMALL_BYTES = 2**16
 _SHORT_BYTES = 64
 
 
+def in_one_piece(column: pa.ChunkedArray) -> pa.Array:
+    """`combine_chunks` would copy even a lone chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def taken(table: pa.Table, positions: np.ndarray) -> pa.Table:
     """As `table.take`, which copies a list item by item."""
 
@@ -29,7 +34,7 @@ def taken(table: pa.Table, positions: np.ndarray) -> pa.Table:
         values = pa.LargeListViewArray.from_arrays(starts, lengths, column.values).flatten()
         return pa.LargeListArray.from_arrays(np.append(0, lengths.cumsum()), values)
 
-    return pa.Table.from_arrays([rows(each.combine_chunks()) for each in table.columns], schema=table.schema)
+    return pa.Table.from_arrays([rows(in_one_piece(each)) for each in table.columns], schema=table.schema)
 
 
 def pruned(array: pa.DictionaryArray) -> pa.DictionaryArray:

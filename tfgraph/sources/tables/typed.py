@@ -205,7 +205,7 @@ class MemoryReader(TypedReader):
     def __init__(self, table: pa.Table, problems: Mapping[str, str], limits: Limits) -> None:
         """`problems` has the cause for each column that Arrow could not hold."""
         super().__init__(None, limits)
-        self.table, self.problems = table, problems
+        self.table, self.problems, self.fewest_records = table, problems, len(table)
         self._names_and_paths[1].update({key: Path(0, (), Untyped(), each) for key, each in problems.items()})
 
     def _schema(self) -> pa.Schema:
