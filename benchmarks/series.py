@@ -49,9 +49,9 @@ def _assert_same(path, values):
     for ours, theirs in islice(pairs, (STEPS - LENGTH) // BATCH):
         for own, other in zip(ours, theirs, strict=True):
             np.testing.assert_array_equal(own, other)
-    inputs, labels = next(iter(_ours(path, LENGTH, ["y_history", "series", "step"], shuffle=True)))
-    series, steps = (inputs[key].numpy()[:, None] for key in ("series", "step"))
-    np.testing.assert_array_equal(inputs["y_history"], values[series, steps + np.arange(-LENGTH, 0)])
+    (history, *row), labels = next(iter(_ours(path, LENGTH, ["y_history", "series", "step"], shuffle=True)))
+    series, steps = (each.numpy()[:, None] for each in row)
+    np.testing.assert_array_equal(history, values[series, steps + np.arange(-LENGTH, 0)])
     np.testing.assert_array_equal(labels, values[series, steps][:, 0])
 
 

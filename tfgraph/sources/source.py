@@ -178,9 +178,8 @@ class Source(ABC):
             last: In the place of `fractions`, how many of each group's latest records go to the second side.
             within: For `last`, the feature or features that name a record's group.
         """
-        options = dict(
-            fractions=fractions, by=by, stratify=stratify, order=order, at=at, last=last, within=within
-        )
+        options: dict[str, object] = {"fractions": fractions, "by": by, "stratify": stratify}
+        options |= {"order": order, "at": at, "last": last, "within": within}
         given = [name for name, each in options.items() if each is not None]
         if given in (["fractions"], ["fractions", "by"]):
             subsets = subsets_of(fractions, by, seed, self.split_depth, self.schema, self.first_units)

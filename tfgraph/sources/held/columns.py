@@ -32,6 +32,7 @@ class Held:
 
     ids: np.ndarray
     # The values of `order` as numbers, and the unit that they count if they are times or dates.
+    # Without an `order`, they are the ids.
     times: np.ndarray
     unit: str | None
     # The number of each one's group, from 0 and by first appearance.
@@ -88,12 +89,9 @@ def held(
             each.append(expanded(arrays[key]) if key in keys else arrays[key])
     every = np.concatenate(ids)
     values = {key: pa.chunked_array(each or [pa.nulls(0)]) for key, each in parts.items()}
-    return Held(
-        every,
-        *(times.result() if times else (every, None)),
-        _numbered([values[key] for key in groups], len(every)),
-        {key: values[key] for key in keys},
-    )
+    numbers, unit = times.result() if times else (every, None)
+    numbered = _numbered([values[key] for key in groups], len(every))
+    return Held(every, numbers, unit, numbered, {key: values[key] for key in keys})
 
 
 def _blocks(

@@ -21,8 +21,8 @@ from tfgraph.times import TIME_TYPES
 
 def exact_edges(at: object, key: str, feature: Feature) -> list[Fraction]:
     """In nanoseconds, if the feature is a time or a date."""
-    is_list = isinstance(at, Iterable) and not isinstance(at, str | bytes | Mapping)
-    given = list(at) if is_list and getattr(at, "ndim", 1) else [at]  # type: ignore[call-overload]
+    at = at[()] if isinstance(at, np.ndarray) else at
+    given = list(at) if isinstance(at, Iterable) and not isinstance(at, str | bytes | Mapping) else [at]
     edges = [_exact(each, key, feature) for each in given]
     if not edges or any(first >= second for first, second in pairwise(edges)):
         raise SchemaError(f"split: at must hold one or more edges in ascending order, not {at!r}.")

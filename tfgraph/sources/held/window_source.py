@@ -27,9 +27,8 @@ def windows_of(source: Source, options: WindowOptions) -> Source:
         "min_length or horizon, or check order= and by=."
     )
     # This is no split, so a later one draws as it would for the rows.
-    subset = ListedSubset(
-        SideTable.of(ids, np.zeros(len(ids), np.int8)), 0, 1, source.split_depth - 1, if_empty
-    )
+    table, depth = SideTable.of(ids, np.zeros(len(ids), np.int8)), source.split_depth - 1
+    subset = ListedSubset(table, side=0, share=1, depth=depth, if_empty=if_empty)
     return WindowSource(source.subset(subset), windows)
 
 
