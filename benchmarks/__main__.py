@@ -19,6 +19,8 @@ _FUNCTIONS = {
     "compiled": "deferred",
     "grouping": "pack buckets",
     "taxi": "taxi wide_table many_strings large_csv",
+    "series": "windows",
+    "flights": "flights",
     "tables": "parquet census composed",
     "fitting": "fit",
     "reading": "tar profile",
