@@ -9,6 +9,7 @@ import tensorflow as tf
 
 import tfgraph as tg
 from tests.support import INT, INTS, compiled, example, plain, pretend_gpu, refusal, run_python, write
+from tfgraph.dataset import device
 
 RECORDS = [example(x=[n + 1] * (1 + n % 3), y=n % 2) for n in range(8)]
 PREP = compiled(tg.Pad("x", tg.FixedLength(3)), x=INTS, y=INT)
@@ -118,6 +119,47 @@ def test_a_table_with_text_and_a_bad_record(batches):
 
     assert [plain(each["text"]) for each in dataset(4)] == [[b"a", b"b"], [b"c"]]
     assert "Truncate" in refusal(lambda: list(dataset(3)))
+
+
+@pytest.fixture(params=["pretended", pytest.param("real", marks=pytest.mark.gpu)])
+def listed_gpu(request, monkeypatch):
+    """A pretended one is only listed, so whatever is sent there fails."""
+    if request.param == "pretended":
+        devices = [tf.config.LogicalDevice(f"/device:{kind}:0", kind) for kind in ("CPU", "GPU")]
+        monkeypatch.setattr(
+            tf.config,
+            "list_logical_devices",
+            lambda kind=None: [each for each in devices if kind in (None, each.device_type)],
+        )
+
+
+def scaled_by_a_variable(place):
+    with tf.device(place):
+        scale = tf.Variable(2, dtype=tf.int64)
+    step = tg.Map(lambda batch: {"x": batch["x"] * scale}, track=[scale])
+    return compiled(tg.Pad("x"), step), scale, tg.read({"x": [[1], [2, 3]]})
+
+
+def test_a_late_map_that_reads_a_variable_on_the_cpu_stays_there(listed_gpu):
+    prep, scale, source = scaled_by_a_variable("CPU:0")
+    with pytest.warns(
+        UserWarning, match="Padding on the CPU, because a step reads a variable that is on CPU:0"
+    ):
+        dataset = prep.dataset(source, batch_size=2, inputs="x", device="auto")
+    assert list(map(plain, dataset)) == [[[2, 0], [4, 6]]]
+    scale.assign(3)
+    assert list(map(plain, dataset)) == [[[3, 0], [6, 9]]]
+    assert "Make the variable on GPU:0" in refusal(lambda: prep.dataset(source, batch_size=2, device="GPU"))
+
+
+@pytest.mark.parametrize("place", ["CPU:0", pytest.param("GPU:0", marks=pytest.mark.gpu)])
+def test_a_late_map_runs_on_the_device_of_its_variable(place, monkeypatch):
+    prep, _, source = scaled_by_a_variable(place)
+    assert device.on_a_gpu(prep._whole, place) == (place, "")
+    if place == "CPU:0":
+        pretend_gpu(monkeypatch, runs=True)
+    (found,) = prep.dataset(source, batch_size=2, inputs="x", device="auto")
+    assert plain(found) == [[2, 0], [4, 6]] and found.backing_device.endswith(place)
 
 
 @pytest.mark.gpu

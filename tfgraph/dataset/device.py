@@ -36,6 +36,12 @@ def device_half(delivery: Delivery) -> ConcreteFunction:
     return private_tf.trace_for_gpu(no_autograph(delivery.on_device), delivery.compact_spec())[0]
 
 
+def _devices_of_variables(half: ConcreteFunction) -> set[str]:
+    return {
+        each.device.rpartition("device:")[2] for each in half.captured_inputs if each.dtype == tf.resource
+    }
+
+
 def on_a_gpu(delivery: Delivery, gpu: str) -> Placement:
     """By the kernel registry, which answers without a GPU too."""
     if ragged := [name for name, port in delivery.program.outputs.items() if port.is_ragged]:
@@ -44,6 +50,13 @@ def on_a_gpu(delivery: Delivery, gpu: str) -> Placement:
     if missing := ops_without_gpu_kernel(half):
         return Placement(
             None, f"{', '.join(missing)} has no GPU kernel. Put that step before the first Pad or Pack"
+        )
+    if elsewhere := _devices_of_variables(half) - {gpu}:
+        # TensorFlow places the op that maps on a GPU wherever the variables of its function lie.
+        return Placement(
+            None,
+            f"a step reads a variable that is on {', '.join(sorted(elsewhere))}. Make the variable on {gpu}, or put "
+            "that step before the first Pad or Pack",
         )
     large = [each for each in transfers(half.graph) if each.to_host and each.grows_with_the_batch]
     if slow := sorted({f"{each.op}({each.tensor.dtype.name})" for each in large}):
