@@ -155,7 +155,7 @@ def export(plan: Plan, path: storage.PathLike, model: object, inputs: str | Iter
             )
         warn_of_foreign_ops(signatures.values())
         root = tf.Module()
-        root.resources = resources_of([model, *plan.tracked], signatures)
+        root.resources = resources_of([joined and joined.owner, *plan.tracked], signatures)
         tf.saved_model.save(root, draft, signatures)
 
 

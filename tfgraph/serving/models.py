@@ -1,6 +1,8 @@
 """What a model takes from the pipeline, and what it gives."""
 
+import sys
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -9,11 +11,33 @@ from tfgraph.compiler.plan import Plan
 from tfgraph.compiler.user_code import UserCode
 from tfgraph.errors import SchemaError, quote, quote_all
 from tfgraph.graph.traced import no_autograph
-from tfgraph.tensors import AnyTensor, Nest
+from tfgraph.tensors import AnySpec, AnyTensor, Nest
 
 
 def _is_keras(model: object) -> bool:
     return any(kind.__module__.startswith("keras.") for kind in type(model).__mro__)
+
+
+def _is_on_another_back_end(model: object) -> bool:
+    return _is_keras(model) and sys.modules["keras"].backend.backend() != "tensorflow"
+
+
+def _is_plain_torch(model: object) -> bool:
+    return isinstance(model, getattr(sys.modules.get("torch.nn"), "Module", ())) and not _is_keras(model)
+
+
+def _is_numeric(spec: AnySpec) -> bool:
+    return isinstance(spec, tf.TensorSpec) and spec.dtype != tf.string
+
+
+def _sized(spec: tf.TensorSpec, declared: Any) -> tf.TensorSpec:
+    """With the sizes that the model's input states, where the pipeline leaves them open."""
+    shape = tf.TensorShape(getattr(declared, "shape", None))
+    return (
+        tf.TensorSpec(spec.shape.merge_with(shape), spec.dtype)
+        if spec.shape.is_compatible_with(shape)
+        else spec
+    )
 
 
 def _declared(model: Any) -> Nest:
@@ -31,14 +55,27 @@ def _declared(model: Any) -> Nest:
     return None
 
 
+def _cannot_call(names: Iterable[str], error: Exception) -> SchemaError:
+    return SchemaError(f"Cannot call the model on {quote_all(names)}. Name its keys with inputs=. {error}")
+
+
 class Model:
     def __init__(self, model: object, inputs: str | Iterable[str] | None, plan: Plan) -> None:
         if not callable(model):
             raise SchemaError(
                 f"model= takes a Keras model, a callable tf.Module or a tf.function, not {model!r}."
             )
-        self._model, self._declared = model, _declared(model)
-        self._training = {"training": False} if _is_keras(model) else {}
+        if _is_plain_torch(model):
+            raise SchemaError(
+                f"The model {quote(type(model).__name__)} is a torch.nn.Module, which TensorFlow cannot run. Build it "
+                "from Keras's layers, which train on PyTorch too. Or leave out model=, and run it on the pipeline's "
+                "outputs yourself."
+            )
+        # It holds the variables and tables that the results read.
+        self.owner: Any = model
+        self._declared = _declared(model)
+        self._run = partial(model, training=False) if _is_keras(model) else model
+        specs = {name: port.spec for name, port in plan.outputs.items()}
         self._code: UserCode | None = None
         if inputs is not None:
             self.inputs = [inputs] if isinstance(inputs, str) else list(inputs)
@@ -47,7 +84,10 @@ class Model:
         elif self._declared is not None:
             self.inputs = [str(each.name) for each in tf.nest.flatten(self._declared)]
         else:
-            self.inputs = self._traced_inputs(plan)
+            if _is_on_another_back_end(model):
+                specs = {name: spec for name, spec in specs.items() if _is_numeric(spec)}
+                self._carry_over(specs)
+            self.inputs = self._traced_inputs(specs)
         takes = len(tf.nest.flatten(self._declared))
         if (
             self._declared is not None
@@ -63,16 +103,35 @@ class Model:
                     f"The model takes {quote(name)}, which is no output of the pipeline. "
                     f"{plan.advice_for(name)} To name the keys yourself, pass inputs=."
                 )
+        if _is_on_another_back_end(self.owner):
+            self._carry_over({name: specs[name] for name in self.inputs})
 
-    def _traced_inputs(self, plan: Plan) -> list[str]:
+    def _carry_over(self, specs: dict[str, AnySpec]) -> None:
+        """Puts a copy on TensorFlow in the model's place."""
+        # It imports Keras, which takes long.
+        from tfgraph.serving.keras_copy import CannotCall, carried_over
+
+        if odd := [name for name, spec in specs.items() if not _is_numeric(spec)]:
+            raise SchemaError(
+                f"The model takes {quote_all(odd)}, but on its back end it can take only dense numbers. Add a "
+                "Vocabulary for strings, and a Pad for lists."
+            )
+        declared = self._declared
+        if not isinstance(declared, Mapping):
+            declared = dict(zip(specs, tf.nest.flatten(declared), strict=False))
+        sizes = {name: _sized(spec, declared.get(name)) for name, spec in specs.items()}
+        try:
+            self.owner = copy = carried_over(self.owner, self._arranged(specs), self._arranged(sizes))
+        except CannotCall as error:
+            raise _cannot_call(specs, error) from error
+        self._run = lambda batch: copy.call(*tf.nest.flatten(batch))
+
+    def _traced_inputs(self, specs: Mapping[str, AnySpec]) -> list[str]:
         """The keys that the model's graph reads."""
-        specs = {name: port.spec for name, port in plan.outputs.items()}
         try:
             code = UserCode(no_autograph(lambda batch: self._call(dict(batch))), specs)
         except SchemaError as error:
-            raise SchemaError(
-                f"Cannot call the model on {quote_all(specs)}. Name its keys with inputs=. {error}"
-            ) from error
+            raise _cannot_call(specs, error) from error
         self._code = code
         return sorted(code.always_reads.union(*code.reads.values()))
 
@@ -82,10 +141,13 @@ class Model:
             return self._code(outputs, self._code.results, rows)
         return self._call({name: outputs[name] for name in self.inputs})
 
+    def _arranged(self, batch: dict[str, Any]) -> Nest:
+        if self._declared is None or isinstance(self._declared, Mapping):
+            return batch
+        return tf.nest.pack_sequence_as(self._declared, list(batch.values()))
+
     def _call(self, batch: dict[str, AnyTensor]) -> dict[str, tf.Tensor]:
-        if self._declared is not None and not isinstance(self._declared, Mapping):
-            batch = tf.nest.pack_sequence_as(self._declared, list(batch.values()))
-        result = self._model(batch, **self._training)
+        result = self._run(self._arranged(batch))
         if isinstance(result, Mapping):
             named = dict(result)
         elif isinstance(result, list | tuple) and len(result) > 1:
