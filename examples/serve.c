@@ -1,4 +1,5 @@
-// Answers one request to an export through TensorFlow's C API, without Python. docs/export.md says how to build it.
+// Answers one request to an export through TensorFlow's C API, without Python. docs/export.md says how to
+// build it.
 //
 //   serve FOLDER SIGNATURE ARGUMENT...
 //
@@ -21,35 +22,36 @@
 #define FAIL(...) (fprintf(stderr, __VA_ARGS__), fputc('\n', stderr), exit(1))
 #define MOST_AXES 16
 
-// The numbers of the fields in TensorFlow's meta_graph.proto. A map's entry is a message with a key and a value.
+// The numbers of the fields in TensorFlow's meta_graph.proto. A map's entry is a message with a key and a
+// value.
 enum { SIGNATURES = 5, INPUTS = 1, OUTPUTS = 2, TENSOR_NAME = 1, KEY = 1, VALUE = 2 };
 
 typedef struct {
-  const char *data;
+  const char* data;
   size_t size;
 } Bytes;
 
 // The inputs or the outputs of a signature.
 typedef struct {
   int count;
-  char **names;
-  TF_Output *ports;
-  TF_Tensor **tensors;
+  char** names;
+  TF_Output* ports;
+  TF_Tensor** tensors;
 } Side;
 
-static TF_Status *status;
+static TF_Status* status;
 
 static void check(void) {
   if (TF_GetCode(status) != TF_OK) FAIL("%s", TF_Message(status));
 }
 
-static void *resized(void *memory, size_t size) {
+static void* resized(void* memory, size_t size) {
   if (!(memory = realloc(memory, size + 1))) FAIL("There is no memory left.");
   return memory;
 }
 
 // The C API gives the signatures only as a serialized message, which TensorFlow has checked by then.
-static uint64_t take_varint(Bytes *message) {
+static uint64_t take_varint(Bytes* message) {
   uint64_t value = 0;
   for (int shift = 0;; shift += 7) {
     unsigned char byte = (message->size--, *message->data++);
@@ -59,7 +61,7 @@ static uint64_t take_varint(Bytes *message) {
 }
 
 // Moves past the next string or message that has this number. Its `data` is null if there is none.
-static Bytes take_field(Bytes *message, uint64_t number) {
+static Bytes take_field(Bytes* message, uint64_t number) {
   while (message->size) {
     uint64_t tag = take_varint(message), kind = tag & 7;
     uint64_t size = kind == 1 ? 8 : kind == 5 ? 4 : take_varint(message);
@@ -73,12 +75,12 @@ static Bytes take_field(Bytes *message, uint64_t number) {
 
 static Bytes field_of(Bytes message, uint64_t number) { return take_field(&message, number); }
 
-static char *text_of(Bytes message, uint64_t number) {
+static char* text_of(Bytes message, uint64_t number) {
   Bytes field = field_of(message, number);
   return strndup(field.data ? field.data : "", field.size);
 }
 
-static Bytes find_signature(Bytes meta_graph, const char *name) {
+static Bytes find_signature(Bytes meta_graph, const char* name) {
   for (Bytes entry; (entry = take_field(&meta_graph, SIGNATURES)).data;) {
     Bytes key = field_of(entry, KEY);
     if (key.size == strlen(name) && !memcmp(key.data, name, key.size)) return field_of(entry, VALUE);
@@ -86,7 +88,7 @@ static Bytes find_signature(Bytes meta_graph, const char *name) {
   FAIL("The export has no signature `%s`. `tfgraph show` lists them.", name);
 }
 
-static Side side_of(TF_Graph *graph, Bytes signature, uint64_t number) {
+static Side side_of(TF_Graph* graph, Bytes signature, uint64_t number) {
   Side side = {0};
   for (Bytes entry; (entry = take_field(&signature, number)).data; side.count++) {
     side.names = resized(side.names, (side.count + 1) * sizeof *side.names);
@@ -103,14 +105,14 @@ static Side side_of(TF_Graph *graph, Bytes signature, uint64_t number) {
 }
 
 // What follows the name in an argument for this input, or null.
-static const char *after_name(const char *argument, const char *name) {
+static const char* after_name(const char* argument, const char* name) {
   size_t size = strcspn(argument, "=@:");
   return argument[size] && size == strlen(name) && !memcmp(argument, name, size) ? argument + size : NULL;
 }
 
-static void read_file(const char *path, TF_TString *into) {
-  FILE *file = fopen(path, "rb");
-  char *data = NULL;
+static void read_file(const char* path, TF_TString* into) {
+  FILE* file = fopen(path, "rb");
+  char* data = NULL;
   size_t size = 0;
   for (size_t room = 1 << 16; file && !feof(file) && !ferror(file); room *= 2) {
     data = resized(data, room);
@@ -122,47 +124,54 @@ static void read_file(const char *path, TF_TString *into) {
   fclose(file);
 }
 
-#define EACH_INTEGER(DO)                                                                      \
-  DO(TF_BOOL, bool) DO(TF_INT8, int8_t) DO(TF_INT16, int16_t) DO(TF_INT32, int32_t) DO(TF_INT64, int64_t) \
-  DO(TF_UINT8, uint8_t) DO(TF_UINT16, uint16_t) DO(TF_UINT32, uint32_t)
+#define EACH_INTEGER(DO)                                                                \
+  DO(TF_BOOL, bool)                                                                     \
+  DO(TF_INT8, int8_t) DO(TF_INT16, int16_t) DO(TF_INT32, int32_t) DO(TF_INT64, int64_t) \
+      DO(TF_UINT8, uint8_t) DO(TF_UINT16, uint16_t) DO(TF_UINT32, uint32_t)
 
 // `given` starts with its `=` or `@`.
-static void store(TF_Tensor *tensor, int64_t at, const char *name, const char *given) {
-  void *data = TF_TensorData(tensor);
-  const char *text = given + 1;
-  char *end = NULL;
+static void store(TF_Tensor* tensor, int64_t at, const char* name, const char* given) {
+  void* data = TF_TensorData(tensor);
+  const char* text = given + 1;
+  char* end = NULL;
   bool fits = true;
   switch (TF_TensorType(tensor)) {
     case TF_STRING: {
-      TF_TString *string = (TF_TString *)data + at;
+      TF_TString* string = (TF_TString*)data + at;
       TF_StringInit(string);
       *given == '@' ? read_file(text, string) : TF_StringCopy(string, text, strlen(text));
       return;
     }
-    case TF_FLOAT: ((float *)data)[at] = strtof(text, &end); break;
-    case TF_DOUBLE: ((double *)data)[at] = strtod(text, &end); break;
-#define STORE(TYPE, C)                                      \
-    case TYPE: {                                            \
-      int64_t value = (errno = 0, strtoll(text, &end, 10)); \
-      ((C *)data)[at] = (C)value;                           \
-      fits = !errno && ((C *)data)[at] == value;            \
-      break;                                                \
-    }
-    EACH_INTEGER(STORE)
-    default: FAIL("This program cannot send the type of `%s`.", name);
+    case TF_FLOAT:
+      ((float*)data)[at] = strtof(text, &end);
+      break;
+    case TF_DOUBLE:
+      ((double*)data)[at] = strtod(text, &end);
+      break;
+#define STORE(TYPE, C)                                    \
+  case TYPE: {                                            \
+    int64_t value = (errno = 0, strtoll(text, &end, 10)); \
+    ((C*)data)[at] = (C)value;                            \
+    fits = !errno && ((C*)data)[at] == value;             \
+    break;                                                \
   }
-  if (*given == '@' || end == text || *end || !fits) FAIL("`%s%s` is no number of that input's type.", name, given);
+      EACH_INTEGER(STORE)
+    default:
+      FAIL("This program cannot send the type of `%s`.", name);
+  }
+  if (*given == '@' || end == text || *end || !fits)
+    FAIL("`%s%s` is no number of that input's type.", name, given);
 }
 
-static TF_Tensor *input_from(char **arguments, const char *name, TF_Graph *graph, TF_Output port) {
+static TF_Tensor* input_from(char** arguments, const char* name, TF_Graph* graph, TF_Output port) {
   int64_t shape[MOST_AXES], count = 0, known = 1;
   int rank = TF_GraphGetTensorNumDims(graph, port, status), open = -1;
   if (rank < 0 || rank > MOST_AXES) FAIL("This program cannot send the shape of `%s`.", name);
   TF_GraphGetTensorShape(graph, port, shape, rank, status);
   check();
   bool has_shape = false;
-  for (char **each = arguments; *each; each++) {
-    char *rest = (char *)after_name(*each, name);
+  for (char** each = arguments; *each; each++) {
+    char* rest = (char*)after_name(*each, name);
     if (rest && *rest == ':') {
       int axes = 0;
       while (*rest && axes < rank) shape[axes++] = strtoll(rest + 1, &rest, 10);
@@ -174,24 +183,27 @@ static TF_Tensor *input_from(char **arguments, const char *name, TF_Graph *graph
   }
   if (!count && !has_shape) FAIL("The signature takes `%s`. Add %s=VALUE.", name, name);
   for (int axis = 0; axis < rank; axis++) {
-    if (shape[axis] < 0 && open >= 0) FAIL("The shape of `%s` is open. Add its sizes, as in %s:2,3.", name, name);
-    if (shape[axis] < 0) open = axis;
-    else known *= shape[axis];
+    if (shape[axis] < 0 && open >= 0)
+      FAIL("The shape of `%s` is open. Add its sizes, as in %s:2,3.", name, name);
+    if (shape[axis] < 0)
+      open = axis;
+    else
+      known *= shape[axis];
   }
   if (open >= 0) known *= shape[open] = known ? count / known : 0;
   if (known != count) FAIL("The %" PRId64 " values of `%s` do not fill its shape.", count, name);
 
   TF_DataType type = TF_OperationOutputType(port);
   size_t size = type == TF_STRING ? sizeof(TF_TString) : TF_DataTypeSize(type);
-  TF_Tensor *tensor = TF_AllocateTensor(type, shape, rank, count * size);
+  TF_Tensor* tensor = TF_AllocateTensor(type, shape, rank, count * size);
   for (int64_t at = 0; *arguments; arguments++) {
-    const char *rest = after_name(*arguments, name);
+    const char* rest = after_name(*arguments, name);
     if (rest && *rest != ':') store(tensor, at++, name, rest);
   }
   return tensor;
 }
 
-static void print_text(const char *text, size_t size) {
+static void print_text(const char* text, size_t size) {
   putchar('"');
   for (size_t at = 0; at < size; at++) {
     unsigned char byte = text[at];
@@ -202,28 +214,38 @@ static void print_text(const char *text, size_t size) {
 
 // JSON has no words for what is not finite, so these are JavaScript's.
 static void print_real(double value) {
-  if (isfinite(value)) printf("%.17g", value);
-  else fputs(isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity", stdout);
+  if (isfinite(value))
+    printf("%.17g", value);
+  else
+    fputs(isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity", stdout);
 }
 
-static void print_value(const TF_Tensor *tensor, int64_t at, const char *name) {
-  const void *data = TF_TensorData(tensor);
+static void print_value(const TF_Tensor* tensor, int64_t at, const char* name) {
+  const void* data = TF_TensorData(tensor);
   switch (TF_TensorType(tensor)) {
     case TF_STRING: {
-      const TF_TString *string = (const TF_TString *)data + at;
+      const TF_TString* string = (const TF_TString*)data + at;
       print_text(TF_StringGetDataPointer(string), TF_StringGetSize(string));
       break;
     }
-    case TF_FLOAT: print_real(((const float *)data)[at]); break;
-    case TF_DOUBLE: print_real(((const double *)data)[at]); break;
-#define PRINT(TYPE, C) case TYPE: printf("%" PRId64, (int64_t)((const C *)data)[at]); break;
-    EACH_INTEGER(PRINT)
-    default: FAIL("This program cannot print the type of `%s`. Cast it to float32 or int64.", name);
+    case TF_FLOAT:
+      print_real(((const float*)data)[at]);
+      break;
+    case TF_DOUBLE:
+      print_real(((const double*)data)[at]);
+      break;
+#define PRINT(TYPE, C)                                 \
+  case TYPE:                                           \
+    printf("%" PRId64, (int64_t)((const C*)data)[at]); \
+    break;
+      EACH_INTEGER(PRINT)
+    default:
+      FAIL("This program cannot print the type of `%s`. Cast it to float32 or int64.", name);
   }
 }
 
 // Prints the values from `at` on as nested lists, and gives the position after them.
-static int64_t print_from(const TF_Tensor *tensor, int axis, int64_t at, const char *name) {
+static int64_t print_from(const TF_Tensor* tensor, int axis, int64_t at, const char* name) {
   if (axis == TF_NumDims(tensor)) return print_value(tensor, at, name), at + 1;
   putchar('[');
   for (int64_t item = 0; item < TF_Dim(tensor, axis); item++) {
@@ -234,19 +256,20 @@ static int64_t print_from(const TF_Tensor *tensor, int axis, int64_t at, const c
   return at;
 }
 
-int main(int count, char **arguments) {
-  if (count < 3) FAIL("Usage: %s FOLDER SIGNATURE [NAME=VALUE | NAME@FILE | NAME:SIZE,SIZE]...", arguments[0]);
-  const char *tag = "serve";
+int main(int count, char** arguments) {
+  if (count < 3)
+    FAIL("Usage: %s FOLDER SIGNATURE [NAME=VALUE | NAME@FILE | NAME:SIZE,SIZE]...", arguments[0]);
+  const char* tag = "serve";
   status = TF_NewStatus();
-  TF_Graph *graph = TF_NewGraph();
-  TF_Buffer *meta_graph = TF_NewBuffer();
-  TF_Session *session =
-      TF_LoadSessionFromSavedModel(TF_NewSessionOptions(), NULL, arguments[1], &tag, 1, graph, meta_graph, status);
+  TF_Graph* graph = TF_NewGraph();
+  TF_Buffer* meta_graph = TF_NewBuffer();
+  TF_Session* session = TF_LoadSessionFromSavedModel(TF_NewSessionOptions(), NULL, arguments[1], &tag, 1,
+                                                     graph, meta_graph, status);
   check();
 
   Bytes signature = find_signature((Bytes){meta_graph->data, meta_graph->length}, arguments[2]);
   Side inputs = side_of(graph, signature, INPUTS), outputs = side_of(graph, signature, OUTPUTS);
-  for (char **each = arguments + 3; *each; each++) {
+  for (char** each = arguments + 3; *each; each++) {
     int at = 0;
     while (at < inputs.count && !after_name(*each, inputs.names[at])) at++;
     if (at == inputs.count) FAIL("`%s` is for no input of the signature. `tfgraph show` lists them.", *each);

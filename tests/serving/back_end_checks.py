@@ -12,7 +12,7 @@ import tensorflow as tf
 from keras import layers, ops
 
 import tfgraph as tg
-from tests.support import read_all, refusal
+from tests.support import plain, read_all, refusal
 
 FOLDER, BACK_END = Path(sys.argv[1]), keras.backend.backend()
 if BACK_END == "jax":
@@ -43,6 +43,11 @@ prep = tg.Pipeline(tg.Tokenize("words"), tg.Vocabulary("words"), tg.Pad("words")
 SHIFT = 0.25
 
 
+@ops.custom_gradient
+def unchanged(x):
+    return x, lambda *given, upstream=None: given[0] if upstream is None else upstream
+
+
 @keras.saving.register_keras_serializable()
 class Gate(layers.Layer):
     def build(self, shape):
@@ -50,10 +55,6 @@ class Gate(layers.Layer):
         self.steps = ops.arange(shape[-1], dtype="float32")
 
     def call(self, x):
-        @ops.custom_gradient
-        def unchanged(x):
-            return x, lambda *given, upstream=None: given[0] if upstream is None else upstream
-
         return helpers.doubled(unchanged(x)) * ops.sigmoid(self.gate) + self.steps
 
 
@@ -106,7 +107,7 @@ def trained():
             Gate(),
             layers.BatchNormalization(momentum=0.5),
             layers.Dropout(0.5),
-            layers.Dense(3, "gelu"),
+            layers.Dense(3, "silu"),
         ]
     )
     numbers = layers.Lambda(lambda x: ops.tanh(x) + SHIFT)(tower(inputs["numbers"]))
@@ -141,6 +142,27 @@ def check_values():
         )
 
 
+LIBRARY = """
+import keras
+
+class Sampler(keras.Model):
+    def __init__(self):
+        ids = keras.Input((), dtype="int64", name="label")
+        found = keras.layers.IntegerLookup(vocabulary=[5, 1])(ids)
+        super().__init__(ids, [found, keras.layers.GaussianNoise(0.5)(keras.ops.cast(ids, "float32"), training=True)])
+"""
+
+
+def check_a_library_s_model_with_a_table_and_draws():
+    (FOLDER / "site-packages").mkdir()
+    (FOLDER / "site-packages/library.py").write_text(LIBRARY)
+    sys.path.append(str(FOLDER / "site-packages"))
+    prep.export(FOLDER / "sampler", model=__import__("library").Sampler())
+    served = tf.saved_model.load(FOLDER / "sampler").signatures["serve_tensors"]
+    first, second = (plain(served(label=tf.constant([1, 5, 7], tf.int64))) for _ in range(2))
+    assert first["output_0"] == [2, 1, 0] and first["output_1"] != second["output_1"]
+
+
 class Native(layers.Layer):
     def call(self, x):
         return sin(x)
@@ -168,6 +190,10 @@ def check_refusals():
             prep.write(source, FOLDER / "plain", model=linear, inputs="numbers")
     dense = keras.Sequential([layers.Dense(1)])
     assert "only dense numbers" in refusal(lambda: prep.export(FOLDER / "served", model=dense, inputs="note"))
+    lacking = Wrapper(dense)
+    assert "Cannot call the model on `label`" in refusal(
+        lambda: prep.export(FOLDER / "served", model=lacking, inputs="label")
+    )
     assert (FOLDER / "served/saved_model.pb").read_bytes() == before
 
 
@@ -185,5 +211,6 @@ def check_the_readme():
 
 check_values()
 if BACK_END != "tensorflow":
+    check_a_library_s_model_with_a_table_and_draws()
     check_refusals()
 check_the_readme()

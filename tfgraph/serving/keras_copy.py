@@ -10,22 +10,21 @@ import subprocess
 import sys
 import tempfile
 import traceback
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from tfgraph import private_tf, storage
 from tfgraph.errors import SchemaError, quote
 from tfgraph.graph.defs import all_nodes
-from tfgraph.serving import keras_pickling, keras_trial
+from tfgraph.serving import keras_pickling
+from tfgraph.serving.keras_trial import Trial, layers_of, recording, tried
 from tfgraph.tensors import Nest
 
 _PICKLE, _SAVED, _REFUSAL = "model.pickle", "saved", "refusal.txt"
-# The sizes that are tried for an axis whose size is not known.
-_WIDTHS = (8, 64)
 _SETTINGS = ("floatx", "epsilon", "image_data_format")
 _ENVIRONMENT = {
     "KERAS_BACKEND": "tensorflow",
@@ -34,75 +33,60 @@ _ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "-1",
     "JAX_PLATFORMS": "cpu",
 }
-_REWRITE = (
-    "Write it with Keras's layers and keras.ops alone, and take a batch's sizes from keras.ops.shape. Or leave out "
-    "model=, and run the model on the pipeline's outputs yourself."
-)
 
 
 class CannotCall(SchemaError):
     """The model fails on these inputs on its own back end too."""
 
 
-class _Trial(NamedTuple):
-    """What the model gave on its own back end."""
-
-    inputs: Nest
-    outputs: list[np.ndarray]
-    calls: list[keras_trial.Call]
-    tolerance: float
-
-
-def _refusal(layer: keras.Layer, cause: str) -> str:
-    return (
-        f"The layer {quote(layer.name)} ({type(layer).__name__}) cannot be carried over to TensorFlow. "
-        f"{cause} {_REWRITE}"
+def _refusal(layer: keras.Layer, cause: str, specs: Nest = ()) -> SchemaError:
+    if any(None in each.shape[1:].as_list() for each in tf.nest.flatten(specs)):
+        cause += " If it needs fixed sizes, Pad to a FixedLength."
+    return SchemaError(
+        f"The layer {quote(layer.name)} ({type(layer).__name__}) cannot be carried over to TensorFlow. {cause} "
+        "Write it with Keras's layers and keras.ops alone, and take a batch's sizes from keras.ops.shape. Or leave "
+        "out model=, and run the model on the pipeline's outputs yourself."
     )
 
 
 def _in_short(error: BaseException) -> str:
-    """Keras wraps a layer's error in lines about the call."""
-    lines = re.sub(r"\x1b\[\d+m|Exception encountered when calling.*", "", str(error)).strip().splitlines()
-    return f"{type(error).__name__}: {''.join(lines[:1])[:300].rstrip('.')}."
+    """Keras wraps a layer's error in lines about the call, and a KeyError's text is a `repr` of those."""
+    text = str(error.args[0] if isinstance(error, KeyError) and error.args else error)
+    lines = re.sub(r"\x1b\[\d+m|Exception encountered when calling.*", "", text).strip().splitlines()
+    return f"{type(error).__name__}: {''.join(lines[:1])[:250].rstrip('.')}."
 
 
-def _tried(model: keras.Layer, specs: Nest) -> _Trial | Exception:
-    for width in _WIDTHS:
-        inputs = tf.nest.map_structure(lambda spec: keras_trial.made_up(spec, width), specs)  # noqa: B023
-        try:
-            if not model.built:
-                keras_trial.run(model, inputs)
-            layers = model._flatten_layers()
-            with keras_trial.recording(layers) as calls:
-                outputs = keras_trial.run(model, inputs)
-        except Exception as error:
-            failure = error
-        else:
-            tolerance = keras_trial.tolerance_for(layers, outputs)
-            return _Trial(inputs, keras_trial.as_arrays(outputs), calls, tolerance)
-    return failure
-
-
-def carried_over(model: keras.Layer, specs: Nest, sizes: Nest) -> Any:
-    """A loaded SavedModel, whose `call` takes the flattened `specs`. `sizes` are those of the made-up inputs."""
+def carried_over(model: keras.Layer, specs: Nest, trial_specs: Nest) -> Any:
+    """A loaded SavedModel, whose `call` takes the flattened `specs`."""
     # During `fit`, JAX holds the weights outside the model.
     getattr(model, "jax_state_sync", lambda: None)()
-    trial, layers = _tried(model, sizes), model._flatten_layers()
-    if isinstance(trial, Exception) and not model.built:
+    trial = tried(model, trial_specs)
+    if isinstance(trial, Trial):
+        for layer, _ in trial.calls:
+            if isinstance(layer, keras.layers.TorchModuleWrapper | keras.layers.JaxLayer):
+                raise _refusal(layer, f"It wraps code for {keras.backend.backend()}.")
+        return _copy(model, specs, trial)
+    if not model.built:
         raise CannotCall(_in_short(trial))
-    for layer in [layers[position] for position, _ in getattr(trial, "calls", ())]:
-        if isinstance(layer, keras.layers.TorchModuleWrapper | keras.layers.JaxLayer):
-            raise SchemaError(_refusal(layer, f"It wraps code for {keras.backend.backend()}."))
+    # Perhaps only the made-up inputs do not suit it.
+    try:
+        return _copy(model, specs, None)
+    except SchemaError as error:
+        if f" {type(trial).__name__}: " in str(error):
+            raise CannotCall(_in_short(trial)) from trial
+        raise
+
+
+def _copy(model: keras.Layer, specs: Nest, trial: Trial | None) -> Any:
     settings = {name: getattr(keras.config, name)() for name in _SETTINGS}
+    paths = os.pathsep.join(os.path.abspath(each) for each in sys.path)
     with tempfile.TemporaryDirectory(prefix="tfgraph-") as name:
         folder = Path(name)
-        with open(folder / _PICKLE, "wb") as file:
-            try:
-                sent = None if isinstance(trial, Exception) else tuple(trial)
-                keras_pickling.dump((settings, model, layers, specs, sent), file)
-            except (pickle.PicklingError, RecursionError) as error:
-                raise SchemaError(_refusal(model, _in_short(error))) from error
-        paths = os.pathsep.join(os.path.abspath(each) for each in sys.path)
+        try:
+            with open(folder / _PICKLE, "wb") as file:
+                keras_pickling.dump((settings, model, specs, trial and vars(trial)), file)
+        except pickle.PicklingError as error:
+            raise _refusal(model, _in_short(error)) from error
         done = subprocess.run(
             [sys.executable, "-P", "-m", __name__, name],
             env=os.environ | _ENVIRONMENT | {"PYTHONPATH": paths, "TMPDIR": name},
@@ -110,14 +94,10 @@ def carried_over(model: keras.Layer, specs: Nest, sizes: Nest) -> Any:
             capture_output=True,
         )
         if (folder / _REFUSAL).exists():
-            if isinstance(trial, Exception) and _in_short(trial) in (folder / _REFUSAL).read_text("utf-8"):
-                raise CannotCall(_in_short(trial))
             raise SchemaError((folder / _REFUSAL).read_text("utf-8"))
         if done.returncode:
-            words = "".join(done.stderr.decode(errors="replace").strip().splitlines()[-1:])[:300]
-            raise SchemaError(
-                _refusal(model, f"The process for it ended with status {done.returncode}: {words}.")
-            )
+            words = "".join(done.stderr.decode(errors="replace").strip().splitlines()[-1:])[:250]
+            raise _refusal(model, f"The process for it ended with the status {done.returncode}: {words}.")
         return tf.saved_model.load(str(folder / _SAVED))
 
 
@@ -126,56 +106,66 @@ def _innermost_layer(error: Exception) -> keras.Layer | None:
     return next((each for each in reversed(owners) if isinstance(each, keras.Layer)), None)
 
 
-def _save(
-    model: keras.Layer, layers: list[keras.Layer], specs: Nest, trial: _Trial | None, folder: str
-) -> None:
+def _layer_that_differs(
+    model: keras.Layer, call: Callable[..., Nest], specs: Nest, trial: Trial
+) -> keras.Layer:
+    """In a graph, since a layer may be right in eager mode and wrong where a size is unknown."""
+    called: list[keras.Layer] = []
+
+    def of_each_layer(*tensors: tf.Tensor) -> list[list[tf.Tensor]]:
+        with recording(model) as calls:
+            call(*tensors)
+        called[:], graph = [layer for layer, _ in calls], tf.compat.v1.get_default_graph()
+        return [[each for each in outputs if getattr(each, "graph", None) is graph] for _, outputs in calls]
+
+    found = tf.function(of_each_layer, tf.nest.flatten(specs), autograph=False)(*trial.inputs)
+    return trial.first_to_differ(list(zip(called, found, strict=True))) or model
+
+
+def _traced(model: keras.Layer, specs: Nest, trial: Trial | None) -> tf.Module:
     def call(*tensors: tf.Tensor) -> Nest:
         return model(tf.nest.pack_sequence_as(specs, tensors), training=False)
 
     root = tf.Module()
-    root.call = tf.function(call, input_signature=tf.nest.flatten(specs), autograph=False)
+    root.call = tf.function(call, tf.nest.flatten(specs), autograph=False)
     try:
-        traced = root.call.get_concrete_function()
+        graph = root.call.get_concrete_function()
         # The back ends draw different numbers from one seed.
-        if trial and not any(
-            re.search("Random|Truncated|Multinomial", each.op) for each in all_nodes(traced)
-        ):
-            found = keras_trial.as_arrays(traced(*map(tf.constant, tf.nest.flatten(trial.inputs))))
-            if not keras_trial.agree(found, trial.outputs, trial.tolerance):
-                with keras_trial.recording(layers) as calls:
-                    keras_trial.run(model, trial.inputs)
-                position = keras_trial.first_to_differ(calls, trial.calls, trial.tolerance)
-                raise SchemaError(_refusal(layers[position or 0], "It computes other values there."))
+        draws = any(re.search("Random|Truncated|Multinomial", each.op) for each in all_nodes(graph))
+        if trial and not draws and not trial.agrees_with(root.call(*trial.inputs)):
+            raise _refusal(
+                _layer_that_differs(model, call, specs, trial), "It computes other values there.", specs
+            )
     except SchemaError:
         raise
     except Exception as error:
-        raise SchemaError(_refusal(_innermost_layer(error) or model, _in_short(error))) from error
-    root.resources = [
-        *traced.variables,
-        *(each.lookup_table for each in layers if hasattr(each, "lookup_table")),
-    ]
-    tf.saved_model.save(root, folder, {}, tf.saved_model.SaveOptions(experimental_custom_gradients=False))
-    _forget_gradients(Path(folder, storage.MODEL_FILE))
+        raise _refusal(_innermost_layer(error) or model, _in_short(error), specs) from error
+    tables = [each.lookup_table for each in layers_of(model) if hasattr(each, "lookup_table")]
+    root.resources = [*graph.variables, *tables]
+    return root
 
 
-def _forget_gradients(file: Path) -> None:
-    """Each loader would warn of a custom gradient that was not saved, such as that of `silu`."""
-    saved = private_tf.SavedModel.FromString(file.read_bytes())
+def _save(root: tf.Module, folder: Path) -> None:
+    tf.saved_model.save(
+        root, str(folder), {}, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    )
+    # Each loader would warn of a custom gradient that was not saved, such as that of `silu`.
+    saved = private_tf.SavedModel.FromString((folder / storage.MODEL_FILE).read_bytes())
     for function in saved.meta_graphs[0].graph_def.library.function:
         for node in function.node_def:
             node.attr.pop("_gradient_op_type", None)
-    file.write_bytes(saved.SerializeToString())
+    (folder / storage.MODEL_FILE).write_bytes(saved.SerializeToString())
 
 
 def _main(folder: Path) -> None:
     # The frames that it hides say which layer failed.
     keras.config.disable_traceback_filtering()
     with open(folder / _PICKLE, "rb") as file:
-        settings, model, layers, specs, trial = pickle.load(file)
+        settings, model, specs, trial = pickle.load(file)
     for name, value in settings.items():
         getattr(keras.config, f"set_{name}")(value)
     try:
-        _save(model, layers, specs, trial and _Trial(*trial), str(folder / _SAVED))
+        _save(_traced(model, specs, trial and Trial(**trial)), folder / _SAVED)
     except SchemaError as error:
         (folder / _REFUSAL).write_text(str(error), "utf-8")
 

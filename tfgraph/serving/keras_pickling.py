@@ -6,6 +6,7 @@ A `.keras` file would need a `get_config` from each layer, and an import of each
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, BinaryIO, NoReturn
@@ -98,6 +99,9 @@ class _Pickler(cloudpickle.Pickler):
             return type(value).from_config, (value.get_config(),)
         if "keras.DynamicBackend" in lineage:
             return type(value), ()
+        if "jax.custom_vjp" in lineage:
+            # What `keras.ops.custom_gradient` makes. Inference needs only the function in it.
+            return partial, (value.fun,)
         if "keras.TrackedList" in lineage:
             return list, (), None, iter(value)
         if lineage.keys() & {"keras.TrackedDict", "keras.TrackedOrderedDict"}:

@@ -1,7 +1,7 @@
 """What a model takes from the pipeline, and what it gives."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -74,7 +74,7 @@ class Model:
         # It holds the variables and tables that the results read.
         self.owner: Any = model
         self._declared = _declared(model)
-        self._run = partial(model, training=False) if _is_keras(model) else model
+        self._run: Callable[[Nest], Nest] = partial(model, training=False) if _is_keras(model) else model
         specs = {name: port.spec for name, port in plan.outputs.items()}
         self._code: UserCode | None = None
         if inputs is not None:
