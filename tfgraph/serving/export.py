@@ -166,7 +166,7 @@ def export(
             )
         warn_of_foreign_ops(signatures.values())
         root = tf.Module()
-        root.resources = resources_of([model, *plan.tracked], signatures)
+        root.resources = resources_of([joined and joined.owner, *plan.tracked], signatures)
         tf.saved_model.save(root, draft, signatures)
 
 
