@@ -52,6 +52,7 @@ required = [
     pyarrow,
     "rich>=13",
     "isal>=1.6",
+    "cloudpickle>=3",
 ]
 # openpyxl guards against XML bombs only where it finds defusedxml.
 excel = ["openpyxl>=3.1", "defusedxml"]
@@ -68,11 +69,13 @@ test = [
     *excel,
     "sentencepiece>=0.2.2",
 ]
-# Keras's other back ends, and a source that the tests read.
-peers = ["jax", "torch==2.13.0", "array_record; sys_platform == 'linux'"]
+# Keras's other back ends, a cluster, and a source that the tests read.
+peers = ["jax", "torch==2.13.0", "dask[distributed]", "array_record; sys_platform == 'linux'"]
 linters = ["ruff", "mypy", "types-protobuf", "import-linter"]
 rivals = [
     "polars",
+    "scikit-learn",
+    "torch==2.13.0",
     "transformers",
     "datasets",
     "grain",

@@ -30,6 +30,7 @@ from tfgraph.sources.dataset_source import DatasetSource
 from tfgraph.sources.file_source import FileSource
 from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.files.versions import FileVersion
+from tfgraph.sources.mixture import Mixture
 from tfgraph.sources.reader import Wanted
 from tfgraph.sources.running import BlockStage, Runner
 from tfgraph.sources.source import Request, Source
@@ -263,7 +264,11 @@ def _checked(source: Source, request: Request) -> RecordSource | DatasetSource:
                 "that the workers share, or leave service= out."
             )
         return source
-    what = "keep the shares of a mixture. Write it"
+    what = (
+        "keep the shares of a mixture. Write it"
+        if isinstance(source, Mixture)
+        else "make windows. Write them"
+    )
     if isinstance(source, FileSource):
         has_tar = any(each.container == "tar" for each in source.data_files)
         what = f"read {'tar shards' if has_tar else 'tables or text, or data in memory'}. Write them"

@@ -436,7 +436,7 @@ class Preprocessor:
 
         Args:
             path: The folder. A failure leaves an earlier export there whole.
-            model: A Keras model, a `tf.Module` or a `tf.function` to run on the outputs.
+            model: A Keras model on any back end, a `tf.Module` or a `tf.function` to run on the outputs.
             inputs: The outputs that the model takes, if its own inputs have other names.
             invert: For outputs of the model, the features in whose units they are to come, as `invert` gives them.
             storage_options: What fsspec needs for a path such as `s3://...`.
