@@ -3,11 +3,12 @@
 import os
 import statistics
 import time
+from functools import partial
 
+import numpy as np
 import tensorflow as tf
 
 import tfgraph as tg
-from benchmarks.measure import assert_same
 from benchmarks.workloads import TEXT
 
 
@@ -19,16 +20,26 @@ def serving(bench):
     tf.saved_model.save(
         tf.Module(), paths[1], by_hand.get_concrete_function(tf.TensorSpec([None], tf.string))
     )
+    request = {"examples": next(iter(tf.data.TFRecordDataset(files).batch(1)))}
+    compare_latency(bench, "serving", paths, "serving_default", [request] * 2)
+
+
+def compare_latency(bench, work, paths, signature, requests):
+    """Each list has tfgraph's first, and then the hand-written one's."""
     models = [tf.saved_model.load(path) for path in paths]
-    calls = [model.signatures["serving_default"] for model in models]
-    request = next(iter(tf.data.TFRecordDataset(files).batch(1)))
-    assert_same(*([call(examples=request)] for call in calls))
+    calls = [
+        partial(model.signatures[signature], **each) for model, each in zip(models, requests, strict=True)
+    ]
+    ours, theirs = (call() for call in calls)
+    assert ours.keys() == theirs.keys()
+    for key in ours:
+        np.testing.assert_allclose(ours[key], theirs[key], atol=1e-3, err_msg=key)
     times = [[], []]
     for _ in range(600 * bench.rounds):
         for call, taken in zip(calls, times, strict=True):
             start = time.perf_counter()
-            call(examples=request)
+            call()
             taken.append(time.perf_counter() - start)
     ours, theirs = map(statistics.median, times)
-    print(f"\nserving: tfgraph {ours * 1e6:.0f} us, by hand {theirs * 1e6:.0f} us")
-    bench.report("serving", "latency: tfgraph / by hand", ours / theirs, at_most=1.2)
+    print(f"\n{work}: tfgraph {ours * 1e6:.0f} us, by hand {theirs * 1e6:.0f} us")
+    bench.report(work, "latency: tfgraph / by hand", ours / theirs, at_most=1.2)
