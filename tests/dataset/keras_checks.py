@@ -3,13 +3,14 @@
 import json
 import sys
 import warnings
+from functools import partial
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 import tfgraph as tg
-from tests.support import compiled, rows, write
+from tests.support import compiled, refusal, rows, write
 
 folder, backend = sys.argv[1:]
 warnings.simplefilter("ignore")
@@ -59,4 +60,16 @@ for name, (prep, source, options) in CASES.items():
         ],
         "loop": [[len(each), int(each.sum())] for each in epochs],
     }
+options = {"num_shards": 3, "shard_index": 1, "shard_by": "batch", "inputs": "x", "label": "x"}
+# It gets no row of the second batch.
+shard = partial(padded.dataset, numbers, batch_size=330, **options)
+with strategy.scope():
+    model = keras.Sequential([keras.layers.BatchNormalization(), keras.layers.Dense(8)])
+    model.compile("sgd", "mae")
+fit = partial(model.fit, shuffle=False, verbose=0)
+assert 'remainder="carry"' in refusal(lambda: fit(shard().prefetch(1)))
+assert "leave shard_by out" in refusal(lambda: model.evaluate(shard(), verbose=0))
+fit(shard(remainder="carry"), epochs=2)
+answers = model.predict(shard(), verbose=0)
+assert answers.shape == (330, 8) and np.isfinite(answers).all()
 print(json.dumps(found))

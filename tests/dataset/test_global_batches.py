@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 
 import tfgraph as tg
+from tests.pictures import encoded, noise
 from tests.support import column, example, plain, refusal, write
 from tfgraph.sources import blocks
 
@@ -147,6 +148,59 @@ def test_shards_draw_other_noise_for_their_batches(source):
         for n in (0, 1)
     ]
     assert len({draw for each in shards for draw in column(each, "draw")}) == COUNT
+
+
+@pytest.mark.parametrize("name", ["lazy", "stacked", "slices", "filter", "buckets", "pack"])
+def test_deferred_batches_and_monitors_with_shards_of_no_rows(source, tmp_path, name):
+    counted = tg.Histogram("n" if name == "slices" else "x")
+    prep = tg.Pipeline(*STEPS[name][:-1], counted, STEPS[name][-1]).compile(source.schema)
+    deferred = check(
+        lambda **options: map(prep.device, prep.dataset(source, device="defer", **options)), 3, rows=32
+    )
+    assert not records(deferred[-1][-1])
+    monitors = []
+
+    def monitored(**options):
+        monitors.append(tg.Monitor(tmp_path / str(len(monitors)), every=2))
+        return prep.dataset(source, monitor=monitors[-1], **options)
+
+    check(monitored, 3, rows=32)
+    whole, *parts = (sum(each.num for each in monitor.histograms().values()) for monitor in monitors)
+    assert sum(parts) == whole > 0
+
+
+@pytest.mark.parametrize(("on_error", "cache"), [("raise", None), ("skip", None), ("skip", True)])
+def test_images_and_skipped_records(tmp_path, on_error, cache):
+    pictures = [encoded(noise(9 + n, 12, 3, seed=n), "JPEG") for n in range(13)]
+    pictures[5:5] = [b"no image"] * (on_error == "skip")
+    source = tg.read(write(tmp_path / "a", [example(image=each) for each in pictures]), on_error=on_error)
+    decoding = [tg.Decode("image", "image"), *[tg.Cache()] * bool(cache)]
+    prep = tg.Pipeline(*decoding, tg.RandomResizedCrop("image", 4), tg.RandomFlip("image")).compile(
+        source.schema
+    )
+    dataset = partial(prep.dataset, source, shuffle=True, seed=1, cache=cache)
+    parts = [list(dataset(batch_size=2, num_shards=3, shard_index=n, shard_by="batch")) for n in range(3)]
+    found = [row for each in zip(*parts, strict=True) for row in column(each, "image")]
+    assert found == column(dataset(batch_size=6), "image") and len(found) == 13
+    assert parts[2][-1]["image"].shape == [0, 4, 4, 3]
+
+
+def test_keras_is_refused_only_where_a_shard_may_be_empty(source):
+    def may_be_empty(**options):
+        prep = tg.Pipeline(PAD).compile(source.schema)
+        shard = {"shuffle": True, "seed": 1, "num_shards": 3, "shard_index": 2, "shard_by": "batch"}
+        dataset = prep.dataset(source, **shard | options)
+        return dataset.driver.may_leave_a_shard_empty(), not all(map(records, dataset))
+
+    assert {may_be_empty(batch_size=rows) for rows in (1, 7, 35, 51, 52)} == {(True, True), (False, False)}
+    assert may_be_empty(batch_size=1, remainder="drop") == (False, False)
+
+
+def test_tf_distribute_does_not_shard_a_shard_again(source):
+    prep, policies = tg.Pipeline(PAD).compile(source.schema), tf.data.experimental.AutoShardPolicy
+    for shards, policy in (1, policies.DATA), (2, policies.OFF):
+        dataset = prep.dataset(source, batch_size=4, num_shards=shards, shard_index=0, shard_by="batch")
+        assert dataset.prefetch(1).take(9).options().experimental_distribute.auto_shard_policy == policy
 
 
 def test_whatever_would_give_the_shards_other_streams_is_refused(source):

@@ -1,8 +1,12 @@
 """Servers here listen on all interfaces, so each test runs them in a loopback-only network namespace."""
 
-import pytest
+import json
 
-from tests.support import ISOLATED, ROOT, require_namespace, rows, run_python, write
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.support import ISOLATED, ROOT, example, require_namespace, run_python, write
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -20,23 +24,57 @@ def test_the_service_example():
     assert "1000 records" in run_python(ROOT / "examples/service.py", prefix=ISOLATED).stdout
 
 
-TWO_WORKERS = """
+LAUNCHER = """
 import json, os, subprocess, sys
-cluster = {"worker": ["localhost:20001", "localhost:20002"]}
-configs = [json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}}) for index in range(2)]
-workers = [subprocess.Popen([sys.executable, *sys.argv[1:]], env=os.environ | {"TF_CONFIG": each}) for each in configs]
+workers = [subprocess.Popen([sys.executable, *sys.argv[2:]], env=os.environ | each) for each in json.loads(sys.argv[1])]
 try:
-    sys.exit(max(abs(worker.wait(120)) for worker in workers))
+    sys.exit(max(abs(worker.wait(200)) for worker in workers))
 finally:
     for worker in workers:
         worker.kill()
 """
 
 
-def test_two_workers_finish_on_unequal_shards(tmp_path):
-    # Files of like size go whole to one worker each: 30 short records, and 11 long ones.
-    files = write(tmp_path / "a", rows(*[[3]] * 30)), write(tmp_path / "b", rows(*[[3] * 57] * 11))
-    first, second = run_python(
-        "-c", TWO_WORKERS, ROOT / "examples/distributed.py", *files, prefix=ISOLATED
-    ).stdout.splitlines()
-    assert first == second and "Trained on 41 records" in first
+class TensorFlow:
+    script = "distributed.py"
+
+    def environment(self, rank, ranks):
+        cluster = {"worker": [f"localhost:{20001 + each}" for each in range(ranks)]}
+        return {"TF_CONFIG": json.dumps({"cluster": cluster, "task": {"type": "worker", "index": rank}})}
+
+    def weights(self, folder):
+        return tf.train.load_variable(f"{folder}/state", "weights/.ATTRIBUTES/VARIABLE_VALUE")
+
+
+class PyTorch:
+    script = "distributed_torch.py"
+
+    def __init__(self):
+        self._torch = pytest.importorskip("torch")
+
+    def environment(self, rank, ranks):
+        where = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "20001", "GLOO_SOCKET_IFNAME": "lo"}
+        return where | {"RANK": str(rank), "WORLD_SIZE": str(ranks)}
+
+    def weights(self, folder):
+        return self._torch.load(folder / "state.pt")["model"]["weight"].numpy()[:, 0]
+
+
+@pytest.mark.parametrize("kind", [TensorFlow, PyTorch])
+def test_two_processes_stop_and_one_resumes_with_each_record_once_an_epoch(tmp_path, kind):
+    # An epoch is 4 batches of 24 rows. The second process gets none of the last one's 5.
+    count, framework = 77, kind()
+    path = write(tmp_path / "a", [example(tokens=[n] * (1 + n % 3), label=1) for n in range(count)])
+
+    def visits(ranks, *last_step):
+        """Each record has a token of its own, so that token's weight tells how often it was trained on."""
+        environments = json.dumps([framework.environment(rank, ranks) for rank in range(ranks)])
+        script = ROOT / "examples" / framework.script
+        run_python("-c", LAUNCHER, environments, script, path, tmp_path, *last_step, prefix=ISOLATED)
+        after = [0.0]
+        for _ in range(3):
+            after.append(after[-1] + 1 / (1 + np.exp(after[-1])) / 24)
+        return np.isclose(framework.weights(tmp_path)[:count, None], after).sum(axis=0).tolist()
+
+    assert visits(2, 5) == [0, count - 24, 24, 0]
+    assert visits(1) == [0, 0, count, 0]

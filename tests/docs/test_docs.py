@@ -84,7 +84,7 @@ def test_python_in_the_docs(page, demo_folder, monkeypatch):
 
 def test_the_keras_recipes_and_a_loss_that_is_the_same_at_two_widths(demo_folder, monkeypatch):
     monkeypatch.chdir(demo_folder)
-    page = ran(own_programs("docs/training.md")[:-1], demo_folder / "training_page.py")
+    page = ran(own_programs("docs/training.md")[:-3], demo_folder / "training_page.py")
     # Ten batches, the rest of their epoch, and one more epoch.
     assert page["model"].optimizer.iterations == 2 * math.ceil(page["source"].count() / 64)
     model = page["token_model"](100)
@@ -96,19 +96,46 @@ def test_the_keras_recipes_and_a_loss_that_is_the_same_at_two_widths(demo_folder
     assert losses[0] == pytest.approx(4 * losses[1], rel=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("module", "name"), [("numpy", "array"), ("jax.numpy", "asarray"), ("torch", "tensor")]
-)
-def test_the_loop_for_other_frameworks(module, name, demo_folder, monkeypatch):
+def recipe(module, demo_folder, monkeypatch):
+    """Runs the last program of the training page that imports this module."""
+    pytest.importorskip(module)
     monkeypatch.chdir(demo_folder)
     # Other tests have started TensorFlow's devices already.
     monkeypatch.setattr("tensorflow.config.set_visible_devices", lambda *_: None)
-    batches, to_array = [], getattr(pytest.importorskip(module), name)
-    exec(own_programs("docs/training.md")[-1], {"step": batches.append, "to_array": to_array})
-    assert {tuple(each["tokens"].shape) for each in batches} == {(64, 32)}
-    assert (
-        sum(int(each["row_mask"].sum()) for each in batches) == tg.profile("demo/docstrings.tfrecord").records
-    )
+    programs = [each for each in own_programs("docs/training.md") if f"import {module}\n" in each]
+    return ran(programs[-1:], demo_folder / f"{module}_recipe.py")
+
+
+def test_the_pytorch_loop_learns(demo_folder, monkeypatch):
+    page = recipe("torch", demo_folder, monkeypatch)
+    right = [page["model"](x).argmax(1) == labels for x, labels in page["batches"]]
+    assert page["torch"].cat(right).float().mean() > 0.95
+
+
+def test_the_jax_loop_learns_and_compiles_once(demo_folder, monkeypatch):
+    page = recipe("jax", demo_folder, monkeypatch)
+    losses = [page["loss"](page["weights"], each) for each in page["batches"].as_numpy_iterator()]
+    assert np.mean(losses) < 0.3 and page["step"]._cache_size() == 1
+
+
+@pytest.mark.parametrize("attention", ["sdpa", "eager"])
+def test_transformers_keeps_packed_records_apart(attention, demo_folder, monkeypatch):
+    page = recipe("transformers", demo_folder, monkeypatch)
+    model, batch, torch = page["model"].eval(), page["batch"], pytest.importorskip("torch")
+    model.set_attn_implementation(attention)
+    with torch.no_grad():
+        packed, total, labels, records = model(**page["packed"](batch)), 0.0, 0, 0
+        for ids, segments, logits in zip(
+            batch["tokens"], batch["tokens_segment_ids"], packed.logits, strict=True
+        ):
+            for own in (segments == number + 1 for number in range(segments.max())):
+                alone, count = model(ids[own][None], labels=ids[own][None]), int(own.sum()) - 1
+                torch.testing.assert_close(logits[own], alone.logits[0], atol=1e-5, rtol=0)
+                total, labels, records = total + alone.loss.nan_to_num() * count, labels + count, records + 1
+        assert records > len(packed.logits) and torch.isclose(packed.loss, total / labels, rtol=1e-5)
+        # The docs warn of this.
+        leaky = model(**page["packed"](batch), attention_mask=batch["tokens_mask"])
+        assert (leaky.logits - packed.logits)[batch["tokens_mask"]].abs().max() > 1e-3
 
 
 def test_the_reference_is_complete():

@@ -21,6 +21,7 @@ from tfgraph.dataset.extent import Extent
 from tfgraph.dataset.feed import Feed
 from tfgraph.dataset.global_batches import own_runs
 from tfgraph.dataset.options import Options
+from tfgraph.dataset.torch_batches import fresh_among
 from tfgraph.dataset.tuning import Tuning
 from tfgraph.graph.calling import Function
 from tfgraph.monitor.counting import Counter
@@ -245,4 +246,5 @@ class Assembly:
             specs[0],
             self._extent.length if self._extent else None,
             self._most_batches(),
+            fresh_among(function.traced.outputs),
         )

@@ -14,6 +14,7 @@ from tfgraph.dataset.driver import Driver
 from tfgraph.dataset.handles import handle_for
 from tfgraph.dataset.iteration import Iteration
 from tfgraph.dataset.passes import PEEKED_BATCHES
+from tfgraph.dataset.torch_batches import TorchBatches
 from tfgraph.tensors import Nest
 from tfgraph.threads import cores
 
@@ -21,10 +22,12 @@ from tfgraph.threads import cores
 ANY_LENGTH = 10**9
 # These give a batch for each that they take.
 _ONE_FOR_ONE = {"cache", "map", "prefetch", "with_options"}
+# These pass batches on as they are, and keep none.
+_UNTOUCHED = {"prefetch", "repeat", "shard", "shuffle", "skip", "with_options"}
 
 
 @cache
-def _options() -> tf.data.Options:
+def _options(is_a_shard: bool) -> tf.data.Options:
     """Parallelism is set by hand, since autotuning times every element and so slows reading."""
     closing.guard()
     options = tf.data.Options()
@@ -36,45 +39,67 @@ def _options() -> tf.data.Options:
     options.experimental_optimization.inject_prefetch = False
     # Python's state is in tensors too, so a checkpoint loses nothing by passing over it.
     options.experimental_external_state_policy = tf.data.experimental.ExternalStatePolicy.IGNORE
-    # tf.distribute cannot see the files inside this dataset, so it must deal out batches.
-    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
+    # tf.distribute cannot see the files inside this dataset, so it must deal out batches. Of a worker's own
+    # shard, that would drop the other workers' share.
+    policies = tf.data.experimental.AutoShardPolicy
+    options.experimental_distribute.auto_shard_policy = policies.OFF if is_a_shard else policies.DATA
     return options
 
 
 class Transformable(private_tf.LazyDataset):
     """It follows the transformations that users add, since `take` and Keras must still reach the driver after them.
 
-    `most_batches` is a bound on the length of an iteration, if one may be longer than an earlier one.
+    `most_batches` is a bound on the length of an iteration, if one may be longer than an earlier one. `fresh` has
+    the positions of the tensors whose memory belongs to their batch alone.
     """
 
     def __init__(
-        self, spec: Nest, options: tf.data.Options, driver: Driver | None, most_batches: int | None
+        self,
+        spec: Nest,
+        options: tf.data.Options,
+        driver: Driver | None,
+        most_batches: int | None,
+        fresh: frozenset[int] = frozenset(),
     ) -> None:
         super().__init__(spec, options)
-        self.driver, self.most_batches = driver, most_batches
+        self.driver, self.most_batches, self.fresh = driver, most_batches, fresh
+
+    def as_torch_iterator(self) -> TorchBatches:
+        """The batches as PyTorch tensors on the CPU, which may be changed in place. Each loop is a new iteration.
+
+        Strings come as lists of `bytes`, and ragged numbers as nested tensors.
+        """
+        return TorchBatches(self, self._iterator_on_host, self.fresh)
+
+    def _iterator_on_host(self) -> tf.data.Iterator:
+        return private_tf.quick_iterator(self)
 
     def known_length(self) -> tf.Tensor:
         return super().cardinality()
 
     def cardinality(self) -> tf.Tensor:
-        known = self.known_length()
-        if self.most_batches is not None and keras_fit.is_asking() and known == tf.data.UNKNOWN_CARDINALITY:
+        known, is_keras = self.known_length(), keras_fit.is_asking()
+        if is_keras and self.driver and self.driver.may_leave_a_shard_empty():
+            keras_fit.refuse_empty_batches()
+        if is_keras and self.most_batches is not None and known == tf.data.UNKNOWN_CARDINALITY:
             return tf.constant(self.most_batches, tf.int64)
         return known
 
     def transformed(self, name: str, /, *arguments: object, **keywords: object) -> tf.data.Dataset:
         made = getattr(tf.data.Dataset, name)(self, *arguments, **keywords)
         most = self.most_batches if name in _ONE_FOR_ONE else self.most_batches and ANY_LENGTH
-        return Transformed(made, self.driver, most) if isinstance(made, tf.data.Dataset) else made
+        fresh = self.fresh if name in _UNTOUCHED else frozenset()
+        return Transformed(made, self.driver, most, fresh) if isinstance(made, tf.data.Dataset) else made
 
     def take(self, count: int, name: str | None = None) -> tf.data.Dataset:
         """One that has given its batches is no peek."""
         taken, known = tf.data.Dataset.take(self, count, name), tf.get_static_value(count)
         if known is None or known < 1:
-            return Transformed(taken, self.driver, self.most_batches)
+            return Transformed(taken, self.driver, self.most_batches, self.fresh)
         if self.driver and known <= PEEKED_BATCHES:
             taken = data_ops.counting_as_a_pass(taken, int(known), handle_for(self.driver))
-        return Transformed(taken, self.driver, self.most_batches and min(self.most_batches, int(known)))
+        most = self.most_batches and min(self.most_batches, int(known))
+        return Transformed(taken, self.driver, most, self.fresh)
 
 
 def _following(name: str) -> Callable[..., tf.data.Dataset]:
@@ -106,9 +131,13 @@ for _name in (
 
 class Transformed(Transformable):
     def __init__(
-        self, dataset: tf.data.Dataset, driver: Driver | None = None, most_batches: int | None = None
+        self,
+        dataset: tf.data.Dataset,
+        driver: Driver | None = None,
+        most_batches: int | None = None,
+        fresh: frozenset[int] = frozenset(),
     ) -> None:
-        super().__init__(dataset.element_spec, private_tf.options_of(dataset), driver, most_batches)
+        super().__init__(dataset.element_spec, private_tf.options_of(dataset), driver, most_batches, fresh)
         self._dataset = dataset
 
     def variant(self) -> tf.Tensor:
@@ -128,15 +157,16 @@ class BatchDataset(Transformable):
         spec: Nest,
         length: int | None,
         most_batches: int | None,
+        fresh: frozenset[int],
     ) -> None:
-        super().__init__(spec, _options(), driver, most_batches)
+        super().__init__(spec, _options(driver.options.batch_shards > 1), driver, most_batches, fresh)
         self._dtypes, self._finish, self._length, self._handle = dtypes, finish, length, handle_for(driver)
 
     def _chain(self, driver: tf.Tensor, iteration: tf.Tensor, state: tf.Tensor) -> Node:
         return self._finish(data_ops.pieces(driver, iteration, state, self._dtypes))
 
     def _tuned(self, batches: Node) -> tf.Tensor:
-        return private_tf.with_options(batches.variant, self.element_spec, _options())
+        return private_tf.with_options(batches.variant, self.element_spec, private_tf.options_of(self))
 
     def variant(self) -> tf.Tensor:
         batches = data_ops.for_any_use(self._handle, self._chain, private_tf.flat_dtypes(self.element_spec))
@@ -154,7 +184,7 @@ class BatchDataset(Transformable):
         count = int(cast(int, arguments[0] if arguments else keywords["buffer_size"]))
         finish = (lambda pieces: self._finish(pieces).prefetch(count)) if count > 0 else self._finish
         return BatchDataset(
-            self.driver, self._dtypes, finish, self.element_spec, self._length, self.most_batches
+            self.driver, self._dtypes, finish, self.element_spec, self._length, self.most_batches, self.fresh
         )
 
     def batches_of(self, iteration: Iteration, counter: tf.Tensor | None = None) -> tf.Tensor:
@@ -165,12 +195,13 @@ class BatchDataset(Transformable):
             )
             return self._tuned(batches if counter is None else data_ops.counted(batches, counter))
 
-    def __iter__(self) -> tf.data.Iterator:
-        if not tf.executing_eagerly():
-            return super().__iter__()
+    def _iterator_on_host(self) -> tf.data.Iterator:
         return private_tf.PositionedIterator(
             self.element_spec, partial(Cursor, self.driver, self.batches_of, "CPU:0")
         )
+
+    def __iter__(self) -> tf.data.Iterator:
+        return self._iterator_on_host() if tf.executing_eagerly() else super().__iter__()
 
 
 class Cursor:

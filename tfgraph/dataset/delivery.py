@@ -154,6 +154,14 @@ class Delivery:
         return _with_rows(self.roles.arrange(outputs), rows)
 
 
+def is_compact(element: Nest) -> bool:
+    """Whether it is what `Delivery.compact` gives, or the spec of that."""
+    return isinstance(element, Mapping) and any(
+        re.fullmatch("compact_[0-9a-f]{8}", str(key)) and isinstance(each, Mapping)
+        for key, each in element.items()
+    )
+
+
 def _with_rows(outputs: Nest, rows: int | None) -> Nest:
     if rows is not None:
         for tensor in tf.nest.flatten(outputs):

@@ -53,6 +53,11 @@ class Driver:
     def can_resume(self) -> bool:
         return self._feed.can_resume()
 
+    def may_leave_a_shard_empty(self) -> bool:
+        """In an epoch's last batch. Every shard gets the same answer."""
+        is_uneven = self.options.batch_shards > 1 and self.options.remainder is None
+        return is_uneven and (self._extent is None or self._extent.leaves_a_shard_empty)
+
     def run(self, start: Start) -> Generator[Handed, None, Start | None]:
         """Its result is the start of the next pass."""
         epochs, (origin, skip, until) = self.passes.epochs, start.position

@@ -39,6 +39,12 @@ class Extent:
             return None
         return max(self.batches_in(options.epochs) - options.start_batch, 0)
 
+    @property
+    def leaves_a_shard_empty(self) -> bool:
+        """Whether the records that fill no global batch end before the last shard's run begins."""
+        rows = self.batch_rows
+        return 0 < self.records % rows <= rows - rows // self.options.batch_shards
+
     def seek(self, batches: int) -> Seek:
         """It stays in the epoch that holds the last of those batches, since that says when the pass ends."""
         options = self.options

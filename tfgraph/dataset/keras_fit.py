@@ -6,6 +6,8 @@ import threading
 import traceback
 from types import FrameType
 
+from tfgraph.errors import SchemaError
+
 
 def _is_of_keras(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).startswith("keras.")
@@ -37,3 +39,17 @@ def is_asking() -> bool:
     to its end.
     """
     return _is_of_keras(sys._getframe(2))
+
+
+def refuse_empty_batches() -> None:
+    """Given a batch of no rows, Keras fails, or makes NaN of a loss or of a BatchNormalization's weights.
+
+    A shard cannot leave that batch out, since the others would wait for it. Only `predict` takes it well.
+    """
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)) if _is_of_keras(frame))
+    calls = (name for each in frames if (name := each.f_code.co_name) in ("fit", "evaluate", "predict"))
+    if next(calls, "predict") != "predict":
+        raise SchemaError(
+            'With shard_by="batch", a shard may get no rows of an epoch\'s last batch, which would give Keras NaN. '
+            'To train, pass remainder="carry" to dataset. To evaluate, leave shard_by out.'
+        )
