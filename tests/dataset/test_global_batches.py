@@ -1,6 +1,7 @@
 """With `shard_by="batch"`, the shards' batches side by side are those of one unsharded dataset."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -201,6 +202,20 @@ def test_tf_distribute_does_not_shard_a_shard_again(source):
     for shards, policy in (1, policies.DATA), (2, policies.OFF):
         dataset = prep.dataset(source, batch_size=4, num_shards=shards, shard_index=0, shard_by="batch")
         assert dataset.prefetch(1).take(9).options().experimental_distribute.auto_shard_policy == policy
+
+
+def test_keras_may_not_shard_a_shard_again(source):
+    from keras.src.trainers.data_adapters.tf_dataset_adapter import TFDatasetAdapter
+
+    prep = tg.Pipeline(FIXED).compile(source.schema)
+    shard = prep.dataset(
+        source, batch_size=4, num_shards=2, shard_index=0, shard_by="batch", remainder="drop"
+    )
+    two_processes = SimpleNamespace(
+        auto_shard_dataset=True, num_processes=2, num_model_replicas=2, num_data_shards=2, data_shard_id=0
+    )
+    assert "auto_shard_dataset=False" in refusal(lambda: TFDatasetAdapter(shard, distribution=two_processes))
+    assert column(shard.shard(6, 1), "n") == [8, 9, 10, 11, 56, 57, 58, 59]
 
 
 def test_whatever_would_give_the_shards_other_streams_is_refused(source):

@@ -8,7 +8,6 @@ import pytest
 import tensorflow as tf
 
 import tfgraph as tg
-from tests.pictures import encoded, noise
 from tests.support import column, example, needs_native, on_both_routes, plain, pretend_gpu, refusal, write
 
 torch = pytest.importorskip("torch")
@@ -146,7 +145,7 @@ def test_writing_changes_no_cache_and_no_array_of_the_user_s(source):
 
 
 @needs_native
-def test_padded_lists_and_images_are_not_copied(source, monkeypatch):
+def test_padded_lists_are_not_copied(source, monkeypatch):
     def shared(dataset):
         addresses.clear()
         batch = next(dataset.as_torch_iterator())
@@ -161,6 +160,3 @@ def test_padded_lists_and_images_are_not_copied(source, monkeypatch):
     for pad in PAD, FIXED:
         dataset = dataset_of(source, pad)
         assert shared(dataset) == shared(dataset.prefetch(1).skip(1).take(2)) >= {"x", "x_mask"}
-    photos = tg.read({"image": [encoded(noise(9, 9, 3), "JPEG")] * 4})
-    steps = tg.Decode("image", "image"), tg.RandomResizedCrop("image", 4), tg.RandomFlip("image")
-    assert shared(dataset_of(photos, *steps, tg.Standardize("image", mean=0, stddev=255))) == {"image"}

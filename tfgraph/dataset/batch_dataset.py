@@ -15,6 +15,7 @@ from tfgraph.dataset.handles import handle_for
 from tfgraph.dataset.iteration import Iteration
 from tfgraph.dataset.passes import PEEKED_BATCHES
 from tfgraph.dataset.torch_batches import TorchBatches
+from tfgraph.errors import SchemaError
 from tfgraph.tensors import Nest
 from tfgraph.threads import cores
 
@@ -91,6 +92,14 @@ class Transformable(private_tf.LazyDataset):
         fresh = self.fresh if name in _UNTOUCHED else frozenset()
         return Transformed(made, self.driver, most, fresh) if isinstance(made, tf.data.Dataset) else made
 
+    def shard(self, num_shards: int, index: int, name: str | None = None) -> tf.data.Dataset:
+        if self.driver and self.driver.options.batch_shards > 1 and keras_fit.is_asking():
+            raise SchemaError(
+                "This dataset is one process's shard already, and Keras would keep only a part of it. Give its "
+                "distribution auto_shard_dataset=False."
+            )
+        return self.transformed("shard", num_shards, index, name)
+
     def take(self, count: int, name: str | None = None) -> tf.data.Dataset:
         """One that has given its batches is no peek."""
         taken, known = tf.data.Dataset.take(self, count, name), tf.get_static_value(count)
@@ -120,7 +129,6 @@ for _name in (
         "flat_map",
         "rebatch",
         "repeat",
-        "shard",
         "shuffle",
         "skip",
         "unbatch",
