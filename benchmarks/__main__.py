@@ -21,6 +21,7 @@ _FUNCTIONS = {
     "taxi": "taxi wide_table many_strings large_csv",
     "series": "windows",
     "flights": "flights",
+    "training": "torch_iterator shards",
     "tables": "parquet census composed",
     "fitting": "fit",
     "reading": "tar profile",

@@ -26,7 +26,7 @@ prep = tg.Pipeline(
 keras.utils.set_random_seed(0)
 model = keras.Sequential([keras.layers.Dense(16, "relu"), keras.layers.Dense(1)])
 model.compile(keras.optimizers.Adam(0.005), "mae")
-options = dict(batch_size=128, inputs="x", label="delay")
+options = {"batch_size": 128, "inputs": "x", "label": "delay"}
 model.fit(
     prep.dataset(train, shuffle=True, seed=0, cache=True, **options), epochs=6, shuffle=False, verbose=0
 )

@@ -21,7 +21,7 @@ prep = tg.Pipeline(
 keras.utils.set_random_seed(0)
 model = keras.Sequential([keras.layers.Dense(7)])
 model.compile(keras.optimizers.Adam(0.01), "mae")
-options = dict(batch_size=64, inputs="x", label="temp_max_future")
+options = {"batch_size": 64, "inputs": "x", "label": "temp_max_future"}
 model.fit(prep.dataset(train, shuffle=True, seed=0, **options), epochs=8, shuffle=False, verbose=0)
 
 rows = valid.head(valid.count())

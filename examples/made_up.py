@@ -1,4 +1,4 @@
-"""Writes the made-up tables that flight_delays.py, forecast.py and recommend.py read: python examples/made_up.py FOLDER"""
+"""Writes made-up tables for flight_delays.py, forecast.py and recommend.py: python examples/made_up.py FOLDER"""
 
 import csv
 import sys
@@ -41,7 +41,7 @@ weather = [
 ]
 write("weather.csv", ["location", "date", "temp_max"], weather)
 
-# A listener mostly goes on with the album's next song, and otherwise stays in the genre. Some songs are in no catalogue.
+# A listener mostly goes on with the album's next song, and otherwise stays in the genre. The catalogue lacks some.
 write("songs.csv", ["song", "genre"], [(f"song {n}", f"genre {n // 10}") for n in range(57)])
 plays = []
 for user, song in enumerate(rng.integers(60, size=400).tolist()):

@@ -26,7 +26,7 @@ model = keras.Model(
     inputs, keras.layers.Dense(prep.num_ids("song"), "softmax")(keras.layers.Flatten()(steps))
 )
 model.compile(keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy", metrics=["accuracy"])
-options = dict(batch_size=128, features=list(inputs), label="song")
+options = {"batch_size": 128, "features": list(inputs), "label": "song"}
 model.fit(prep.dataset(train, shuffle=True, seed=0, **options), epochs=3, shuffle=False, verbose=0)
 
 accuracy = model.evaluate(prep.dataset(valid, training=False, **options), verbose=0)[1]

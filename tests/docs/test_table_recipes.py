@@ -15,7 +15,8 @@ answers = []
 for folder, request in json.loads(sys.argv[1]):
     served = tf.saved_model.load(folder).signatures["serve_tensors"]
     specs = served.structured_input_signature[1]
-    answer = served(**{key: tf.constant([each], specs[key].dtype) for key, each in request.items()})["output"].numpy()[0]
+    answer = served(**{key: tf.constant([each], specs[key].dtype) for key, each in request.items()})
+    answer = answer["output"].numpy()[0]
     answers.append(answer.decode() if isinstance(answer, bytes) else answer.tolist())
 print(json.dumps(answers))
 """

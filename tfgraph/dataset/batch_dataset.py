@@ -93,7 +93,7 @@ class Transformable(private_tf.LazyDataset):
         return Transformed(made, self.driver, most, fresh) if isinstance(made, tf.data.Dataset) else made
 
     def shard(self, num_shards: int, index: int, name: str | None = None) -> tf.data.Dataset:
-        if self.driver and self.driver.options.batch_shards > 1 and keras_fit.is_asking():
+        if self.driver and self.driver.options.num_shards > 1 and keras_fit.is_asking():
             raise SchemaError(
                 "This dataset is one process's shard already, and Keras would keep only a part of it. Give its "
                 "distribution auto_shard_dataset=False."
@@ -167,7 +167,7 @@ class BatchDataset(Transformable):
         most_batches: int | None,
         fresh: frozenset[int],
     ) -> None:
-        super().__init__(spec, _options(driver.options.batch_shards > 1), driver, most_batches, fresh)
+        super().__init__(spec, _options(driver.options.num_shards > 1), driver, most_batches, fresh)
         self._dtypes, self._finish, self._length, self._handle = dtypes, finish, length, handle_for(driver)
 
     def _chain(self, driver: tf.Tensor, iteration: tf.Tensor, state: tf.Tensor) -> Node:
