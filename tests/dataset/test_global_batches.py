@@ -199,8 +199,8 @@ def test_keras_is_refused_only_where_a_shard_may_be_empty(source):
 
 def test_tf_distribute_does_not_shard_a_shard_again(source):
     prep, policies = tg.Pipeline(PAD).compile(source.schema), tf.data.experimental.AutoShardPolicy
-    for shards, policy in (1, policies.DATA), (2, policies.OFF):
-        dataset = prep.dataset(source, batch_size=4, num_shards=shards, shard_index=0, shard_by="batch")
+    for shards, by, policy in (1, "batch", policies.DATA), (2, "batch", policies.OFF), (2, "record", policies.OFF):
+        dataset = prep.dataset(source, batch_size=4, num_shards=shards, shard_index=0, shard_by=by)
         assert dataset.prefetch(1).take(9).options().experimental_distribute.auto_shard_policy == policy
 
 
