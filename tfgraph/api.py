@@ -28,11 +28,15 @@ from tfgraph.steps.image.random_flip import RandomFlip as RandomFlip
 from tfgraph.steps.image.random_resized_crop import RandomResizedCrop as RandomResizedCrop
 from tfgraph.steps.image.resize import Resize as Resize
 from tfgraph.steps.numeric.bucketize import Bucketize as Bucketize
+from tfgraph.steps.numeric.calendar import Calendar as Calendar
 from tfgraph.steps.numeric.cast import Cast as Cast
+from tfgraph.steps.numeric.clip import Clip as Clip
 from tfgraph.steps.numeric.fill import Fill as Fill
 from tfgraph.steps.numeric.histogram import Histogram as Histogram
+from tfgraph.steps.numeric.log import Log as Log
 from tfgraph.steps.numeric.rescale import Rescale as Rescale
 from tfgraph.steps.numeric.standardize import Standardize as Standardize
+from tfgraph.steps.numeric.vector import Vector as Vector
 from tfgraph.steps.padding.pack import Pack as Pack
 from tfgraph.steps.padding.pad import Pad as Pad
 from tfgraph.steps.padding.strategies import Buckets as Buckets

@@ -63,7 +63,7 @@ def sample(title):
 
 def test_the_samples_pass_mypy(tmp_path):
     pytest.importorskip("mypy")
-    for title in "Clip", "ORC":
+    for title in "Wrap", "ORC":
         (tmp_path / f"{title.lower()}_sample.py").write_text(sample(title))
     assert run_python("-m", "mypy", *tmp_path.glob("*.py"), cwd=ROOT).stdout.startswith("Success")
 
@@ -89,17 +89,17 @@ print(sorted(int(each["x"][0]) for each in batches))
 def test_the_step_that_the_docs_add(tmp_path, monkeypatch):
     monkeypatch.setattr(registry, "STEPS", {})
     module = {"__name__": __name__}
-    exec(sample("Clip"), module)
-    steps, records = (module["Clip"]("x", 2, 5), tg.Pad()), rows([1, 3, 9], [7])
-    prep, expected = compiled(*steps), {"x": [[2, 3, 5], [5, 0, 0]], "x_mask": [[1, 1, 1], [1, 0, 0]]}
+    exec(sample("Wrap"), module)
+    steps, records = (module["Wrap"]("x", 2, 5), tg.Pad()), rows([1, 3, 9], [7])
+    prep, expected = compiled(*steps), {"x": [[4, 3, 3], [4, 0, 0]], "x_mask": [[1, 1, 1], [1, 0, 0]]}
     source = tg.read(write(tmp_path / "a", records))
     assert both_forms(prep, records) == read_all(source, *steps, cache=tmp_path / "cache") == expected
     assert prep.dataset(source, batch_size=2).driver._feed.is_lazy == tg.has_native_ops()
     prep.export(tmp_path / "model")
     served = tf.saved_model.load(tmp_path / "model")
     assert plain(served.signatures["serving_default"](examples=tf.constant(records))) == expected
-    assert "1. Clip('x', 2, 5)  [host]" in prep.explain()
-    with pytest.raises(tg.SchemaError, match="Step 1, Clip.*holds strings"):
+    assert "1. Wrap('x', 2, 5)  [host]" in prep.explain()
+    with pytest.raises(tg.SchemaError, match="Step 1, Wrap.*holds strings"):
         compiled(steps[0], x=tg.Feature("string"))
 
 

@@ -20,6 +20,7 @@ FORMS = [
     *("Select by key", "Select by value", "Filter inverted", "Rename merging", "Pack limited"),
     *("Slice clamped", "Slice strict", "Slice own", "Map per_record", "Truncate left", "Truncate right"),
     *("Histogram values", "Histogram lengths", "Reshape fixed", "Reshape variable", "Hash crossed"),
+    *("Vector one-hot", "Calendar cyclic", "Tokenize separated"),
 ]
 CALLS = [(name, seed) for name in [*REFERENCES, None] for seed in range(5)] + covering(FORMS, 5)
 # These take seconds each, so there are only enough to reach every step.

@@ -39,6 +39,11 @@ class Column:
         return self.dtype != "string"
 
     @property
+    def is_exact(self):
+        """Whether its numbers are small counts, whose sums no dtype rounds."""
+        return not self.numeric or all(0 <= each < 2**16 and each == int(each) for each in self.items)
+
+    @property
     def zero(self):
         return 0 if self.numeric else b""
 

@@ -25,13 +25,19 @@ def tokenize(rng, case):
 
     if not (key := one_of(rng, case.unpadded(is_text))):
         return None
-    column = case.columns[key]
+    column, separator = case.columns[key], rng.choice([None, ","])
+
+    def split(text):
+        if separator:
+            return [each.strip() for each in text.split(b",") if each.strip()]
+        return re.findall(rb"\w+|\S", text.lower())
+
     case.columns[key] = column.after(
-        "Tokenize words",
-        lambda value: on_axis(value, len(column.shape), lambda text: re.findall(rb"\w+|\S", text.lower())),
+        "Tokenize separated" if separator else "Tokenize words",
+        lambda value: on_axis(value, len(column.shape), split),
         shape=(*column.shape, None),
     )
-    return tg.Tokenize(key)
+    return tg.Tokenize(key, separator=separator)
 
 
 @reference("Concat")

@@ -33,7 +33,7 @@ def some_of(rng, choices):
 
 def has_room(column):
     """Whether the values are exact in every dtype, even when doubled."""
-    return column.numeric and max([0, *column.items]) < 128
+    return column.numeric and column.is_exact and max([0, *column.items]) < 128
 
 
 def total(tensor):
@@ -56,7 +56,7 @@ def condition(rng, case, key):
 
 
 def testable(case):
-    return [] if case.padded else case.names(lambda column: column.items)
+    return [] if case.padded else case.names(lambda column: column.items and column.is_exact)
 
 
 @reference("Select")
@@ -165,7 +165,7 @@ def decode(rng, case):
 
 
 def is_bound(column):
-    return "int" in column.dtype and not column.shape and min([0, *column.items]) == 0
+    return "int" in column.dtype and not column.shape and column.is_exact
 
 
 @reference("Slice")
@@ -296,7 +296,7 @@ def pack(rng, case):
 
 @reference("Histogram")
 def histogram(rng, case):
-    choices = [(key, "values") for key in case.names(lambda column: column.numeric)]
+    choices = [(key, "values") for key in case.names(lambda column: column.numeric and column.is_exact)]
     choices += [
         (key, "lengths") for key in case.names(lambda each: each.shape[:1] == (None,) and not each.optional)
     ]

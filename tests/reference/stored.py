@@ -59,6 +59,7 @@ ENCODINGS = {
     "mask": (lambda array: saved(lambda file: palette_png(file, array)), ["uint8"], [(None, None, 1)]),
     "wav": (float_wav, ["float32"], [(None, 1), (None, 2), (None,)]),
     "number": (lambda array: b" ".join(b"%d" % n for n in array.flat), ["int64", "float32"], [(), (None,)]),
+    "datetime": (lambda array: b"1970-01-01T01:00:00.%06d+01:00" % array.item(), ["int64"], [()]),
 }
 
 
@@ -88,7 +89,7 @@ def requestable(column):
 
 
 def new_case(rng, servable):
-    """`n` and `x` are always stored. A list `y`, the optional `a` and `b`, the bytes `s` and the text `t` may be."""
+    """`n` and `x` are always stored. A list `y`, the optional `a` and `b`, bytes `s`, text `t` and `when` may be."""
     numbers = range(rng.randint(1, 7))
 
     def column(shape, item=lambda: rng.randrange(50), dtype="int64", among=None, **more):
@@ -121,9 +122,13 @@ def new_case(rng, servable):
             (), lambda: "".join(rng.choices("aB, ", k=rng.randint(0, 5))).encode(), "string"
         )
 
+    if rng.random() < 0.3:
+        columns["when"] = column((), lambda: rng.randrange(-(2**32), 2**33), among=rng.choice([None, some()]))
+
     lists = ["x"] if None in columns["x"].shape[1:] or rng.random() < 0.5 else []
     features = {
-        key: tg.Feature(each.dtype, each.shape, optional=each.optional) for key, each in columns.items()
+        key: tg.Feature(each.dtype, each.shape, each.optional, "s" if key == "when" else None)
+        for key, each in columns.items()
     }
 
     def serialized(n):

@@ -51,6 +51,9 @@ def fill(rng, case):
     value = 5 if column.numeric else b"none"
     values = {n: blank(column.shape, value) if each is None else each for n, each in column.values.items()}
     case.columns[key] = replace(column, values=values).after("Fill plain", optional=False)
+    if rng.random() < 0.5:
+        learnt = {"mode": np.array(value, None if column.numeric else object)}
+        return tg.Fill(key, using="mode").with_state({key: learnt})
     return tg.Fill(key, value)
 
 

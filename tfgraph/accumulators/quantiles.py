@@ -47,6 +47,8 @@ class Quantiles(Accumulator):
         self._buckets, self._capacity = buckets, capacity
         self._fresh: list[Weighted] = []
         self._levels: dict[int, Weighted] = {}
+        # The most by which thinning has moved a rank.
+        self.rank_error = 0
 
     def summary(self, values: tf.Tensor) -> list[tf.Tensor]:
         values = tf.reshape(comparable(values), [-1])
@@ -70,9 +72,12 @@ class Quantiles(Accumulator):
     def _carry(self, height: int, level: Weighted) -> None:
         while height in self._levels:
             height, level = height + 1, Weighted.joined([self._levels.pop(height), level])
+        if len(level.values) > self._capacity:
+            self.rank_error += int(level.weights.sum()) // self._capacity + 1
         self._levels[height] = level.thinned(self._capacity)
 
     def merge(self, later: Self) -> None:
+        self.rank_error += later.rank_error
         for height, level in sorted(later._levels.items()):
             self._carry(height, level)
         for each in later._fresh:

@@ -1,6 +1,6 @@
 """What a plan still has to learn from the data, and what it has learnt."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,9 +22,25 @@ class Analyzer:
 
 
 @dataclass(frozen=True)
+class ColumnNames:
+    """Those of a vector's positions. They are made on request, since a one-hot part may have millions."""
+
+    width: int
+    listed: Callable[[], Iterable[str]]
+
+    @classmethod
+    def joined(cls, parts: Sequence["ColumnNames"]) -> "ColumnNames":
+        return cls(
+            sum(each.width for each in parts), lambda: (name for each in parts for name in each.listed())
+        )
+
+
+@dataclass(frozen=True)
 class Facts:
     """What users may ask about a feature."""
 
     num_ids: int | None = None
     vocabulary: np.ndarray | None = None
     statistics: Mapping[str, np.ndarray] = field(default_factory=dict)
+    reserved: int = 1  # How many ids come before those of the vocabulary.
+    columns: ColumnNames | None = None

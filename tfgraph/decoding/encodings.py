@@ -117,7 +117,8 @@ def _number(strings: tf.Tensor, item: Feature, key: str, limits: Limits) -> Colu
     )
     sample = tf.strings.substr(first_bad(strings, ok), 0, 20)
     sample = tf.where(tf.strings.regex_full_match(sample, "[ -~]*"), sample, "other bytes")
-    strings = checked(strings, ok, f"{quote(key)} holds ", sample, f", not {item.dtype.name} as text. {_FIX}")
+    fix = f'{_FIX} A date needs the encoding "datetime".'
+    strings = checked(strings, ok, f"{quote(key)} holds ", sample, f", not {item.dtype.name} as text. {fix}")
     if item.shape:
         words = Column.of(tf.strings.split(strings))
     else:

@@ -329,8 +329,26 @@ class Preprocessor:
         """
         return self._facts(key, "ids", lambda each: each.num_ids is not None).num_ids or 0
 
+    def columns(self, key: str) -> list[str]:
+        """The name of each position of a `Vector`, such as `age`, `point[0]` or `state=CA`.
+
+        Args:
+            key: The vector.
+        """
+        found = self._facts(key, "columns", lambda each: each.columns is not None).columns
+        assert found is not None
+        port = self._plan(self._training).outputs.get(key)
+        if port and port.value.feature.shape != (found.width,):
+            raise SchemaError(
+                f"A later step has made {quote(key)} {port.value.feature}, so its positions have no names. Let that "
+                "step work on a Copy."
+            )
+        return list(found.listed())
+
     def statistics(self, key: str) -> dict[str, float | list[float]]:
         """`mean` and `stddev` from `Standardize`, `min` and `max` from `Rescale`, or `edges` from `Bucketize`.
+
+        A fitted `Clip` adds `low` and `high`, and a fitted `Fill` adds `fill`.
 
         Args:
             key: The feature.

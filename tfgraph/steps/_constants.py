@@ -37,6 +37,14 @@ def numbers(name: str, given: object) -> np.ndarray:
     return array
 
 
+def number(name: str, given: object) -> float:
+    """One finite number. An integer stays one."""
+    array = as_array(given)
+    if array.dtype.kind not in "iuf" or array.ndim or not np.isfinite(array):
+        raise SchemaError(f"{name} takes a finite number, not {given!r}.")
+    return array.item()
+
+
 def fill(value: object, dtype: tf.DType, row: Shape, key: str) -> np.ndarray:
     """A scalar, or a whole row of the fixed axes that follow the last variable one."""
     default = b"" if dtype == tf.string else 0

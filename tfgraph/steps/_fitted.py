@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -42,16 +43,27 @@ class FittedKeys(KeyedStep, Fitted):
 
     def numeric_names(self, scope: Scope) -> list[str]:
         found = names(scope, self.keys)
-        if text := [name for name in found if scope[name].feature.dtype == tf.string]:
-            raise SchemaError(
-                f"{quote_all(text)} holds strings, but numbers are needed. Decode first, or use Vocabulary."
-            )
+        refuse_strings(scope, found)
         for name in found:
             if scope[name].padded and scope[name].mask is None:
                 raise SchemaError(
                     f"{quote(name)} has no mask to tell its padding. Put this step before the padding."
                 )
         return found
+
+
+def refuse_strings(scope: Scope, keys: Sequence[str]) -> None:
+    if text := [name for name in keys if scope[name].feature.dtype == tf.string]:
+        raise SchemaError(
+            f'{quote_all(text)} holds strings, but numbers are needed. Read a number with Decode("{text[0]}", '
+            f'"number") and a date with Decode("{text[0]}", "datetime"), or use Vocabulary.'
+        )
+
+
+def add_statistics(scope: Scope, name: str, statistics: Mapping[str, np.ndarray], **changes: Any) -> None:
+    """`changes` are other fields of Facts."""
+    earlier = scope.facts.get(name, Facts())
+    scope.facts[name] = replace(earlier, statistics={**earlier.statistics, **statistics}, **changes)
 
 
 def change_values(
@@ -74,8 +86,7 @@ def change_values(
         reserves_zero=False,
     )
     scope.filled.discard(scope[name])
-    earlier = scope.facts.get(name, Facts()).statistics
-    scope.facts[name] = Facts(num_ids, statistics={**earlier, **statistics})
+    add_statistics(scope, name, statistics, num_ids=num_ids, vocabulary=None)
 
 
 def where_real(inputs: Columns, context: Context, change: Callable[[tf.Tensor], tf.Tensor]) -> Column:

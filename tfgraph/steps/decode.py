@@ -14,7 +14,9 @@ from tfgraph.compiler.op import ROW_WISE, Columns, Context, Decoder, Op, Results
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, Step, register
 from tfgraph.compiler.values import Value
+from tfgraph.decoding import datetimes
 from tfgraph.decoding.colours import Colour, Colours
+from tfgraph.decoding.datetime_formats import DatetimeFormat
 from tfgraph.decoding.encodings import READERS, checked_raw
 from tfgraph.decoding.readers import PictureReader
 from tfgraph.decoding.windows import WindowDecoder
@@ -28,6 +30,7 @@ _DEFAULT_ITEMS = {
     "mask": Feature(tf.uint8, (None, None, 1)),
     "wav": Feature(tf.float32, (None, 1)),
     "number": Feature(tf.int64),
+    "datetime": Feature(tf.int64),
 }
 # Images and clips are large, and small blocks of them share out the work and stay in the processor's cache.
 _MEDIA, MEDIA_AT_ONCE = ("image", "mask", "wav"), 32
@@ -42,7 +45,8 @@ class Decode(KeyedStep):
 
     Args:
         keys: A name, a list of names or a key selection.
-        encoding: `"raw"`, `"tensor"`, `"npy"`, `"image"`, `"mask"`, `"wav"` or `"number"`.
+        encoding: `"raw"`, `"tensor"`, `"npy"`, `"image"`, `"mask"`, `"wav"`, `"number"` or `"datetime"`.
+            The last gives int64 microseconds since 1970, in UTC.
         dtype: The tensor's. By default an image or a mask is uint8, a WAV float32 and a number int64. The others
             need one.
         shape: The tensor's. By default an image is `(None, None, 3)`, a mask `(None, None, 1)`, a WAV `(None, 1)`
@@ -53,6 +57,8 @@ class Decode(KeyedStep):
             is turned, but it is an error if a mask needs turning, or an image beside a mask or boxes does.
         background: For `"image"`: what lies behind transparent pixels, as a grey from 0 to 255 or as red, green
             and blue. `None` drops the alpha.
+        format: For `"datetime"`: the numeric fields of `strptime`, such as `"%d/%m/%Y %H:%M"`. The default is
+            ISO 8601, with or without a time and an offset.
 
     >>> step = tg.Decode("x", "raw", dtype="uint8", shape=(None, 2))
     >>> x = tg.Pipeline(step).compile({"x": tg.Feature("string")})({"x": [b"abcd", b"ef"]})["x"]
@@ -67,10 +73,11 @@ class Decode(KeyedStep):
     sample_rate: int | None = None
     orient: bool | None = None
     background: Colour | None = _WHITE
+    format: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        one_of("Decode: encoding", self.encoding, READERS)
+        one_of("Decode: encoding", self.encoding, [*READERS, "datetime"])
         if self.encoding not in _DEFAULT_ITEMS and (self.dtype is None or self.shape is None):
             raise SchemaError(
                 f"Decode({self.keys!r}, {self.encoding!r}) needs dtype= and shape=, to check the bytes "
@@ -78,6 +85,9 @@ class Decode(KeyedStep):
             )
         self._set("dtype", None if self.dtype is None else as_dtype(self.dtype))
         self._set("shape", None if self.shape is None else as_shape(self.shape))
+        if self.format is not None:
+            self._only_for("format", "datetime")
+            DatetimeFormat.of(self.format)
         if self.sample_rate is not None:
             self._only_for("sample_rate", "wav")
             self._set("sample_rate", whole_number("Decode: sample_rate", self.sample_rate, 1))
@@ -124,8 +134,12 @@ class Decode(KeyedStep):
             feature = scope[name].feature
             if feature.dtype != tf.string:
                 raise SchemaError(
-                    f"{quote(name)} is {feature}, but Decode reads strings. Use Cast or Reshape."
+                    f"{quote(name)} is {feature}, but Decode reads strings. {self._fix(feature)}"
                 )
+            if self.encoding == "datetime":
+                times = replace(feature, dtype=tf.int64, unit="us")
+                scope.update(name, DatetimeOp(DatetimeFormat.of(self.format)), feature=times, stored_key=None)
+                continue
             decoded = Feature(item.dtype, feature.shape + item.shape, feature.optional)
             op = DecodeOp(
                 self.encoding,
@@ -139,6 +153,13 @@ class Decode(KeyedStep):
             scope.filled.discard(scope[name])
             if self.encoding == "image" and self.orient is None:
                 scope.review_later(partial(_doubt_turning, scope[name], op))
+
+    def _fix(self, feature: Feature) -> str:
+        if self.encoding != "datetime":
+            return "Use Cast or Reshape."
+        if feature.unit:
+            return "It is a time already, so leave this step out."
+        return "For digits such as 20240229, declare it a string in schema=. For a count, declare its unit."
 
     def _reader(self, item: Feature, key: str, revision: int) -> PictureReader:
         orient = self.orient is not False
@@ -169,6 +190,9 @@ class Decode(KeyedStep):
                     f"A WAV is float32 of shape (frames, channels), or (frames,) for one channel, not {item}. "
                     "For another dtype, add a Cast."
                 )
+        elif self.encoding == "datetime":
+            if item != _DEFAULT_ITEMS["datetime"]:
+                raise SchemaError(f"A datetime is one int64, not {item}. Leave dtype= and shape= out.")
         elif item.dtype == tf.string and self.encoding != "tensor":
             raise SchemaError(
                 f"The {self.encoding} encoding holds numbers, not strings. Give a numeric dtype."
@@ -203,6 +227,16 @@ def _doubt_turning(image: Value, op: "DecodeOp", scope: Scope) -> None:
         scope.nodes[:] = [
             replace(each, op=careful) if image in each.outputs else each for each in scope.nodes
         ]
+
+
+@dataclass(frozen=True)
+class DatetimeOp(Op):
+    format: DatetimeFormat
+
+    traits = ROW_WISE
+
+    def lower(self, inputs: Columns, context: Context) -> Results:
+        return [datetimes.read(inputs[0], self.format, context.made.key)]
 
 
 @dataclass(frozen=True)

@@ -27,11 +27,11 @@ class Words(Tokenizer):
         # This comes first, because `lower` stops at a zero byte.
         texts = tf.strings.regex_replace(texts, _SPACE, " ")
         if self.lowercase:
-            texts = _lowered(texts) if self.revision > 1 else tf.strings.lower(texts, "utf-8")
+            texts = lowered(texts) if self.revision > 1 else tf.strings.lower(texts, "utf-8")
         return Column.of(tf.strings.split(tf.strings.regex_replace(texts, _PUNCTUATION, r" \0 ")))
 
 
-def _lowered(texts: tf.Tensor) -> tf.Tensor:
+def lowered(texts: tf.Tensor) -> tf.Tensor:
     """For UTF-8, `lower` follows the process's locale. So it sees no letter on which locales disagree."""
     texts = tf.strings.lower(texts)
     rows = positions_of(~tf.strings.regex_full_match(texts, r"[\x00-\x7F]*"))

@@ -47,7 +47,8 @@ class Cast(KeyedStep):
             if tf.string in (feature.dtype, self.dtype):
                 raise SchemaError(
                     f"Cannot cast {quote(name)} from {feature.dtype.name} to {self.dtype.name}. "
-                    "Use Decode to read strings, or a Map to write them."
+                    f'Read a number with Decode("{name}", "number") and a date with Decode("{name}", "datetime"). '
+                    "To write strings, use a Map."
                 )
             is_safe = floating and (
                 feature.dtype == tf.bool or float(feature.dtype.max) <= float(self.dtype.max)

@@ -38,7 +38,7 @@ def inherit_ids(scope: Scope, name: str, sources: Iterable[str], added: Iterable
     if counts and all(counts):
         count = max(*counts, 0, *(each + 1 for each in added if isinstance(each, int)))
         shared = all(scope.facts.get(each, first).vocabulary is first.vocabulary for each in sources)
-        scope.facts[name] = Facts(count, first.vocabulary if shared else None)
+        scope.facts[name] = Facts(count, first.vocabulary if shared else None, reserved=first.reserved)
 
 
 def common_lengths(lengths: Mapping[str, tf.Tensor], fix: str) -> tf.Tensor:

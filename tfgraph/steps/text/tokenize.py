@@ -18,6 +18,7 @@ from tfgraph.schema import Feature
 from tfgraph.steps._keys import KeyedStep, known_names, unpadded_names
 from tfgraph.text import files
 from tfgraph.text.base import Tokenizer
+from tfgraph.text.separated import Separated
 from tfgraph.text.words import Words
 
 # Leaving out the surrogates also makes the pattern refuse overlong forms.
@@ -50,6 +51,8 @@ class Tokenize(KeyedStep):
         lowercase: By default, words are lower-cased, and a `vocab.txt` decides by its tokens.
         strip_accents: For a `vocab.txt`. By default, lower-cased text loses its accents unless the vocabulary holds
             accented words.
+        separator: In the place of a tokenizer: the text at which to split a cell, such as the `"|"` of
+            `"Drama|Comedy"`. The pieces lose the spaces around them and keep their case, and empty ones are dropped.
 
     >>> x = tg.Pipeline(tg.Tokenize("x")).compile({"x": tg.Feature("string")})({"x": ["Hello, world", ""]})["x"]
     >>> x.shape, x.to_list()
@@ -60,12 +63,20 @@ class Tokenize(KeyedStep):
     _: KW_ONLY
     lowercase: bool | None = None
     strip_accents: bool | None = None
+    separator: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for option, value in ("lowercase", self.lowercase), ("strip_accents", self.strip_accents):
             if not isinstance(value, bool | None):
                 raise SchemaError(f"Tokenize: {option} takes True, False or None, not {value!r}.")
+        if self.separator is not None:
+            if not (isinstance(self.separator, str) and self.separator):
+                raise SchemaError(
+                    f'Tokenize: separator takes some text, such as "|", not {self.separator!r}.'
+                )
+            if self.tokenizer is not None:
+                raise SchemaError("Tokenize takes a tokenizer or a separator, but not both. Leave one out.")
         if self.strip_accents and self.tokenizer is None:
             raise SchemaError(
                 "Tokenize strips accents only for a vocab.txt. Give it one, or leave strip_accents= out."
@@ -86,6 +97,8 @@ class Tokenize(KeyedStep):
             return files.opened(
                 self.tokenizer.name, self.tokenizer.data, self.lowercase, self.strip_accents, self.revision
             )
+        if self.separator:
+            return Separated(self.separator, bool(self.lowercase))
         return Words(self.lowercase is not False, self.revision)
 
     def forecast(self, forecast: Forecast) -> None:

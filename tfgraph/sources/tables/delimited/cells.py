@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
+from tfgraph.decoding.datetime_formats import DATE_FIX, looks_like_date
 from tfgraph.errors import quote
 from tfgraph.sources.tables.leaves import Leaf, flags, leaf_of
 
@@ -114,6 +115,8 @@ def _cause(cell: str, dtype: tf.DType, notation: Notation) -> str:
             f'whole file, pass decimal="{fitting[0]}" (--decimal). If the column is text, declare it a string in '
             "schema=."
         )
+    if looks_like_date(cell):
+        return f"holds {shown}, which is no {dtype.name}. {DATE_FIX}"
     if re.match(ACCOUNTANTS, cell):
         return f"holds {shown}. Save negative numbers with a minus sign in front, or declare it a string in schema=."
     return (

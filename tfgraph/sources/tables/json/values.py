@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.json
 import tensorflow as tf
 
+from tfgraph.decoding.datetime_formats import DATE_FIX, looks_like_date
+from tfgraph.errors import quote
 from tfgraph.sources.tables.json.tree import Way
 from tfgraph.sources.tables.leaves import LEAVE_OUT, Leaf, leaf_of
 
@@ -42,6 +44,8 @@ def _scalar(value: Any, dtype: tf.DType) -> Any:
     if dtype == tf.string:
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         return text.encode(errors="surrogatepass")
+    if isinstance(value, str) and looks_like_date(value):
+        raise MismatchError(f"holds {quote(value[:40])}, which is no {dtype.name}. {DATE_FIX}")
     if type(value) not in ((bool,) if dtype == tf.bool else (int, float)):
         raise _other_kind(value, bool if dtype == tf.bool else float if dtype.is_floating else int)
     if dtype == tf.bool:
