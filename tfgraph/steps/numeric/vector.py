@@ -97,7 +97,7 @@ class Vector(Step):
 
 def _ports(scope: Scope, keys: Keys) -> dict[str, Port]:
     """Like `names`, but the mask of an optional feature counts too."""
-    found = {}
+    found: dict[str, Port] = {}
     for part in keys if isinstance(keys, tuple) else [keys]:
         stem = part.removesuffix(MASK) if isinstance(part, str) else ""
         if stem not in scope.features or part in scope.features or scope.owner(str(part)):
