@@ -167,6 +167,10 @@ class Op(ABC):
         return None
 
     @property
+    def replaces_nan(self) -> bool:
+        return False
+
+    @property
     def only_cuts(self) -> bool:
         """Whether its first result is just its first input, cut to a length."""
         return False

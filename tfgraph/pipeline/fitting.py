@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -24,11 +24,12 @@ from tfgraph.compiler.step import Step
 from tfgraph.compiler.values import Port, Value
 from tfgraph.dataset import service
 from tfgraph.dataset.tuning import most_rows_for
-from tfgraph.errors import DataError, quote_all
+from tfgraph.errors import DataError, SchemaError, quote_all
 from tfgraph.graph_errors import python_errors
 from tfgraph.limits import Limits
 from tfgraph.order.order import ONLY_EPOCH
 from tfgraph.pipeline.stored_columns import Stored, stored_inputs, summaries
+from tfgraph.schema import Schema
 from tfgraph.seeds import Seeds, Use
 from tfgraph.sources.blocks import first_records, recut
 from tfgraph.sources.running import Runner
@@ -52,9 +53,7 @@ class Reading:
 def learnt(steps: Sequence[Step], limits: Limits, reading: Reading) -> tuple[Step, ...]:
     """The same steps, with all that they still lacked."""
     learning = list(steps)
-    while (
-        plan := make_plan(learning, reading.source.schema, limits, training=False, is_fitting=True)
-    ).analyzers:
+    while (plan := _plan(learning, reading.source.schema, limits)).analyzers:
         stored = stored_inputs(plan)
         ready = [each for each in plan.analyzers if each in stored or not _waits(plan, each)]
         for analyzer, arrays in zip(ready, _Pass(plan, ready, reading).run(stored), strict=True):
@@ -63,6 +62,20 @@ def learnt(steps: Sequence[Step], limits: Limits, reading: Reading) -> tuple[Ste
                 {**step.state, **dict.fromkeys(analyzer.inputs, arrays)}
             )
     return tuple(learning)
+
+
+def _plan(steps: Sequence[Step], schema: Schema, limits: Limits) -> Plan:
+    """A vector is too narrow until its ids are learnt. So a later step that fails waits for the next pass."""
+    try:
+        return make_plan(steps, schema, limits, training=False, is_fitting=True)
+    except SchemaError:
+        for count in reversed(range(1, len(steps))):
+            with suppress(SchemaError):
+                plan = make_plan(steps[:count], schema, limits, training=False, is_fitting=True)
+                if plan.analyzers and any(each.columns for each in plan.facts.values()):
+                    return plan
+                break
+        raise
 
 
 def _program(plan: Plan, analyzers: Sequence[Analyzer]) -> Program:

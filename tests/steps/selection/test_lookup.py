@@ -72,6 +72,12 @@ def test_one_unknown_item_leaves_the_others_in_their_places(history):
         assert "row 0: `item` holds" in message and "new" in message and f'Fill("{name}", value)' in message
 
 
+def test_a_fitted_fill_learns_from_the_items_that_are_known():
+    source = tg.read({"item": [["a", "new", "", "b", ""]]})
+    prep = tg.Pipeline(lookup("price"), tg.Fill("price", using="median")).fit(source)
+    assert column(prep.dataset(source, batch_size=1), "price") == [[1.5, 9, 9, 9, 9]]
+
+
 def test_times_in_two_units():
     days = [datetime.date(2024, 12, 25), datetime.date(2025, 1, 1)]
     noon = pa.array([datetime.datetime(2024, 12, 25, 12), datetime.datetime(2025, 1, 1)], pa.timestamp("s"))

@@ -27,6 +27,8 @@ _LEAST_ROWS = 100
 
 # By key, and then by file.
 _Found = dict[str, dict[TableReader, Feature | Untyped]]
+# What is counted for each string beside its bytes.
+_OFFSET_BYTES = 8
 
 
 class Survey(NamedTuple):
@@ -204,6 +206,10 @@ class _Sample:
                 self._add(reader.with_folders(piece, self._features), taken)
             if (rows := rows - taken) <= 0:
                 break
+        # A string may come again only beyond the sample.
+        for key in found.shared_bytes.keys() & self.repeats.keys():
+            if 2 * found.shared_bytes[key] * self.rows < self.sizes[key] - _OFFSET_BYTES * self.rows:
+                self.repeats[key] = max(self.repeats[key], 1)
         # The file knows of later faults, so they need not wait for the middle of an epoch.
         sought = (found.faulty | found.ambiguous) - self.unreadable.keys() - self.unfilled.keys()
         must_fail = found.has_bad_rows and not self._skipping
