@@ -27,18 +27,12 @@ keras.utils.set_random_seed(0)
 model = keras.Sequential([keras.layers.Dense(16, "relu"), keras.layers.Dense(1)])
 model.compile(keras.optimizers.Adam(0.005), "mae")
 options = {"batch_size": 128, "inputs": "x", "label": "delay"}
-model.fit(
-    prep.dataset(train, shuffle=True, seed=0, cache=True, **options), epochs=6, shuffle=False, verbose=0
-)
+batches = prep.dataset(train, shuffle=True, seed=0, cache=True, **options)
+model.fit(batches, epochs=6, shuffle=False, verbose=0)
 
-predicted = prep.invert(
-    "delay", model.predict(prep.dataset(valid, training=False, **options), verbose=0)[:, 0]
-)
-true, usual = (
-    np.array([each["delay"] for each in valid.head(valid.count())]),
-    prep.statistics("delay")["mean"],
-)
-print(
-    f"Off by {np.abs(true - predicted).mean():.2f} minutes, against {np.abs(true - usual).mean():.2f} for the mean"
-)
+scaled = model.predict(prep.dataset(valid, training=False, **options), verbose=0)
+predicted, usual = prep.invert("delay", scaled[:, 0]), tg.profile(train).features["delay"].percentile(50)
+true = np.array([each["delay"] for each in valid.head(valid.count())])
+errors = np.abs(true - predicted).mean(), np.abs(true - usual).mean()
+print("Off by {:.2f} minutes, against {:.2f} for the median".format(*errors))
 prep.export(out, model=model, inputs="x", invert={"output": "delay"})

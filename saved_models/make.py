@@ -227,6 +227,43 @@ def add_preprocessor_with_times():
         tg.Pipeline(tg.Copy({"t": "scaled"}), tg.Rescale("scaled")).fit(times()).save(path)
 
 
+def sales():
+    rows = range(12)
+    return tg.read(
+        {
+            "shop": [f"s{n % 3}" for n in rows],
+            "when": [f"2024-03-{8 + n // 3:02}T07:30Z" for n in rows],
+            "tags": [["a|b", "b", None][n % 3] for n in rows],
+            "price": [None if n == 4 else n**2 for n in rows],
+            "sold": [n * 7 % 5 + 0.5 for n in rows],
+            "past": [[n, 1] for n in rows],
+        }
+    )
+
+
+def table_batches(prep):
+    """In training, and in evaluation."""
+    batches = (next(iter(prep.dataset(sales(), batch_size=12, training=each))) for each in (True, False))
+    return [{key: each[key].numpy().tolist() for key in ("x", "past", "sold")} for each in batches]
+
+
+def add_table_steps():
+    if not (path := HERE / "tables-v1.tfgraph").exists():
+        shops = {"shop": ["s0", "s1"], "size": [10.5, None], "town": ["é", "b"]}
+        steps = (
+            tg.Filter(tg.ByKeyValue("sold", 4.5), invert=True, training_only=True),
+            *(tg.Decode("when", "datetime"), tg.Calendar("when", ["hour"], zone="America/New_York")),
+            *(tg.Lookup("shop", shops), tg.Tokenize("tags", separator="|"), tg.Fill("town", using="mode")),
+            *(tg.Fill("size", using="mean"), tg.Fill("price", using="median")),
+            *(tg.Clip("price", quantiles=(0.1, 0.9)), tg.Log("price"), tg.Vocabulary(["tags", "town"])),
+            *(tg.Standardize("sold", by="shop"), tg.Standardize("past", like="sold")),
+            *(tg.TargetEncode("shop", "price", smoothing=1, folds=3), tg.Pad("past")),
+            tg.Vector("x", ["shop", "size", "price", "when_hour"], one_hot=["tags", "town"]),
+        )
+        (prep := tg.Pipeline(*steps).fit(sales())).save(path)
+        path.with_suffix(".json").write_text(json.dumps(table_batches(prep)) + "\n")
+
+
 def add_written_times():
     for format in "tfrecord", "parquet":
         if not (path := HERE / "times-v1" / format).exists():
@@ -305,6 +342,7 @@ if __name__ == "__main__":
     add_function()
     add_preprocessor()
     add_preprocessor_with_times()
+    add_table_steps()
     add_written_times()
     add_tokenizers()
     add_photo_preprocessor()

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import tfgraph as tg
 from saved_models import streams
-from saved_models.make import EXPORTS, pad_function, photo_draws
+from saved_models.make import EXPORTS, pad_function, photo_draws, table_batches
 from tests.support import ROOT, needs_text, plain
 
 FIXTURES = ROOT / "saved_models"
@@ -95,6 +95,17 @@ def test_a_preprocessor_with_times():
     assert prep.schema == {"t": tg.Feature("int64", unit="us"), "day": tg.Feature("int64", unit="D")}
     batch = {"t": np.array([1], "M8[s]"), "day": np.array([86_400], "M8[s]")}
     assert plain(prep(batch)) == {"t": [1_000_000], "scaled": [0.25], "day": [1]}
+
+
+def test_a_preprocessor_with_the_steps_for_tables():
+    prep, wanted = (
+        tg.load(FIXTURES / "tables-v1.tfgraph"),
+        json.loads((FIXTURES / "tables-v1.json").read_text()),
+    )
+    for found, own in zip(table_batches(prep), wanted, strict=True):
+        for key in own:
+            np.testing.assert_allclose(found[key], own[key], rtol=1e-6, atol=1e-6)
+    assert prep.invert("sold", wanted[1]["sold"][:3], by=["s0", "s1", "s2"]) == pytest.approx([0.5, 2.5, 4.5])
 
 
 @needs_text

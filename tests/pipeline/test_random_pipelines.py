@@ -66,6 +66,9 @@ def test_calls_and_both_halves(name, seed, tmp_path):
 def test_datasets(name, seed, tmp_path):
     case, prep = compiled_case(name, seed)
     source = tg.read(write(tmp_path / "data", case.serialized), schema=case.schema)
+    if any(isinstance(step, tg.TargetEncode) for step in case.steps):
+        # It was fitted on no source, so it can only be evaluated, and that keeps the order.
+        prep, case.bucket_of = prep.for_evaluation(), None
     with tg.Monitor(tmp_path / "logs") as monitor:
         check(case, list(prep.dataset(source, batch_size=2, monitor=monitor)), 2)
     check_histograms(case, monitor.histograms())

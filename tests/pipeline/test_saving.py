@@ -162,3 +162,9 @@ def test_a_loaded_map_that_cuts_the_padding_keeps_its_new_mask(reloaded):
     expected = {"x": [[0, 1], [0.5, 0]], "x_mask": [[True, True], [True, False]]}
     for each in prep, reloaded(reloaded(prep)):
         assert plain(each({"x": [[1, 3, 9], [2]]})) == expected
+
+
+def test_a_predicate_that_is_never_called(tmp_path):
+    either = tg.Filter(tg.ByKey("n") | tg.ByPredicate("x", lambda x: x > 0))
+    tg.Pipeline(either).compile({"n": tg.Feature("int64"), "x": tg.Feature("int64")}).save(tmp_path / "a")
+    assert tg.load(tmp_path / "a")({"n": [1], "x": [0]})["n"].numpy().tolist() == [1]

@@ -179,7 +179,8 @@ class _Decoder:
             "code": lambda: StoredFunction(
                 str(body[0]),
                 [(Trace(**trace), self._code.graph(number)) for trace, number in body[1]],
-                self._code,
+                # A function that no plan has called has no graph.
+                self._code if body[1] else None,
             ),
         }[kind]()
 

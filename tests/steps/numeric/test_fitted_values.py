@@ -38,7 +38,7 @@ def test_fill_learns_a_value(values, using, wanted, dtype, through_graph, monkey
     prep = tg.Pipeline(tg.Fill("x", using=using)).fit(tg.read({"x": values}))
     found = prep({"x": values})
     assert list(found) == ["x"] and found["x"].dtype.name == dtype and plain(found)["x"][1] == wanted
-    assert prep.statistics("x")["fill"] == wanted
+    assert prep.statistics("x")["fill"] == (wanted.decode() if dtype == "string" else wanted)
 
 
 def test_a_later_step_learns_from_the_fitted_fill(monkeypatch):
