@@ -52,6 +52,11 @@ _SINGLE_DEVICE = "experimental_ints_on_device"
 _Traced: TypeAlias = concrete_function.ConcreteFunction
 
 
+def has_started() -> bool:
+    """Whether TensorFlow has made its threads, as it does for the first op."""
+    return bool(context.context()._initialized)
+
+
 def op_def(name: str) -> OpDef | None:
     """The registered OpDef, or None."""
     return op_def_registry.get(name)

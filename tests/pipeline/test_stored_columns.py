@@ -55,7 +55,7 @@ def test_both_ways_agree(source, monkeypatch, name, records):
     with monkeypatch.context() as patch:
         patch.delattr(fitting._Pass, "_add_computed")
         direct = learnt(pipeline.fit(side, records=records))
-    monkeypatch.setattr(fitting._Pass, "_add_stored", lambda *_: False)
+    monkeypatch.setattr(fitting._Pass, "_table", None)
     computed = learnt(pipeline.fit(side, records=records))
     assert direct and direct.keys() == computed.keys()
     for key, each in direct.items():

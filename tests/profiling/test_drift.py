@@ -12,7 +12,7 @@ import tfgraph as tg
 from tests.support import ROOT, SHARED, needs_shared, records_of
 from tfgraph.cli.main import main
 from tfgraph.columns.column import Column
-from tfgraph.profiling.scan import Counts, Scan, _numbers
+from tfgraph.profiling.counts import Counts, as_lists, of_columns
 
 
 def profile(values):
@@ -126,7 +126,7 @@ def test_format_1_compares_with_format_2(tmp_path):
 @pytest.mark.parametrize("name", ["data/adult", "tables/taxi.parquet"])
 def test_random_halves_raise_no_alarm(name):
     source = tg.read(SHARED / name)
-    records, features, found = records_of(source), Scan(source).relaxed, []
+    records, features, found = records_of(source), as_lists(source), []
     columns = {}
     for key in features:
         lists = [[] if each.get(key) is None else np.ravel(each[key]).tolist() for each in records]
@@ -135,9 +135,9 @@ def test_random_halves_raise_no_alarm(name):
 
     def profile_of(rows):
         # As `profile` does, without tracing a reader for each half.
-        scan = Scan(source)
+        scan = Counts(features, None)
         ids = tf.constant(rows)
-        scan.add(len(rows), scan.numbers({key: each.take(ids) for key, each in columns.items()}, ids)[1])
+        scan.add(len(rows), of_columns({key: each.take(ids) for key, each in columns.items()}, ids)[1])
         return scan.result()
 
     whole, plain = profile_of(np.arange(len(records))), tg.profile(source)

@@ -102,6 +102,13 @@ def make_parser() -> argparse.ArgumentParser:
     def html(sub: argparse.ArgumentParser) -> None:
         sub.add_argument("--html", type=_path, metavar="FILE", help="also write it as one page, with plots")
 
+    def executors(sub: argparse.ArgumentParser) -> None:
+        either = sub.add_mutually_exclusive_group()
+        either.add_argument("--workers", type=_positive, metavar="N", help="share the work among N processes")
+        either.add_argument(
+            "--dask", metavar="ADDRESS", help="share it among the workers of this Dask scheduler"
+        )
+
     sub = command("demo", "do the whole job on the standard library's docstrings", reads=False)
     logdir(sub, "histograms")
     sub.add_argument(
@@ -149,6 +156,7 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument("--json", action="store_true", help="print JSON instead of tables")
     html(sub)
     logdir(sub, "the histograms")
+    executors(sub)
 
     sub = command("compare", "show how two data sets differ; exit with 1 if they have drifted")
     sub.add_argument("a", type=_path, metavar="A", help="a saved profile, or files (quote a glob)")
@@ -176,6 +184,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     sub.add_argument("--records", type=_positive, metavar="N", help="learn from about the first N only")
     sub.add_argument("--service", metavar="grpc://HOST:PORT", help="read and sum up on a tf.data service")
+    executors(sub)
 
     sub = command("run", "run a pipeline, and show its plan, first batch and rate")
     sub.add_argument("pipeline", type=_path, metavar="PIPELINE.py", help=f"{_PIPELINE}; {_SAVED}")
@@ -224,6 +233,7 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument(
         "--round-floats", action="store_true", help="store float64 as float32 even where that changes it"
     )
+    executors(sub)
     return parser
 
 

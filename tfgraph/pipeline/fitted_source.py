@@ -59,7 +59,7 @@ def is_fitted_source(steps: Sequence[Step], limits: Limits, source: Source) -> b
     if known["fingerprint"].size and np.array_equal(known["fingerprint"], _fingerprint(source)):
         return True
     again = [each.with_state({}) if number == position else each for number, each in enumerate(steps)]
-    reading = Reading(source.with_own_faults(), int(known["records"]) or None, None, None)
+    reading = Reading(source.with_own_faults(), int(known["records"]) or None)
     try:
         return _are_alike(learnt(again, limits, reading)[position].state, step.state)
     except Error as error:

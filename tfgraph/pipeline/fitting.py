@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 import tensorflow as tf
@@ -25,14 +26,17 @@ from tfgraph.compiler.values import Port, Value
 from tfgraph.dataset import service
 from tfgraph.dataset.tuning import most_rows_for
 from tfgraph.errors import DataError, quote_all
+from tfgraph.executors.cutting import Cut
 from tfgraph.graph_errors import python_errors
 from tfgraph.limits import Limits
 from tfgraph.order.order import ONLY_EPOCH
+from tfgraph.pipeline.portable import PortableSteps
 from tfgraph.pipeline.stored_columns import Stored, stored_inputs, summaries
+from tfgraph.schema import Feature
 from tfgraph.seeds import Seeds, Use
-from tfgraph.sources.blocks import first_records, recut
-from tfgraph.sources.running import Runner
-from tfgraph.sources.source import Request, Source
+from tfgraph.sources.blocks import Block, BlockSize, first_records, recut
+from tfgraph.sources.running import Numbered, Runner
+from tfgraph.sources.source import Request, Source, Stream
 from tfgraph.tensors import Seed
 
 # The records that a seeded Map, a Pad or a step that joins them gets at once.
@@ -44,20 +48,18 @@ class Reading:
     """What `fit` was told."""
 
     source: Source
-    records: int | None
-    service: str | None
-    progress: Callable[[int], None] | None
+    records: int | None = None
+    service: str | None = None
+    progress: Callable[[int], None] | None = None
+    # For an executor.
+    cut: Cut | None = None
 
 
 def learnt(steps: Sequence[Step], limits: Limits, reading: Reading) -> tuple[Step, ...]:
     """The same steps, with all that they still lacked."""
     learning = list(steps)
-    while (
-        plan := make_plan(learning, reading.source.schema, limits, training=False, is_fitting=True)
-    ).analyzers:
-        stored = stored_inputs(plan)
-        ready = [each for each in plan.analyzers if each in stored or not _waits(plan, each)]
-        for analyzer, arrays in zip(ready, _Pass(plan, ready, reading).run(stored), strict=True):
+    while (current := _Pass(tuple(learning), limits, reading)).analyzers:
+        for analyzer, arrays in zip(current.analyzers, current.run(), strict=True):
             step = learning[analyzer.step]
             learning[analyzer.step] = step.with_state(
                 {**step.state, **dict.fromkeys(analyzer.inputs, arrays)}
@@ -117,9 +119,16 @@ def _summary(
 
 
 class _Pass:
-    def __init__(self, plan: Plan, analyzers: Sequence[Analyzer], reading: Reading) -> None:
-        self._plan, self._analyzers, self._reading = plan, analyzers, reading
-        self._memory = Memory(is_divided=reading.service is not None)
+    """Its analyzers are those that wait for no other. With an executor, each worker makes one too."""
+
+    def __init__(
+        self, steps: Sequence[Step], limits: Limits, reading: Reading, is_divided: bool = False
+    ) -> None:
+        self._steps, self._reading = steps, reading
+        self._plan = plan = make_plan(steps, reading.source.schema, limits, training=False, is_fitting=True)
+        self._stored = stored = stored_inputs(plan)
+        self.analyzers = [each for each in plan.analyzers if each in stored or not _waits(plan, each)]
+        self._memory = Memory(is_divided or reading.service is not None)
         # For each array of a block's summaries: the position of its analyzer, and of its feature there.
         self._layout: list[tuple[int, int]] = []
 
@@ -128,13 +137,13 @@ class _Pass:
         """Analyzers that see the same records share one."""
         groups: dict[object, list[Analyzer]] = defaultdict(list)
         filters = [node.step for node in self._plan.nodes if node.op.traits.rows != "same"]
-        for each in self._analyzers:
+        for each in self.analyzers:
             is_late = any(value.late for value in each.values)
             groups[sum(step < each.step for step in filters), is_late].append(each)
         return [(_program(self._plan, own), own) for own in groups.values()]
 
     def _accumulators(self) -> list[Accumulator]:
-        return [each.accumulator(self._plan.limits) for each in self._analyzers]
+        return [each.accumulator(self._plan.limits) for each in self.analyzers]
 
     def _stage(
         self, columns: Mapping[str, Column], ids: tf.Tensor, seed: Seed, number: tf.Tensor
@@ -155,66 +164,90 @@ class _Pass:
             for stage in program.measure, program.device:
                 batch = stage(batch, drawn, keeps_dictionaries=True).batch
             for analyzer in analyzers:
-                position = self._analyzers.index(analyzer)
+                position = self.analyzers.index(analyzer)
                 for feature, value in enumerate(analyzer.inputs.values()):
                     summary = _summary(accumulators[position], value, analyzer.beside, batch)
                     arrays += summary
                     self._layout += [(position, feature)] * len(summary)
         return [size_of(ids), *arrays]
 
-    def _arrivals(self) -> Iterator[service.Arrival]:
-        source, programs, address = (
-            self._reading.source,
-            [each for each, _ in self._programs],
-            self._reading.service,
-        )
-        features = {key: feature for each in programs for key, feature in each.features.items()}
-        are_grouped = any(each.is_random or each.device.tasks or each.records.joins for each in programs)
-        most = _GROUP_ROWS if are_grouped else most_rows_for(*(each.records for each in programs))
-        request = Request(
-            features, self._plan.schema, source.block_size(features, most_rows=most), takes_dictionaries=True
-        )
-        if address is not None:
-            for each in programs:
-                each.require_no_python(service.CANNOT_RUN)
-            return service.Workers(address, source, request, self._stage).epoch()
-        stream = source.stream(request)
-        blocks = (
-            stream.groups(ONLY_EPOCH, _GROUP_ROWS)
-            if are_grouped
-            else recut(stream.blocks(ONLY_EPOCH), request.size)
-        )
-        found = Runner(stream.decoder, self._stage, source).over(first_records(blocks, self._reading.records))
-        return (service.Arrival(each, 0) for each in found)
+    @property
+    def _are_grouped(self) -> bool:
+        return any(each.is_random or each.device.tasks or each.records.joins for each, _ in self._programs)
 
-    def _add_stored(self, totals: Sequence[Accumulator], inputs: Sequence[Sequence[Stored]]) -> bool:
-        """Whether the source is a table, so that it could."""
-        source, features = self._reading.source, {each.key: each.feature for own in inputs for each in own}
-        stream = source.stream(
-            Request(features, self._plan.schema, source.block_size(features), takes_dictionaries=True)
-        )
-        if not stream.decoder.is_of_table:
-            return False
-        blocks = first_records(stream.blocks(ONLY_EPOCH), self._reading.records)
-        for rows, found in summaries(blocks, inputs, totals, self._plan.limits):
+    def _request_for(self, features: Mapping[str, Feature], most_rows: int | None = None) -> Request:
+        size = self._reading.source.block_size(features, most_rows=most_rows)
+        return Request(features, self._plan.schema, size, takes_dictionaries=True)
+
+    @cached_property
+    def _request(self) -> Request:
+        programs = [each for each, _ in self._programs]
+        features = {key: feature for each in programs for key, feature in each.features.items()}
+        most = _GROUP_ROWS if self._are_grouped else most_rows_for(*(each.records for each in programs))
+        return self._request_for(features, most)
+
+    @cached_property
+    def _table(self) -> tuple[Stream, BlockSize] | None:
+        """If it is one, and the analyzers need no graph for its columns."""
+        are_stored = all(each in self._stored for each in self.analyzers)
+        if self._reading.service or not (
+            are_stored and all(each.needs_no_graph for each in self._accumulators())
+        ):
+            return None
+        request = self._request_for({each.key: each.feature for own in self._inputs for each in own})
+        stream = self._reading.source.stream(request)
+        return (stream, request.size) if stream.decoder.is_of_table else None
+
+    @property
+    def _inputs(self) -> list[list[Stored]]:
+        return [self._stored[each] for each in self.analyzers]
+
+    @cached_property
+    def stream(self) -> Stream:
+        return self._table[0] if self._table else self._reading.source.stream(self._request)
+
+    @property
+    def size(self) -> BlockSize:
+        return self._table[1] if self._table else self._request.size
+
+    @cached_property
+    def _runner(self) -> Runner:
+        return Runner(self.stream.decoder, self._stage, self._reading.source)
+
+    def _blocks(self) -> Iterator[Block]:
+        if self._table:
+            blocks = self.stream.blocks(ONLY_EPOCH)
+        elif self._are_grouped:
+            blocks = self.stream.groups(ONLY_EPOCH, _GROUP_ROWS)
+        else:
+            blocks = recut(self.stream.blocks(ONLY_EPOCH), self.size)
+        return first_records(blocks, self._reading.records)
+
+    def _arrivals(self) -> Iterator[service.Arrival]:
+        if (address := self._reading.service) is None:
+            return (service.Arrival(each, 0) for each in self._runner.over(self._blocks()))
+        for each, _ in self._programs:
+            each.require_no_python(service.CANNOT_RUN)
+        return service.Workers(address, self._reading.source, self._request, self._stage).epoch()
+
+    def _add_stored(self, totals: Sequence[Accumulator], blocks: Iterator[Block]) -> Iterator[int]:
+        for rows, found in summaries(blocks, self._inputs, totals, self._plan.limits):
             for position, own in found.items():
-                with self._naming(self._analyzers[position]):
+                with self._naming(self.analyzers[position]):
                     for arrays in own:
                         totals[position].add(*arrays)
-            if rows and self._reading.progress:
-                self._reading.progress(rows)
-        return True
+            yield rows
 
     def _add(self, accumulators: Sequence[Accumulator], summaries: Sequence[tf.Tensor]) -> None:
         by_feature: dict[tuple[int, int], list[np.ndarray]] = defaultdict(list)
         for owner, array in zip(self._layout, summaries, strict=True):
             by_feature[owner].append(array.numpy())
         for (position, _), arrays in by_feature.items():
-            with self._naming(self._analyzers[position]):
+            with self._naming(self.analyzers[position]):
                 accumulators[position].add(*arrays)
 
     def _merge(self, accumulators: Sequence[Accumulator], later: Sequence[Accumulator]) -> None:
-        for analyzer, own, other in zip(self._analyzers, accumulators, later, strict=True):
+        for analyzer, own, other in zip(self.analyzers, accumulators, later, strict=True):
             with self._naming(analyzer):
                 own.merge(other)
 
@@ -227,27 +260,51 @@ class _Pass:
                 f"{describe_step(self._plan.steps, analyzer.step)}: {quote_all(analyzer.inputs)} {error}"
             ) from None
 
-    def run(self, stored: Mapping[Analyzer, Sequence[Stored]]) -> list[Arrays]:
-        totals, inputs = self._accumulators(), [stored[each] for each in self._analyzers if each in stored]
-        needs_no_graph = len(inputs) == len(totals) and all(each.needs_no_graph for each in totals)
-        if not (needs_no_graph and self._reading.service is None and self._add_stored(totals, inputs)):
-            self._add_computed(totals)
-        return list(map(self._result, self._analyzers, totals))
+    def run(self) -> list[Arrays]:
+        totals = self._accumulators()
+        # Each of these adds to the totals, and counts the records as it goes.
+        if self._reading.cut:
+            counts = self._add_parts(totals, self._reading.cut)
+        else:
+            counts = self._add_stored(totals, self._blocks()) if self._table else self._add_computed(totals)
+        with python_errors():
+            for count in filter(None, counts):
+                if self._reading.progress:
+                    self._reading.progress(count)
+        return list(map(self._result, self.analyzers, totals))
 
-    def _add_computed(self, totals: list[Accumulator]) -> None:
+    def _add_computed(self, totals: list[Accumulator]) -> Iterator[int]:
         """Each file's blocks are added in their order, and the files merged in theirs, however a service sends them."""
         completed, merged = set[int](), 1
         by_file = defaultdict(self._accumulators, {0: totals})
-        with python_errors():
-            for tensors, file, now_complete in self._arrivals():
-                if tensors:
-                    self._add(by_file[file], tensors[1:])
-                    if self._reading.progress:
-                        self._reading.progress(int(tensors[0]))
-                completed.update(now_complete)
-                while {0, merged} <= completed:
-                    self._merge(totals, by_file.pop(merged) if merged in by_file else self._accumulators())
-                    merged += 1
+        for tensors, file, now_complete in self._arrivals():
+            if tensors:
+                self._add(by_file[file], tensors[1:])
+                yield int(tensors[0])
+            completed.update(now_complete)
+            while {0, merged} <= completed:
+                self._merge(totals, by_file.pop(merged) if merged in by_file else self._accumulators())
+                merged += 1
+
+    def _add_parts(self, totals: list[Accumulator], cut: Cut) -> Iterator[int]:
+        # Only a reader of all the records can tell which are the first, or where a group ends.
+        reads_here = self._reading.records or (not self._table and self._are_grouped)
+        parts = cut.sent(self._blocks()) if reads_here else cut.parts(self.stream, self.size)
+        steps, reading = PortableSteps(self._steps, self._plan), Reading(self._reading.source)
+        make = partial(_Pass, cast(Sequence[Step], steps), self._plan.limits, reading, is_divided=True)
+        for count, later in cut.map(make, _Pass.of_part, parts):
+            self._merge(totals, later)
+            yield count
+
+    def of_part(self, blocks: Numbered) -> tuple[int, list[Accumulator]]:
+        """On a worker: the count of the records, and what they add up to."""
+        totals, count = self._accumulators(), 0
+        if self._table:
+            return sum(self._add_stored(totals, (each for _, each in blocks))), totals
+        for rows, *tensors in self._runner.in_turn(blocks):
+            self._add(totals, tensors)
+            count += int(rows)
+        return count, totals
 
     def _result(self, analyzer: Analyzer, total: Accumulator) -> Arrays:
         with self._naming(analyzer):

@@ -1,10 +1,12 @@
 """Pipeline: steps that are not yet checked against a schema."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
 from typing import TYPE_CHECKING, NoReturn
 
 from tfgraph.compiler.step import Step
 from tfgraph.errors import SchemaError, quote, whole_number
+from tfgraph.executors.cutting import cutting
 from tfgraph.limits import Limits
 from tfgraph.pipeline.fitted_source import marked
 from tfgraph.pipeline.fitting import Reading, learnt
@@ -46,6 +48,7 @@ class Pipeline:
         *,
         records: int | None = None,
         service: str | None = None,
+        executor: Executor | None = None,
         progress: Callable[[int], None] | None = None,
         limits: Limits | None = None,
     ) -> Preprocessor:
@@ -55,6 +58,7 @@ class Pipeline:
             source: What `read`, `split` or `mix` gave.
             records: Learns from about the first so many only.
             service: The address of a tf.data service, whose workers then read the data and sum it up.
+            executor: A process pool, or Dask's `client.get_executor()`, whose workers then share the work.
             progress: Called with the number of records read since its last call.
             limits: As for `compile`, and the bound on a vocabulary's distinct values.
         """
@@ -64,11 +68,15 @@ class Pipeline:
             raise SchemaError(
                 "A service has no first records, so records= does not go with service=. Drop one."
             )
-        reading = Reading(
-            source, None if records is None else whole_number("fit: records", records, 1), service, progress
+        if executor is not None and service is not None:
+            raise SchemaError("executor= and service= each do the reading. Give only one.")
+        records, limits = (
+            None if records is None else whole_number("fit: records", records, 1),
+            limits or Limits(),
         )
-        limits = limits or Limits()
-        steps = learnt([step.with_state({}) for step in self.steps], limits, reading)
+        with cutting(executor, source) as cut:
+            reading = Reading(source, records, service, progress, cut)
+            steps = learnt([step.with_state({}) for step in self.steps], limits, reading)
         return Preprocessor(marked(steps, reading), source.schema, limits)
 
     if not TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -32,6 +33,7 @@ from tfgraph.monitor.monitor import Monitor
 from tfgraph.notices import warn
 from tfgraph.pipeline import call, fitted_source, inverting, saving
 from tfgraph.pipeline.graph_function import graph_function
+from tfgraph.pipeline.portable import PortableJob
 from tfgraph.pipeline.preview.making import preview
 from tfgraph.pipeline.preview.result import Preview
 from tfgraph.pipeline.showing import preprocessor_html
@@ -40,8 +42,9 @@ from tfgraph.serving.export import export
 from tfgraph.sources.dataset_source import DatasetSource
 from tfgraph.sources.source import Source
 from tfgraph.tensors import AnySpec, AnyTensor, Nest
+from tfgraph.writing.job import Job
 from tfgraph.writing.output import Written
-from tfgraph.writing.write import Job, write
+from tfgraph.writing.write import write
 
 _PREFETCH = 4
 
@@ -465,6 +468,7 @@ class Preprocessor:
         format: str = "tfrecord",
         batch_size: int = 256,
         overwrite: bool = False,
+        executor: Executor | None = None,
         progress: Callable[[int], None] | None = None,
         storage_options: storage.StorageOptions = None,
     ) -> Written:
@@ -479,6 +483,7 @@ class Preprocessor:
             format: `"tfrecord"` or `"parquet"`.
             batch_size: How many records the steps and the model get at a time.
             overwrite: Replaces the shards of an earlier run.
+            executor: A process pool, or Dask's `client.get_executor()`, whose workers then share the work.
             progress: Called with the number of records written since its last call.
             storage_options: What fsspec needs for a folder such as `s3://...`.
         """
@@ -486,6 +491,5 @@ class Preprocessor:
             raise SchemaError(f"write takes a Source, not a {type(source).__name__}. Pass tg.read(files).")
         own = self._for_source(source, training=False)
         job = Job(own._steps, own._plan(training=False), model, inputs, keep)
-        return write(
-            job, source, storage.located(out, storage_options), format, batch_size, overwrite, progress
-        )
+        folder = storage.located(out, storage_options)
+        return write(job, source, folder, format, batch_size, overwrite, progress, executor, PortableJob(job))

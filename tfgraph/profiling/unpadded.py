@@ -1,6 +1,6 @@
 """The rows that a pipeline is about to pad, for a profile of them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import tensorflow as tf
@@ -18,7 +18,6 @@ from tfgraph.dataset.delivery import Delivery, Roles
 from tfgraph.dataset.options import Options
 from tfgraph.errors import SchemaError, quote
 from tfgraph.notices import warn
-from tfgraph.pipeline.preprocessor import Preprocessor
 from tfgraph.sources.blocks import USUAL_ROWS
 from tfgraph.sources.source import Source
 from tfgraph.tensors import AnyTensor
@@ -49,9 +48,9 @@ class _KeepAll(Op):
         return [Column(tf.range(context.rows))]
 
 
-def _before_padding(prep: Preprocessor) -> tuple[Plan, dict[str, Value], list[str]]:
+def _before_padding(steps: Sequence[Step], whole: Plan) -> tuple[Plan, dict[str, Value], list[str]]:
     """The plan up to there, its features, and those that share a Pack or Buckets."""
-    whole, steps, look, last = prep._plan(training=False), prep._steps, _Look(), _Look()
+    look, last = _Look(), _Look()
     settle_widths = [node.step for node in whole.nodes if any(each.per_batch for each in node.outputs)]
     end = min(settle_widths, default=len(steps))
     plan = make_plan([*steps[:end], look, *steps[end:], last], whole.schema, whole.limits, training=False)
@@ -79,8 +78,9 @@ def _cuts(plan: Plan) -> dict[Value, Node]:
 class Unpadded:
     """The evaluation steps before the first Pad or Pack, without the cuts that lead straight to it."""
 
-    def __init__(self, prep: Preprocessor) -> None:
-        plan, values, self.grouped = _before_padding(prep)
+    def __init__(self, steps: Sequence[Step], whole: Plan) -> None:
+        """`whole` is their plan for evaluation."""
+        plan, values, self.grouped = _before_padding(steps, whole)
         if not values:
             raise SchemaError("The pipeline leaves no feature to profile. Select one.")
         cuts, ports = _cuts(plan), {}
@@ -91,11 +91,11 @@ class Unpadded:
             if value.shows_presence:
                 ports[_PRESENT + key] = Port(value, presence=True)
         self.features = {key: ports[key].value.feature for key in values}
-        self._program = Program(replace(plan, outputs=ports))
-        self._warn_of_cuts(cuts)
+        self.program = Program(replace(plan, outputs=ports))
 
-    def _warn_of_cuts(self, cuts: Mapping[Value, Node]) -> None:
-        plan, tasks = self._program.plan, self._program.records.tasks
+    def warn_of_cuts(self) -> None:
+        plan, tasks = self.program.plan, self.program.records.tasks
+        cuts = _cuts(plan)
         needed = {port.value for port in plan.outputs.values()}
         # Filters are passed over: what only they read shows in no length.
         for task in reversed(tasks):
@@ -115,11 +115,15 @@ class Unpadded:
                 f"the cut. For the whole lengths, {fix}."
             )
 
+    def batch_size(self, source: Source, most_rows: int | None) -> int:
+        bounds = filter(None, [most_rows, self.program.records.most_rows])
+        return source.block_size(self.program.features, most_rows=min([*bounds, USUAL_ROWS])).rows
+
     def batches(self, source: Source, most_rows: int | None) -> tf.data.Dataset:
-        bounds = filter(None, [most_rows, self._program.records.most_rows])
-        rows = source.block_size(self._program.features, most_rows=min([*bounds, USUAL_ROWS])).rows
-        delivery = Delivery(self._program, Roles(tuple(self._program.outputs)), training=False)
-        return Assembly(delivery, source, Options(batch_size=rows, seed=0)).build()
+        delivery = Delivery(self.program, Roles(tuple(self.program.outputs)), training=False)
+        return Assembly(
+            delivery, source, Options(batch_size=self.batch_size(source, most_rows), seed=0)
+        ).build()
 
     def as_lists(self, batch: Mapping[str, AnyTensor]) -> dict[str, Column]:
         """Each feature as a list of scalars or, if it has more axes, as steps that are such lists."""

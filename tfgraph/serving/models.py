@@ -88,6 +88,7 @@ class Model:
                 specs = {name: spec for name, spec in specs.items() if _is_numeric(spec)}
                 self._carry_over(specs)
             self.inputs = self._traced_inputs(specs)
+        self.given_inputs = None if inputs is None else self.inputs
         takes = len(tf.nest.flatten(self._declared))
         if (
             self._declared is not None

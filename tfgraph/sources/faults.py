@@ -43,6 +43,11 @@ class Faults:
         """Advice to skip is of no use to someone who already does."""
         return without_skip_advice(message) if self.skipping else message
 
+    def taken(self) -> dict[int, str]:
+        """What it has found. It is then empty."""
+        found, self.found = self.found, {}
+        return found
+
     def report(self, record_id: int, message: str) -> None:
         """Raises, or when skipping logs and counts."""
         if not self.skipping:

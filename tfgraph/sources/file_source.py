@@ -32,6 +32,8 @@ from tfgraph.threads import parallel_map
 class FileSource(Source):
     # How `shuffle=n` mixes this kind of data.
     buffer: type[Buffer] = RecordBuffer
+    # Whether `keys_beyond_sample` has to read.
+    may_miss_keys = False
 
     def __init__(self, readers: Sequence[Reader], schema: Schema, faults: Faults, limits: Limits) -> None:
         super().__init__(schema, faults, limits)
@@ -44,6 +46,9 @@ class FileSource(Source):
     @property
     def data_files(self) -> list[DataFile]:
         return [each.data_file for each in self.readers if each.data_file]
+
+    def file_sources(self) -> list[tuple[int, "FileSource"]]:
+        return [(0, self)]
 
     @property
     def fewest_records(self) -> int:
@@ -67,10 +72,13 @@ class FileSource(Source):
             reading = replace(reading, readers=held)
         return FileStream(decoder, reading, request.order, self.buffer, size)
 
-    def pinned(self) -> Source:
+    def with_readers(self, readers: Sequence[Reader]) -> "FileSource":
         other = copy.copy(self)
-        other.readers = [each.pinned() for each in self.readers]
+        other.readers = readers
         return other
+
+    def pinned(self) -> Source:
+        return self.with_readers([each.pinned() for each in self.readers])
 
     def subset(self, subset: AnySubset) -> Source:
         return SplitSource(self, (subset,))

@@ -1,6 +1,7 @@
 """The records of several sources in one stream, by a Schedule."""
 
 import itertools
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +15,7 @@ from tfgraph import seeds
 from tfgraph.columns.column import Column, even_splits, size_of
 from tfgraph.columns.gather import gathered
 from tfgraph.native.library import has_native_ops
+from tfgraph.order.ids import ID_BITS, first_id
 from tfgraph.order.mixtures import Schedule
 from tfgraph.order.order import Epoch
 from tfgraph.schema import Feature
@@ -21,6 +23,7 @@ from tfgraph.seeds import Use
 from tfgraph.sources.blocks import Block, Positions, concatenated
 from tfgraph.sources.decoder import Decoder
 from tfgraph.sources.faults import BadRecord
+from tfgraph.sources.reader import Range
 from tfgraph.sources.source import Stream
 from tfgraph.sources.tfrecord.locations import ID, LocationBlock
 from tfgraph.sources.tfrecord.parse import from_flat
@@ -260,6 +263,13 @@ class Interleaved(Stream):
                 parts.append(self._of_cycles(source, epoch, own, places))
                 cycles.append(own)
             yield self._mixed(sources, np.concatenate(cycles), parts)
+
+    def within(self, file: int, some: Range | None) -> Iterator[Block]:
+        source = bisect_right(self.firsts, first_id(file)) - 1
+        parts = [each.decoder.no_records for each in self.streams]
+        for block in self.streams[source].within(file - (self.firsts[source] >> ID_BITS), some):
+            parts[source] = block
+            yield self._mixed(np.full(len(block), source), np.zeros(len(block), np.int64), parts)
 
     def _of_cycles(self, source: int, epoch: Epoch, cycles: np.ndarray, places: np.ndarray) -> Block:
         blocks = [self.streams[source].decoder.no_records]

@@ -20,6 +20,7 @@ from tfgraph.sources import merging
 from tfgraph.sources.class_names import agreed
 from tfgraph.sources.decoder import Decoder
 from tfgraph.sources.faults import Faults
+from tfgraph.sources.file_source import FileSource
 from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.interleaving import Interleaved, MixedDecoder, TaggedDecoder
 from tfgraph.sources.source import Request, Source, Stream
@@ -68,6 +69,12 @@ class _JointFaults(Faults):
             first + own: message for first, each in distinct.values() for own, message in each.found.items()
         }
 
+    def taken(self) -> dict[int, str]:
+        found = self.found
+        for each in self._accounts:
+            each.taken()
+        return found
+
     def report(self, record_id: int, message: str) -> None:
         source = bisect_right(self._firsts, record_id) - 1
         self._accounts[source].report(record_id - self._firsts[source], message)
@@ -109,6 +116,13 @@ class Mixture(Source):
     @property
     def data_files(self) -> list[DataFile]:
         return [file for each in self._sources for file in each.data_files]
+
+    def file_sources(self) -> list[tuple[int, FileSource]]:
+        return [
+            ((self._firsts[n] >> ID_BITS) + first, each)
+            for n in self._used
+            for first, each in self._sources[n].file_sources()
+        ]
 
     @property
     def file_numbers(self) -> int:

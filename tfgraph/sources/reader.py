@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -36,6 +36,27 @@ class Wanted(NamedTuple):
     repeated: frozenset[str] = frozenset()
 
 
+class Range(NamedTuple):
+    """Some neighbouring records of a file. `start` and `stop` count bytes, or rows where the file has an index."""
+
+    start: int
+    # None for all the rest, whose records are not counted.
+    stop: int | None = None
+    records: int | None = None
+    # The index of its first record, and the number of its first line.
+    first: int = 0
+    line: int = 1
+
+
+class Scanned(NamedTuple):
+    """The bytes of a file that hold so many whole records and lines."""
+
+    start: int
+    stop: int
+    records: int
+    lines: int = 0
+
+
 def not_indexed(reason: str) -> SchemaError:
     return SchemaError(
         f"shuffle=True reads the records in any order, but {reason}. Add cache=True or cache=folder (--cache DIR), or "
@@ -54,6 +75,8 @@ class Reader(ABC):
     follows_rewrites = False
     # How many it is known to have without being read.
     fewest_records = 0
+    # What `blocks` gives, if not the whole file.
+    within: Range | None = None
 
     def __init__(self, data_file: DataFile | None) -> None:
         self.data_file = self.last_seen = data_file
@@ -84,6 +107,32 @@ class Reader(ABC):
     def blocks_at(self, first_id: int, indexes: np.ndarray, wanted: Wanted) -> Iterator[Block | BadRecord]:
         """The records at those indexes, which ascend."""
         raise NotImplementedError
+
+    def ranges(self, size: int) -> list[Range]:
+        """Those of about `size` bytes that can be read on their own. It has none unless the format allows that.
+
+        Where only `scan` can find them, it gives one without a stop, which holds all the records.
+        """
+        return []
+
+    def scan(self, start: int, stop: int, is_guess: bool) -> Scanned:
+        """The records from the byte `start` to about `stop`, or to any damage.
+
+        With `is_guess`, they begin where the next record seems to, which may prove to lie within another.
+        """
+        raise NotImplementedError
+
+    def narrowed(self, within: Range | None) -> Self:
+        """One for only those records, which keep their indexes."""
+        if within is None:
+            return self
+        other = copy.copy(self)
+        other.within = within
+        return other
+
+    @property
+    def first_index(self) -> int:
+        return self.within.first if self.within else 0
 
     def pinned(self) -> "Reader":
         """One for which any rewrite is an error."""

@@ -19,7 +19,7 @@ from tfgraph.sources.decoder import Decoder
 from tfgraph.sources.faults import BadRecord, Faults
 from tfgraph.sources.files.round_trips import LOOKUPS, at_once
 from tfgraph.sources.files.versions import FileVersion
-from tfgraph.sources.reader import Reader, Wanted
+from tfgraph.sources.reader import Range, Reader, Wanted
 from tfgraph.sources.source import Stream
 from tfgraph.threads import HeadStart, parallel_map
 
@@ -70,13 +70,25 @@ class Reading:
             elif self.shard.owns(each.record_id):
                 self.faults.report(*each)
 
-    def _found(self, file: int, version: FileVersion) -> Iterator[Block | BadRecord]:
-        self.readers[file].check_version(version)
-        yield from self.readers[file].blocks(first_id(file), self.wanted)
+    def _found(
+        self, file: int, version: FileVersion, within: Range | None = None
+    ) -> Iterator[Block | BadRecord]:
+        reader, count = self.readers[file], 0
+        reader.check_version(version)
+        for each in reader.narrowed(within).blocks(first_id(file), self.wanted):
+            count += len(each) if isinstance(each, Block) else 1
+            yield each
+        # The ids of all later ranges rest on this count.
+        if within and within.records not in (None, count):
+            raise reader.changed()
 
     def whole_file(self, file: int, version: FileVersion) -> Iterator[Block]:
         """With the records of the other shards too."""
         return self._checked(file, self._found(file, version), version)
+
+    def within(self, file: int, some: Range | None) -> Iterator[Block]:
+        version = self.readers[file].expected_version()
+        return self._checked(file, self._found(file, version, some), version)
 
     def owned(self, block: Block) -> Block:
         return block if self.shard.stride == 1 else block.where(self.shard.owns(block.ids))
@@ -231,6 +243,9 @@ class FileStream(Stream):
             return self.numbering.ids(numbers if self.members is None else self.members[numbers])
 
         return self.reading.permuted(ids_at, self.versions)
+
+    def within(self, file: int, some: Range | None) -> Iterator[Block]:
+        return self.reading.within(file, some)
 
     def contents(self) -> object:
         files = (self.reading.readers[file].last_seen for file in self.reading.shard.files)

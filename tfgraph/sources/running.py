@@ -20,6 +20,8 @@ from tfgraph.threads import cores, parallel_map, prefetched
 
 # Takes a block's columns by key, its ids, its epoch's seed and its number in the epoch. Gives any tensors.
 BlockStage: TypeAlias = Callable[[Mapping[str, Column], tf.Tensor, Seed, tf.Tensor], Nest]
+# Some blocks, each after its number in the epoch.
+Numbered: TypeAlias = Iterable[tuple[int, Block]]
 
 _NUMBER_SPECS = tuple(tf.TensorSpec(shape, tf.int64) for shape in ([None], [2], []))
 _UNPARSABLE = f"TensorFlow's parser refuses its encoding. Write the file again{OR_SKIP_RECORD}."
@@ -87,6 +89,11 @@ class Runner:
             map(run, islice(numbered, FIRST_BLOCKS)),
             parallel_map(run, prefetched(numbered, 2), max(cores(), 2)),
         )
+        return (each for each in found if each is not None)
+
+    def in_turn(self, blocks: Numbered, epoch: Epoch = ONLY_EPOCH) -> Iterator[list[tf.Tensor]]:
+        """As `over`, on this thread alone."""
+        found = (self(block, epoch, number) for number, block in blocks)
         return (each for each in found if each is not None)
 
     def __call__(self, block: Block, epoch: Epoch, number: int) -> list[tf.Tensor] | None:

@@ -5,8 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import tensorflow as tf
@@ -24,11 +25,15 @@ from tfgraph.sources.decoder import Decoder
 from tfgraph.sources.faults import Faults
 from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.held_reader import Budget
-from tfgraph.sources.running import BlockStage, Runner
+from tfgraph.sources.reader import Range
+from tfgraph.sources.running import BlockStage, Numbered, Runner
 from tfgraph.sources.showing import source_html
 from tfgraph.sources.values import as_list, with_text
 from tfgraph.tensors import Nest
 from tfgraph.times import units_of
+
+if TYPE_CHECKING:
+    from tfgraph.sources.file_source import FileSource
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,10 @@ class Stream(ABC):
     def groups(self, epoch: Epoch, rows: int) -> Iterator[Block]:
         """For a step that draws once for so many records."""
         return in_groups(self.blocks(epoch), rows)
+
+    def within(self, file: int, some: Range | None) -> Iterator[Block]:
+        """Its records in that range of one file, or in all of that. It is for a stream in the order of the files."""
+        raise NotImplementedError
 
     @abstractmethod
     def contents(self) -> object:
@@ -290,9 +299,7 @@ class Source(ABC):
             request: The columns to give it.
             stage: It is traced once.
         """
-        stream = self.stream(request)
-        runner = Runner(stream.decoder, stage, self, request.draws)
-        return map(runner.function.result, runner.over(recut(stream.blocks(ONLY_EPOCH), request.size)))
+        return Scanner(self, request, stage).whole()
 
     def as_arrays(
         self, features: Mapping[str, Feature], most_rows: int | None = None
@@ -325,6 +332,10 @@ class Source(ABC):
     def data_files(self) -> list[DataFile]:
         """The files that it reads, as they were when they were opened."""
         return []
+
+    @abstractmethod
+    def file_sources(self) -> list[tuple[int, "FileSource"]]:
+        """Those that read its records, in order, each after the number that its first file has here."""
 
     @property
     def file_numbers(self) -> int:
@@ -370,3 +381,24 @@ class Source(ABC):
         other = copy.copy(self)
         other.faults = Faults(self.faults.skipping)
         return other
+
+
+class Scanner:
+    """Runs a stage on the blocks of one epoch, or on some of them. It is traced once, at its first use."""
+
+    def __init__(self, source: Source, request: Request, stage: BlockStage) -> None:
+        self.stream, self.size = source.stream(request), request.size
+        self._arguments = self.stream.decoder, stage, source, request.draws
+
+    @cached_property
+    def _runner(self) -> Runner:
+        return Runner(*self._arguments)
+
+    def blocks(self) -> Iterator[Block]:
+        return recut(self.stream.blocks(ONLY_EPOCH), self.size)
+
+    def whole(self) -> Iterator[Nest]:
+        return map(self._runner.function.result, self._runner.over(self.blocks()))
+
+    def some(self, blocks: Numbered) -> Iterator[Nest]:
+        return map(self._runner.function.result, self._runner.in_turn(blocks))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import reduce
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import tensorflow as tf
@@ -16,11 +16,15 @@ from tfgraph.order.splits import AnySubset, Subset
 from tfgraph.schema import Feature
 from tfgraph.sources.blocks import Block, BlockSize, recut
 from tfgraph.sources.files.data_file import DataFile
+from tfgraph.sources.reader import Range
 from tfgraph.sources.reading import FileStream
 from tfgraph.sources.running import Runner
 from tfgraph.sources.source import Request, Source, Stream, has_records
 from tfgraph.threads import cores, parallel_map
 from tfgraph.times import units_of, with_units
+
+if TYPE_CHECKING:
+    from tfgraph.sources.file_source import FileSource
 
 _NUMBERED_AT_ONCE = 2**18
 
@@ -48,6 +52,9 @@ class SplitSource(Source):
     @property
     def data_files(self) -> list[DataFile]:
         return self.whole.data_files
+
+    def file_sources(self) -> list[tuple[int, "FileSource"]]:
+        return self.whole.file_sources()
 
     @property
     def typical_record_bytes(self) -> float:
@@ -190,6 +197,9 @@ class _Filtered(Stream):
 
     def blocks(self, epoch: Epoch) -> Iterator[Block]:
         return parallel_map(self._own, recut(self._whole.blocks(epoch), self._size), min(cores(), 4))
+
+    def within(self, file: int, some: Range | None) -> Iterator[Block]:
+        return map(self._own, recut(self._whole.within(file, some), self._size))
 
     def contents(self) -> object:
         return self._whole.contents()

@@ -1,23 +1,33 @@
 """Writes records again as evenly sharded TFRecord files."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Executor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
 
+import numpy as np
 import tensorflow as tf
 
 from tfgraph import storage
+from tfgraph.columns.column import Column, size_of
 from tfgraph.errors import DataError, one_of, quote, suggest, whole_number
+from tfgraph.executors.cutting import Cut, cutting
+from tfgraph.order.order import ONLY_EPOCH
 from tfgraph.schema import STEPS_SUFFIX
+from tfgraph.sources.blocks import USUAL_ROWS, Block
 from tfgraph.sources.files.names import Files
 from tfgraph.sources.read import as_source
-from tfgraph.sources.source import Source
+from tfgraph.sources.running import Numbered
+from tfgraph.sources.source import Scanner, Source
 from tfgraph.sources.tfrecord.examples import open_record
 from tfgraph.sources.tfrecord.serialize import Serializer
 from tfgraph.sources.tfrecord.source import RecordSource
 from tfgraph.sources.tfrecord.units import note_units
 from tfgraph.steps.selection.selections import ByKey, Keys, KeySelection, Selection, as_selection
+from tfgraph.tensors import Nest
 from tfgraph.times import units_of
 from tfgraph.writing.output import (
     ANY_OTHER_KEY,
@@ -30,6 +40,9 @@ from tfgraph.writing.output import (
 
 _MOST_SHARDS = 512  # All are open at once.
 _SUFFIXES = {"none": "", "gzip": ".gz", "zlib": ".zz"}
+
+# None stands for one in which the selection has picked nothing.
+_Records = list[bytes | None]
 
 
 @dataclass(frozen=True)
@@ -54,6 +67,7 @@ def convert(
     compression: str = "none",
     overwrite: bool = False,
     round_floats: bool = False,
+    executor: Executor | None = None,
     progress: Callable[[int], None] | None = None,
     storage_options: storage.StorageOptions = None,
 ) -> Converted:
@@ -67,6 +81,7 @@ def convert(
         compression: `"none"`, `"gzip"` or `"zlib"`.
         overwrite: Replaces the shards of an earlier run.
         round_floats: Stores float64 as float32 even where that changes the data, as it does ids and times.
+        executor: A process pool, or Dask's `client.get_executor()`, whose workers then share the work.
         progress: Called with the number of records read since its last call.
         storage_options: What fsspec needs for an `out` such as `s3://...`, and for a `source` that is no `Source`.
     """
@@ -81,65 +96,107 @@ def convert(
         )
     count = whole_number("convert: num_shards", num_shards, 1)
     names = shard_names(count, f"tfrecord{_SUFFIXES[compression]}")
-    records = (
-        _as_stored(source, selection)
-        if isinstance(source, RecordSource)
-        else _from_columns(source, selection, round_floats)
-    )
     written = dropped = 0
-    with replacing_shards(folder, overwrite, source) as draft, ExitStack() as stack:
+    with (
+        cutting(executor, source, growth=1) as cut,
+        replacing_shards(folder, overwrite, source) as draft,
+        ExitStack() as stack,
+    ):
         options = "" if compression == "none" else compression.upper()
         writers = [
             stack.enter_context(tf.io.TFRecordWriter(storage.join(draft, name), options)) for name in names
         ]
-        for record in records:
-            if progress:
-                progress(1)
-            if record is None:
-                dropped += 1
-            else:
-                writers[written % count].write(record)
-                written += 1
+        for records in (
+            _as_stored(source, selection, cut)
+            if isinstance(source, RecordSource)
+            else _from_columns(source, selection, round_floats, cut)
+        ):
+            for record in records:
+                if record is None:
+                    dropped += 1
+                else:
+                    writers[written % count].write(record)
+                    written += 1
+            if progress and records:
+                progress(len(records))
         note_units(
             draft, source.units.stored if isinstance(source, RecordSource) else units_of(source.schema)
         )
     return Converted([str(storage.join(folder, name)) for name in names], written, dropped)
 
 
-def _as_stored(source: RecordSource, selection: Selection | None) -> Iterator[bytes | None]:
-    """With all that the records hold, whether or not the schema has it."""
-    keys = dict.fromkeys(source.units.stored)
-    source.units.check(selection.select_sample(keys) if selection and _goes_by_keys(selection) else keys)
-    for record_id, record in source.records():
-        try:
-            yield _selected(record, selection)
-        except DataError as error:
-            source.faults.report(record_id, f"{source.describe(record_id)}: {error}")
+class _Copier:
+    """Gives all that the records hold, whether or not the schema has it."""
+
+    def __init__(self, source: RecordSource, selection: Selection | None) -> None:
+        self._source, self._selection = source, selection
+        self.stream, self.size = source.stored_stream(), source.block_size({})
+
+    def records(self, block: Block) -> _Records:
+        found: _Records = []
+        for record_id, record in zip(block.ids.tolist(), self.stream.decoder.arrays(block)[0], strict=True):
+            try:
+                found.append(_selected(cast(bytes, record), self._selection))
+            except DataError as error:
+                self._source.faults.report(record_id, f"{self._source.describe(record_id)}: {error}")
+        return found
+
+    def of_part(self, blocks: Numbered) -> _Records:
+        return [record for _, each in blocks for record in self.records(each)]
 
 
-def _from_columns(source: Source, selection: Selection | None, round_floats: bool) -> Iterator[bytes | None]:
-    def picked(keys: Iterable[str]) -> list[str]:
-        return (
-            selection.select_sample(dict.fromkeys(keys))
-            if selection and _goes_by_keys(selection)
-            else list(keys)
-        )
+def _as_stored(source: RecordSource, selection: Selection | None, cut: Cut | None) -> Iterator[_Records]:
+    source.units.check(_picked(source.units.stored, selection))
+    own = (make := partial(_Copier, source, selection))()
+    if cut:
+        return cut.map(make, _Copier.of_part, cut.parts(own.stream, own.size))
+    return map(own.records, own.stream.blocks(ONLY_EPOCH))
 
+
+class _Serializing(Scanner):
+    def __init__(self, source: Source, selection: Selection | None, round_floats: bool) -> None:
+        features = {key: source.schema[key] for key in _picked(source.schema, selection)}
+        to_round = None if round_floats else "pass round_floats=True (--round-floats)"
+        self._new_serializer = partial(Serializer, features, source.schema.sequence_keys, to_round)
+        self.serializer, self._selection = self._new_serializer(), selection
+
+        def stage(columns: Mapping[str, Column], ids: tf.Tensor, *_: tf.Tensor) -> Nest:
+            return size_of(ids), {key: columns[key].solid() for key in features}
+
+        super().__init__(source, source.request(features), stage)
+
+    def records(self, found: Nest) -> _Records:
+        rows, columns = tf.nest.map_structure(np.asarray, found)
+        records = self.serializer(columns, int(rows))
+        return [_selected(each, self._selection) if self._selection else each for each in records]
+
+    def of_part(self, blocks: Numbered) -> tuple[_Records, Serializer]:
+        self.serializer = self._new_serializer()
+        return [record for each in self.some(blocks) for record in self.records(each)], self.serializer
+
+
+def _from_columns(
+    source: Source, selection: Selection | None, round_floats: bool, cut: Cut | None
+) -> Iterator[_Records]:
     # Looking for missed keys reads all the data, which a selection that names its keys is spared.
     is_named = selection and all(isinstance(leaf, ByKey) for leaf in selection._leaves())
-    if not is_named or picked([ANY_OTHER_KEY]):
-        refuse_missed(picked(source.keys_beyond_sample()), "select= (--select)")
-    keys = picked(source.schema)
-    features = {key: source.schema[key] for key in keys}
-    serializer = Serializer(
-        features,
-        source.schema.sequence_keys,
-        None if round_floats else "pass round_floats=True (--round-floats)",
+    if not is_named or _picked([ANY_OTHER_KEY], selection):
+        refuse_missed(_picked((cut or source).keys_beyond_sample(), selection), "select= (--select)")
+    own = (make := partial(_Serializing, source, selection, round_floats))()
+    if cut:
+        parts = cut.parts(own.stream, replace(own.size, most_rows=USUAL_ROWS))
+        for records, later in cut.map(make, _Serializing.of_part, parts):
+            own.serializer.merge(later)
+            yield records
+    else:
+        yield from map(own.records, own.whole())
+    own.serializer.finish()
+
+
+def _picked(keys: Iterable[str], selection: Selection | None) -> list[str]:
+    return (
+        selection.select_sample(dict.fromkeys(keys)) if selection and _goes_by_keys(selection) else list(keys)
     )
-    for rows, columns in source.as_arrays(features):
-        records = serializer(columns, rows)
-        yield from (_selected(each, selection) for each in records) if selection else records
-    serializer.finish()
 
 
 def _goes_by_keys(selection: Selection) -> bool:

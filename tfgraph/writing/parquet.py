@@ -41,14 +41,35 @@ def _array(column: Column, feature: Feature, is_text: bool) -> pa.Array:
     return array.take(pa.array(np.arange(len(array)), mask=~column.present))
 
 
-class ParquetShards:
-    """Strings are written as text, until one shows that its column holds other bytes."""
-
-    suffix = "parquet"
+class TableEncoder:
+    """Strings are text, until one shows that its column holds other bytes."""
 
     def __init__(self, features: Mapping[str, Feature]) -> None:
         self._features = features
         self._texts = {key for key, each in features.items() if each.dtype == tf.string}
+
+    def __call__(self, columns: Mapping[str, Column], rows: int) -> pa.Table:
+        arrays = {}
+        for key, column in columns.items():
+            try:
+                arrays[key] = _array(column, self._features[key], key in self._texts)
+            except pa.ArrowInvalid:
+                self._texts.remove(key)
+                arrays[key] = _array(column, self._features[key], False)
+        fields = [field_for(key, each.type, self._features[key].unit) for key, each in arrays.items()]
+        return pa.table(arrays, pa.schema(fields))
+
+    def merge(self, later: "TableEncoder") -> None:
+        """The tables show all that it has seen."""
+
+    def finish(self) -> None:
+        """A table holds every value as it is."""
+
+
+class ParquetShards:
+    """A column that is binary in one table is so in all the shards."""
+
+    def __init__(self) -> None:
         self._waiting: list[pa.Table] = []
         self._schema: pa.Schema | None = None
         self._schemas: dict[str, pa.Schema] = {}
@@ -58,19 +79,12 @@ class ParquetShards:
     def begin(self, path: str) -> None:
         self._path = path
 
-    def add(self, columns: Mapping[str, Column], rows: int) -> int:
+    def add(self, table: pa.Table) -> int:
         """Gives the bytes that this added."""
-        arrays = {}
-        for key, column in columns.items():
-            try:
-                arrays[key] = _array(column, self._features[key], key in self._texts)
-            except pa.ArrowInvalid:
-                self._texts.remove(key)
-                arrays[key] = _array(column, self._features[key], False)
-        fields = [field_for(key, each.type, self._features[key].unit) for key, each in arrays.items()]
-        table = pa.table(arrays, pa.schema(fields))
         self._waiting.append(table)
-        self._schema = table.schema
+        if self._schema is None or self._schema != table.schema:
+            fields = zip(self._schema or table.schema, table.schema, strict=True)
+            self._schema = pa.schema(old if "large_binary" in str(old.type) else new for old, new in fields)
         if sum(each.nbytes for each in self._waiting) >= _GROUP_BYTES:
             self._flush()
         return int(table.nbytes)

@@ -3,6 +3,7 @@ import fnmatch
 import os
 
 from tfgraph.cli import display, loading
+from tfgraph.cli.executors import executor_of
 from tfgraph.errors import printable
 from tfgraph.steps.selection.selections import ByKey, ByRegex, as_selection
 from tfgraph.writing.convert import convert
@@ -16,7 +17,7 @@ def run(args: argparse.Namespace) -> None:
         else ByKey(key)
         for key in args.select or ()
     ]
-    with display.progress("Converting") as advance:
+    with executor_of(args) as executor, display.progress("Converting") as advance:
         done = convert(
             source,
             args.out,
@@ -25,6 +26,7 @@ def run(args: argparse.Namespace) -> None:
             compression=args.compression,
             overwrite=args.overwrite,
             round_floats=args.round_floats,
+            executor=executor,
             progress=advance,
         )
     shards, out = display.counted(len(done.files), "shard"), printable(os.fspath(args.out))

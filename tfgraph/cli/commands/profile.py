@@ -1,9 +1,11 @@
 import argparse
 import json
+from concurrent.futures import Executor
 from dataclasses import asdict, replace
 
 from tfgraph import storage
 from tfgraph.cli import display, loading
+from tfgraph.cli.executors import executor_of
 from tfgraph.errors import SchemaError, printable, quote
 from tfgraph.monitor.events import EventWriter
 from tfgraph.notices import warn
@@ -14,18 +16,26 @@ from tfgraph.profiling.stats import Profile
 from tfgraph.sources.source import Source
 
 
-def load_or_scan(args: argparse.Namespace, files: list[str]) -> Profile:
+def load_or_scan(args: argparse.Namespace, files: list[str], executor: Executor | None = None) -> Profile:
     if len(files) == 1 and is_saved_profile(files[0], args.format):
         loading.check_out(args.html, files, "--html")
         return Profile.load(files[0])
-    return _scan(args, loading.open_source(args, files))
+    return _scan(args, loading.open_source(args, files), executor)
 
 
-def _scan(args: argparse.Namespace, source: Source, prep: Preprocessor | None = None) -> Profile:
+def _scan(
+    args: argparse.Namespace, source: Source, executor: Executor | None, prep: Preprocessor | None = None
+) -> Profile:
     loading.check_out(getattr(args, "out", None), source.files)
     loading.check_out(args.html, source.files, "--html")
     with display.progress("Profiling") as advance:
-        found = profile(source, pipeline=prep, together=getattr(args, "together", None), progress=advance)
+        found = profile(
+            source,
+            pipeline=prep,
+            together=getattr(args, "together", None),
+            executor=executor,
+            progress=advance,
+        )
     loading.report_skipped(source)
     return found
 
@@ -48,7 +58,7 @@ def _take_pipeline(args: argparse.Namespace) -> None:
         )
 
 
-def _scan_with_pipeline(args: argparse.Namespace) -> Profile:
+def _scan_with_pipeline(args: argparse.Namespace, executor: Executor | None) -> Profile:
     if len(args.files) == 1 and is_saved_profile(args.files[0], args.format):
         raise SchemaError(
             f"{quote(args.files[0])} is a saved profile, and a pipeline needs records. Name the data files."
@@ -60,8 +70,8 @@ def _scan_with_pipeline(args: argparse.Namespace) -> Profile:
     else:
         pipeline, source, _ = loading.open_pipeline(args)
         with display.progress("Fitting") as advance:
-            prep = pipeline.fit(source, progress=advance, limits=loading.limits_of(args))
-    return _scan(args, source, prep)
+            prep = pipeline.fit(source, executor=executor, progress=advance, limits=loading.limits_of(args))
+    return _scan(args, source, executor, prep)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -70,7 +80,10 @@ def run(args: argparse.Namespace) -> None:
     if args.html and args.out and storage.resolve(args.html) == storage.resolve(args.out):
         raise SchemaError(f"--html and --out both name {quote(args.out)}. Give each its own file.")
     _take_pipeline(args)
-    found = _scan_with_pipeline(args) if args.pipeline else load_or_scan(args, args.files)
+    with executor_of(args) as executor:
+        found = (
+            _scan_with_pipeline(args, executor) if args.pipeline else load_or_scan(args, args.files, executor)
+        )
     # Before anything is written, since a saved profile may lack the groups.
     advised = replace(found, joint=found._groups(args.together))
     if args.out:

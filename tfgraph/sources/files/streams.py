@@ -102,14 +102,14 @@ def opened(path: str, compression: str = "") -> Iterator[ByteStream]:
         yield Inflated(file, compression) if compression else file
 
 
-def in_pieces(path: str, compression: str = "", offset: int = 0) -> Iterator[bytes]:
-    """Its bytes from `offset` on. Beyond the small first pieces, another thread reads and inflates ahead."""
+def in_pieces(path: str, compression: str = "", offset: int = 0, stop: int | None = None) -> Iterator[bytes]:
+    """Its bytes from `offset` to `stop`. Beyond the small first pieces, another thread reads and inflates ahead."""
 
     def pieces() -> Iterator[bytes]:
         with opened(path, compression) as file:
             file.seek(offset)
             read, size = file.read1 if isinstance(file, Inflated) else file.read, _CHUNK
-            while piece := read(size):
+            while piece := read(size if stop is None else min(size, stop - file.tell())):
                 yield piece
                 size = min(4 * size, _LARGEST_PIECE)
 

@@ -10,6 +10,7 @@ from tfgraph.order.listed import ListedSubset, SideTable
 from tfgraph.order.splits import AnySubset, Subset
 from tfgraph.schema import Feature, Filled, Schema
 from tfgraph.sources.blocks import BlockSize
+from tfgraph.sources.file_source import FileSource
 from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.held.decoder import WindowDecoder
 from tfgraph.sources.held.windows import WindowOptions, Windows
@@ -48,6 +49,9 @@ class WindowSource(Source):
     @property
     def data_files(self) -> list[DataFile]:
         return self._rows.data_files
+
+    def file_sources(self) -> list[tuple[int, FileSource]]:
+        return self._rows.file_sources()
 
     @property
     def file_numbers(self) -> int:

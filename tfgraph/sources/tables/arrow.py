@@ -9,12 +9,13 @@ import pyarrow as pa
 from tfgraph import storage
 from tfgraph.limits import Limits
 from tfgraph.schema import Feature
+from tfgraph.sources import blocks
 from tfgraph.sources.files.data_file import DataFile
-from tfgraph.sources.reader import not_indexed
+from tfgraph.sources.reader import Range, not_indexed
 from tfgraph.sources.tables.ipc import Offsets
 from tfgraph.sources.tables.leaves import Piece
 from tfgraph.sources.tables.reader import Findings
-from tfgraph.sources.tables.typed import TypedReader, opened, rows_at
+from tfgraph.sources.tables.typed import TypedReader, opened, ranges_between, rows_at, rows_within
 
 
 def _ipc_batches(file: pa.NativeFile) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
@@ -26,6 +27,7 @@ def _ipc_batches(file: pa.NativeFile) -> tuple[pa.Schema, Iterator[pa.RecordBatc
 
 class ArrowReader(TypedReader):
     kind = "Arrow"
+    data_file: DataFile
 
     def __init__(self, data_file: DataFile, limits: Limits) -> None:
         super().__init__(data_file, limits)
@@ -72,6 +74,19 @@ class ArrowReader(TypedReader):
         ):
             raise not_indexed(f"{self.name} {obstacle}")
         return int(self._offsets.starts[-1])
+
+    def ranges(self, size: int) -> list[Range]:
+        count = self.index(checks=False)[0]
+        return ranges_between([*range(0, count, max(size * count // self.data_file.size, 1)), count])
+
+    def pieces(self, wanted: Mapping[str, Feature]) -> Iterator[Piece]:
+        if not self.within:
+            return super().pieces(wanted)
+        start, stop = self.within.start, self.within.stop or self.count()
+        rows = min(rows_within(self.data_file.size / self.count()), blocks.BLOCK_ROWS)
+        return (
+            self.take(np.arange(each, min(each + rows, stop)), wanted) for each in range(start, stop, rows)
+        )
 
     def take(self, indexes: np.ndarray, wanted: Mapping[str, Feature]) -> Piece:
         arrays = {}

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfgraph.schema import Feature
 from tfgraph.sources.tables.leaves import Piece, Untyped, leaf_of
 from tfgraph.sources.tables.reader import Sample
-from tfgraph.sources.tables.text import TextReader
+from tfgraph.sources.tables.text import Chunk, TextReader
 
 
 def _lines(data: bytes) -> list[str]:
@@ -23,13 +23,12 @@ class LinesReader(TextReader):
     def features(self, sample: Sample) -> dict[str, Feature | Untyped]:
         return {"text": Feature(tf.string)}
 
-    def _lines_of_records(self) -> Iterator[int]:
-        for chunk in self.chunks(self._options.skip_rows):
-            yield from (line for line, row in enumerate(_lines(chunk.data), chunk.line) if row.strip())
+    def _lines_in(self, chunk: Chunk) -> list[int]:
+        return [line for line, row in enumerate(_lines(chunk.data), chunk.line) if row.strip()]
 
     def pieces(self, wanted: Mapping[str, Feature]) -> Iterator[Piece]:
-        first = 0
-        for chunk in self.chunks(self._options.skip_rows):
+        first = self.first_index
+        for chunk in self._chunks():
             rows, problems = [each for each in _lines(chunk.data) if each.strip()], {}
             for number, row in enumerate(rows if self.encoding_problem(chunk.data) else ()):
                 if problem := self.encoding_problem(row.encode(errors="surrogateescape")):

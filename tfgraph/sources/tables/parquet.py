@@ -9,15 +9,19 @@ import pyarrow.parquet as pq
 
 from tfgraph.schema import Feature
 from tfgraph.sources import blocks
+from tfgraph.sources.reader import Range
 from tfgraph.sources.tables.leaves import LEAVE_OUT, Path, flags, leaf_of, paths_of
 from tfgraph.sources.tables.reader import Findings
-from tfgraph.sources.tables.typed import GROWTH, TypedReader, opened, rows_within
+from tfgraph.sources.tables.typed import GROWTH, TypedReader, opened, ranges_between, rows_within
 
 _BUFFER_BYTES = 2**20
 # Parquet's encodings in which a few bytes may stand for a long string.
 _SHARING = {"PLAIN_DICTIONARY", "RLE_DICTIONARY", "DELTA_BYTE_ARRAY"}
 # Nanoseconds in an int64 reach this many microseconds from 1970.
 _NANOSECONDS_REACH = 2**63 // 1000 - 1
+# A range within a row group must decode the rows before it. So only a group of several times a range's size is cut,
+# and into few ranges.
+_RANGES_IN_A_CUT, _MOST_CUTS = 4, 16
 
 
 class ParquetReader(TypedReader):
@@ -101,15 +105,32 @@ class ParquetReader(TypedReader):
                     absent.add(key)
         return Findings(absent | self._found_absent({key: features[key] for key in unsure - absent}))
 
+    def ranges(self, size: int) -> list[Range]:
+        with self.worded(), opened(self.path) as file:
+            metadata = pq.read_metadata(file)
+            rows, bounds, end = max(size * metadata.num_rows // file.size(), 1), [0], 0
+        for count in (metadata.row_group(each).num_rows for each in range(metadata.num_row_groups)):
+            cuts = min(count // (_RANGES_IN_A_CUT * rows), _MOST_CUTS)
+            bounds += [end + count * each // cuts for each in range(cuts)]
+            end += count
+            if end - bounds[-1] >= rows:
+                bounds.append(end)
+        return ranges_between([*bounds, end])
+
     def _read(self, columns: list[int], rows: Callable[[], int]) -> Iterator[pa.RecordBatch]:
         names = {self._names_and_paths[0][each] for each in columns}
         with opened(self.path) as file:
             whole = self._file(file)
             leaves = [n for n, path in enumerate(whole.reader.column_paths) if path[0] in names]
             readers: dict[frozenset[int], pq.ParquetReader] = {}
+            start, end = self.first_index, 0
+            stop = (self.within and self.within.stop) or whole.metadata.num_rows
             # One group at a time, since a reader keeps what it has read of earlier ones.
             for number in range(whole.num_row_groups):
                 group = whole.metadata.row_group(number)
+                row, end = end, end + group.num_rows
+                if self.within and end <= start:
+                    continue
                 chunks = {each: group.column(each) for each in leaves}
                 shared = {n for n, each in chunks.items() if _shares_strings(each)}
                 kept = frozenset(each for each in shared if _fits_dictionary(chunks[each]))
@@ -123,7 +144,13 @@ class ParquetReader(TypedReader):
                 # Only reading them shows how large the other shared strings are.
                 count = min(rows(), most, GROWTH if shared - kept else most)
                 for batch in readers[kept].iter_batches(count, [number], leaves):
-                    yield batch
+                    low, high, row = max(start - row, 0), stop - row, row + len(batch)
+                    if not self.within:
+                        yield batch
+                    elif low < len(batch):
+                        yield batch.slice(low, min(high, len(batch)) - low)
+                        if row >= stop:
+                            return
                     count = min(rows(), most, GROWTH * count)
                     readers[kept].set_batch_size(count)
 

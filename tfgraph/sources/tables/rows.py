@@ -103,6 +103,13 @@ class TableBlock(Block):
     def of(cls, table: pa.Table) -> "TableBlock":
         return cls(flags(table.column(0).combine_chunks()), row_sizes(table), table)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """The pickle of a slice would hold the whole table."""
+        table, sink = taken(self.table, np.arange(len(self))), pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        return _unpickled, (self.ids, self.sizes, sink.getvalue().to_pybytes())
+
     @cached_property
     def columns(self) -> dict[str, pa.ChunkedArray]:
         """Finding each by its name would take long in a wide table."""
@@ -118,3 +125,7 @@ class TableBlock(Block):
             *((each.ids, each.sizes, each.table) for each in (self, *others)), strict=True
         )
         return TableBlock(np.concatenate(ids), np.concatenate(sizes), pa.concat_tables(tables))
+
+
+def _unpickled(ids: np.ndarray, sizes: np.ndarray, stream: bytes) -> TableBlock:
+    return TableBlock(ids, sizes, pa.ipc.open_stream(stream).read_all())

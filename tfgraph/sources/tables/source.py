@@ -38,7 +38,8 @@ class TableSource(FileSource):
         self.first_units, self.inferred_float64 = found.first_units, found.inferred_float64
         for reader in readers:
             reader.units = units_of(found.schema)
-        self._is_sampled = how.schema is None and how.sample is not None
+        is_sampled = how.schema is None and how.sample is not None
+        self.may_miss_keys = is_sampled and any(each.has_late_keys for each in readers)
 
     @property
     def typical_record_bytes(self) -> float:
@@ -64,7 +65,7 @@ class TableSource(FileSource):
 
     def keys_beyond_sample(self) -> set[str]:
         found: set[str] = set()
-        for reader in self.readers if self._is_sampled else ():
+        for reader in self.readers if self.may_miss_keys else ():
             with suppress(DataError), reader.worded():
                 found.update(reader.late_keys())
         return found - set(self.schema)

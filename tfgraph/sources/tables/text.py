@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +17,8 @@ import pyarrow as pa
 from tfgraph.errors import DataError
 from tfgraph.limits import Limits
 from tfgraph.sources.files.data_file import DataFile
-from tfgraph.sources.files.streams import READ_ERRORS, opened
-from tfgraph.sources.reader import Reader
+from tfgraph.sources.files.streams import READ_ERRORS, in_pieces, opened
+from tfgraph.sources.reader import Range, Reader, Scanned
 from tfgraph.sources.table_options import TableOptions
 from tfgraph.sources.tables.reader import TableReader
 from tfgraph.threads import cores, parallel_map
@@ -84,6 +84,7 @@ def _with_line_feeds(pieces: Iterator[bytes]) -> Iterator[bytes]:
 
 
 class TextReader(TableReader):
+    data_file: DataFile
     # What else may make a row too long.
     _long_row_fix = ""
 
@@ -99,19 +100,26 @@ class TextReader(TableReader):
         return cls(data_file, options, limits)
 
     def _stored(self, most: int) -> Iterator[bytes]:
-        assert self.data_file is not None
         size, most = _FIRST_BYTES, min(most, self._limits.line_bytes + 1)
+        start, stop = self.within[:2] if self.within else (0, None)
         with opened(self.data_file.path, self.data_file.compression) as file:
+            file.seek(start)
             unpack = _UNPACKERS.get(self.data_file.looks_like)
             stream = unpack(file) if unpack else file
-            while piece := stream.read(min(size, most)):
+            while piece := stream.read(min(size, most, most if stop is None else stop - file.tell())):
                 yield piece
                 size = min(4 * size, most)
+
+    @property
+    def _is_utf_8(self) -> bool:
+        return codecs.lookup(self._options.encoding).name == "utf-8"
 
     def texts(self, growth: int = 1) -> Iterator[bytes]:
         """All of it, in pieces of up to `growth` chunks. Bytes that do not fit its encoding are no UTF-8 either."""
         pieces = self._stored(growth * CHUNK_BYTES)
-        if codecs.lookup(self._options.encoding).name != "utf-8":
+        if self.within:
+            return pieces
+        if not self._is_utf_8:
             texts = codecs.iterdecode(pieces, self._options.encoding, "surrogateescape")
             pieces = (each.encode(errors="surrogatepass") for each in texts)
         first = [each.removeprefix(codecs.BOM_UTF8) for each in islice(pieces, 1)]
@@ -121,7 +129,8 @@ class TextReader(TableReader):
         self, skipped_lines: int, end_of_rows: Callable[[bytes], int] = end_of_lines, growth: int = 1
     ) -> Iterator[Chunk]:
         """`end_of_rows` says where the last whole row ends."""
-        parts, line, tried = [b""], 1, 0
+        parts, tried = [b""], 0
+        line, skipped_lines = (self.within.line, 0) if self.within else (1, skipped_lines)
         for piece in chain(self.texts(growth), [None]):
             parts.append(b"\n" * (parts[-1][-1:] not in b"\n") if piece is None else piece)
             # Waiting for as much again keeps the search for the end of a long row linear.
@@ -158,18 +167,67 @@ class TextReader(TableReader):
             'as encoding="cp1252" or "utf-16" (--encoding).'
         )
 
+    @property
+    def _lines_before_records(self) -> int:
+        return self._options.skip_rows
+
+    def _chunks(self) -> Iterator[Chunk]:
+        """Those of the records."""
+        return self.chunks(self._lines_before_records)
+
     @abstractmethod
-    def _lines_of_records(self) -> Iterator[int]: ...
+    def _lines_in(self, chunk: Chunk) -> list[int]:
+        """Where each of its records starts."""
+
+    def _lines_of_records(self) -> Iterator[int]:
+        return chain.from_iterable(map(self._lines_in, self._chunks()))
 
     def where(self, index: int) -> str:
         """Only an error needs the lines, so they cost nothing until then."""
-        if index >= len(lines := self._lines) and not self._has_all_lines:
-            lines, wanted = array("q"), 2 * index + 1
+        if (own := index - self.first_index) >= len(lines := self._lines) and not self._has_all_lines:
+            lines, wanted = array("q"), 2 * own + 1
             # The records before any damage are the ones that can be asked for.
             with suppress(*DAMAGE):
                 lines.extend(islice(self._lines_of_records(), wanted))
             self._lines, self._has_all_lines = lines, len(lines) < wanted
-        return f"{self.name}, line {lines[index]}" if index < len(lines) else super().where(index)
+        return f"{self.name}, line {lines[own]}" if 0 <= own < len(lines) else super().where(index)
+
+    def narrowed(self, within: Range | None) -> Self:
+        if (other := super().narrowed(within)) is not self:
+            other._lines, other._has_all_lines = array("q"), False
+        return other
+
+    def _after_lines(self, offset: int, count: int) -> int:
+        """The offset after so many more line feeds, or that of the file's end."""
+        for piece in in_pieces(self.path, "", offset):
+            *passed, rest = piece.split(b"\n", count)
+            if not (count := count - len(passed)):
+                return offset + len(piece) - len(rest)
+            offset += len(piece)
+        return offset
+
+    def ranges(self, size: int) -> list[Range]:
+        """A byte of the text must be that byte of the file."""
+        if self.data_file.compression or self.data_file.looks_like in _UNPACKERS or not self._is_utf_8:
+            return []
+        with self.worded():
+            start, lines = next(self._stored(CHUNK_BYTES), b""), self._lines_before_records
+            if b"\n" not in start or _ends_lines_with_returns(text := start.removeprefix(codecs.BOM_UTF8)):
+                return []
+            return [Range(self._after_lines(len(start) - len(text), lines), line=lines + 1)]
+
+    def scan(self, start: int, stop: int, is_guess: bool) -> Scanned:
+        size = records = lines = 0
+        with suppress(*DAMAGE):
+            start, stop = (
+                self._after_lines(start - 1, 1) if is_guess else start,
+                self._after_lines(stop - 1, 1),
+            )
+            for chunk in self.narrowed(Range(start, stop))._chunks():
+                records += len(self._lines_in(chunk))
+                size, lines = size + len(chunk.data), lines + count_lines(chunk.data)
+        # The last line of a file has gained a line feed, if it lacked one.
+        return Scanned(start, min(start + size, self.data_file.size), records, lines)
 
 
 def escape_fix(data: bytes, options: TableOptions) -> str:

@@ -5,7 +5,7 @@ import json
 import os
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import pairwise
@@ -19,6 +19,7 @@ from tfgraph.limits import Limits
 from tfgraph.schema import Feature
 from tfgraph.sources import blocks
 from tfgraph.sources.files.data_file import DataFile
+from tfgraph.sources.reader import Range
 from tfgraph.sources.table_options import SAMPLE_BYTES
 from tfgraph.sources.tables import media
 from tfgraph.sources.tables.leaves import Path, Piece, Untyped, leaf_of, paths_of, refused
@@ -66,6 +67,11 @@ def opened(path: str) -> Iterator[pa.NativeFile]:
 def rows_within(row_bytes: float) -> int:
     """They fill less than a block, so that somewhat larger rows still fit. A power of two suits most batches."""
     return 1 << (max(int(0.9 * blocks.BLOCK_BYTES / max(row_bytes, 1)), 1).bit_length() - 1)
+
+
+def ranges_between(bounds: Iterable[int]) -> list[Range]:
+    """Of rows. The bounds may repeat."""
+    return [Range(start, stop, stop - start, start) for start, stop in pairwise(sorted(set(bounds)))]
 
 
 def _joined(batches: Iterator[pa.RecordBatch], rows: Callable[[], int]) -> Iterator[pa.RecordBatch]:
@@ -154,7 +160,7 @@ class TypedReader(TableReader):
         return found
 
     def pieces(self, wanted: Mapping[str, Feature]) -> Iterator[Piece]:
-        first, rows = 0, min(_FIRST_ROWS, blocks.BLOCK_ROWS)
+        first, rows = self.first_index, min(_FIRST_ROWS, blocks.BLOCK_ROWS)
         batches = _joined(self._read(self._columns(wanted), lambda: rows), lambda: rows)
         for batch in batches:
             start = 0

@@ -18,6 +18,9 @@ class FramedBlock(ObjectBlock):
     def __init__(self, ids: np.ndarray, sizes: np.ndarray, pieces: Sequence[memoryview]) -> None:
         self.ids, self.sizes, self.pieces = ids, sizes, pieces
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return ObjectBlock, (self.ids, self.sizes, self.items)
+
     def starts(self) -> np.ndarray:
         """Where each record begins in the joined pieces."""
         found: np.ndarray = (self.sizes + FRAME_BYTES).cumsum() - self.sizes - (FRAME_BYTES - HEADER_BYTES)

@@ -1,5 +1,6 @@
 """A TFRecord file is a run of frames: a length, its checksum, the record, and the record's checksum."""
 
+import re
 import struct
 from functools import lru_cache
 
@@ -12,6 +13,8 @@ HEADER_BYTES = 12
 FRAME_BYTES = 16
 
 _LENGTH, _CHECKSUM = struct.Struct("<Q"), struct.Struct("<I")
+# The upper half of a length, and the start of its checksum.
+_ZEROS = re.compile(rb"\0\0\0\0[^\0]")
 
 
 def checksum(data: bytes) -> int:
@@ -33,6 +36,14 @@ def length_in(header: bytes) -> int | None:
     """None unless it starts with a whole header that matches its checksum."""
     length = int.from_bytes(header[:8], "little")
     return length if header.startswith(header_for(length)) else None
+
+
+def first_header(data: bytes) -> int | None:
+    """Where one seems to begin. It may miss one, or find one within a record."""
+    # A checksum may start with a zero too.
+    starts = (found.start() - back for found in _ZEROS.finditer(data) for back in (5, 4))
+    headers = ((each, data[each : each + HEADER_BYTES]) for each in starts if each >= 0)
+    return next((each for each, header in headers if length_in(header) is not None), None)
 
 
 def record_in(data: bytes, stored_checksum: int) -> bytes | None:

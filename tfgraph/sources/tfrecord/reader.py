@@ -14,7 +14,7 @@ from tfgraph.sources.faults import DAMAGE_FIX, BadRecord
 from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.files.streams import READ_ERRORS, in_pieces
 from tfgraph.sources.files.versions import ABSENT, FileVersion
-from tfgraph.sources.reader import Reader, Wanted
+from tfgraph.sources.reader import Range, Reader, Scanned, Wanted
 from tfgraph.sources.tfrecord import frames, locations
 from tfgraph.sources.tfrecord.framed import FramedBlock
 from tfgraph.sources.tfrecord.frames import FRAME_BYTES, HEADER_BYTES
@@ -37,12 +37,44 @@ class TFRecordReader(Reader):
         self._index: tuple[FileVersion, bool, FrameIndex, str | None] | None = None
 
     def blocks(self, first_id: int, wanted: Wanted) -> Iterator[Block | BadRecord]:
+        first_id += self.first_index
         if not wanted.as_locations:
-            yield from self._read(first_id)
+            yield from self._read(first_id, self._start)
             return
         self._located = self.last_seen.version, False
         for found in self._scan(first_id, wanted.rows, wanted.checks):
             yield from self._within_limit(LocationBlock(found))
+
+    @property
+    def _start(self) -> int:
+        return self.within.start if self.within else 0
+
+    @property
+    def _stop(self) -> int | None:
+        return self.within.stop if self.within else None
+
+    def ranges(self, size: int) -> list[Range]:
+        return (
+            [Range(0)] if (self.last_seen.container, self.last_seen.compression) == ("tfrecord", "") else []
+        )
+
+    def _next_frame(self, start: int, stop: int) -> int:
+        with suppress(*READ_ERRORS):
+            for piece in in_pieces(self.last_seen.path, "", start, stop + HEADER_BYTES):
+                if (found := frames.first_header(piece)) is not None:
+                    return start + found
+                start += len(piece)
+        return stop
+
+    def scan(self, start: int, stop: int, is_guess: bool) -> Scanned:
+        start = end = self._next_frame(start, stop) if is_guess else start
+        blocks, records = self._read(0, start), 0
+        with suppress(DataError):
+            while end < stop and isinstance(block := next(blocks, None), Block):
+                bounds = end + np.append(0, block.sizes + FRAME_BYTES).cumsum()
+                count = min(int(bounds.searchsorted(stop)), len(block))
+                end, records = int(bounds[count]), records + count
+        return Scanned(start, end, records)
 
     def _within_limit(self, block: Block) -> Iterator[Block | BadRecord]:
         is_over, start = block.sizes > self._limits.record_bytes, 0
@@ -60,14 +92,15 @@ class TFRecordReader(Reader):
         )
 
     def _scan(self, first_id: int, most: int, checks: bool) -> Iterator[np.ndarray]:
-        file, offset, record_id = self.last_seen, 0, first_id
-        most = min(most, file.size // FRAME_BYTES + 1)
+        file, offset, record_id = self.last_seen, self._start, first_id
+        stop = self._stop or file.size
+        most = min(most, (stop - offset) // FRAME_BYTES + 1)
         rows = min(most, 1024)
-        while len(found := locations.scan(file.path, record_id, offset, file.size, rows, checks)):
+        while len(found := locations.scan(file.path, record_id, offset, stop, rows, checks)):
             offset, record_id = int(locations.end_of(found[-1])), record_id + len(found)
             rows = min(4 * rows, most)
             yield found
-        if offset != file.size or self.version() == ABSENT:
+        if offset != stop or self.version() == ABSENT:
             raise DataError(self._cause(record_id, offset).message)
 
     def _cause(self, record_id: int, offset: int) -> BadRecord:
@@ -90,12 +123,12 @@ class TFRecordReader(Reader):
                 return record
         return self._cause(record_id, offset)
 
-    def _read(self, record_id: int, offset: int = 0) -> Iterator[Block | BadRecord]:
+    def _read(self, record_id: int, offset: int) -> Iterator[Block | BadRecord]:
         """From the record with that id on, whose frame starts at `offset`."""
         file, rest = self.last_seen, b""
         if file.container != "tfrecord":
             raise self.outdated() if file.container else DataError(file.unrecognised())
-        pieces = in_pieces(file.path, file.compression, offset)
+        pieces = in_pieces(file.path, file.compression, offset, self._stop)
         try:
             while rest := _at_least(rest, HEADER_BYTES, pieces):
                 if len(rest) < HEADER_BYTES:

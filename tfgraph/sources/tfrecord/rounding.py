@@ -31,6 +31,12 @@ class Rounding:
             worst = doubtful[moved[doubtful].argmax()]
             self._worst, self._moved = float(values[worst]), float(moved[worst])
 
+    def merge(self, later: "Rounding") -> None:
+        self.changed |= later.changed
+        self._low, self._high = min(self._low, later._low), max(self._high, later._high)
+        if later._moved > self._moved:
+            self._worst, self._moved = later._worst, later._moved
+
     @property
     def _harmless(self) -> float:
         return min(_MOST_OF_RANGE * (float(self._high) - float(self._low)), _MOST)

@@ -89,6 +89,11 @@ class Serializer:
                     fill(examples[row].context.feature[key], parts[row])
         return [each.SerializeToString(deterministic=True) for each in examples]
 
+    def merge(self, later: "Serializer") -> None:
+        """Takes over what that has seen, for `finish`."""
+        for key, each in later._roundings.items():
+            self._roundings[key].merge(each)
+
     def finish(self) -> None:
         """After the last record, and before they are published."""
         for key in self._roundings:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import cast
 
 import tensorflow as tf
 
@@ -10,14 +9,15 @@ from tfgraph.errors import DataError, SchemaError
 from tfgraph.limits import Limits
 from tfgraph.native.library import has_native_ops
 from tfgraph.native.parse import can_parse
-from tfgraph.order.order import Order
+from tfgraph.order.order import ONLY_EPOCH, Order
 from tfgraph.schema import Schema
 from tfgraph.sources.blocks import BlockSize, ObjectBlock
 from tfgraph.sources.decoder import Decoder
 from tfgraph.sources.faults import Faults
 from tfgraph.sources.file_source import FileSource
 from tfgraph.sources.reader import Reader, Wanted
-from tfgraph.sources.source import Request
+from tfgraph.sources.reading import FileStream
+from tfgraph.sources.source import Request, Stream
 from tfgraph.sources.tar.reader import MemberDecoder
 from tfgraph.sources.tfrecord.decoders import ExampleDecoder, LocationDecoder, NativeDecoder
 from tfgraph.sources.tfrecord.examples import open_record
@@ -43,7 +43,7 @@ class RecordSource(FileSource):
     ) -> None:
         self.units = RecordUnits.of([each.data_file for each in readers if each.data_file], schema)
         super().__init__(readers, self.units.schema, faults, limits)
-        self._is_sampled = is_sampled
+        self.may_miss_keys = is_sampled
         self.unreadable = {key: each for key, each in self.units.problems.items() if key in schema}
         sizes, self._has_usual_encoding = self._glance()
         self._record_bytes = max(sum(sizes) / max(len(sizes), 1), 1)
@@ -97,14 +97,19 @@ class RecordSource(FileSource):
             return NativeDecoder(stock.features, stock.schema, self.describe, stock.stored_units)
         return LocationDecoder(stock.features, stock.schema, self.describe, stock.stored_units, seekable)
 
+    def stored_stream(self) -> Stream:
+        """Its decoder's one array has the records, with all that they hold."""
+        size, decoder = BlockSize(self._record_bytes), ExampleDecoder({}, self.schema, self.describe)
+        return FileStream(decoder, self.reading(Order(), Wanted({}, size.rows)), Order(), self.buffer, size)
+
     def records(self) -> Iterator[tuple[int, bytes]]:
-        """Each good record after its id, with all that it holds. Faults are raised or skipped."""
-        decoder = ExampleDecoder({}, self.schema, self.describe)
-        for block in self.reading(Order(), Wanted({}, BlockSize(self._record_bytes).rows)).in_order():
-            yield from zip(block.ids.tolist(), decoder.arrays(cast(ObjectBlock, block))[0], strict=True)
+        """Each good record after its id. Faults are raised or skipped."""
+        stream = self.stored_stream()
+        for block in stream.blocks(ONLY_EPOCH):
+            yield from zip(block.ids.tolist(), list(stream.decoder.arrays(block)[0]), strict=True)
 
     def keys_beyond_sample(self) -> set[str]:
-        if self._is_sampled:
+        if self.may_miss_keys:
             with suppress(DataError, SchemaError):
                 return set(infer(self.readers, None, self.faults, self.limits)) - set(self.schema)
         return set()

@@ -170,7 +170,7 @@ class GridReader(TableReader):
         return cells.leaf_for(grid.columns[number], dtype, notation, self._missing)
 
     def pieces(self, wanted: Mapping[str, Feature]) -> Iterator[Piece]:
-        uses, first = Counter(self.names), 0
+        uses, first = Counter(self.names), self.first_index
         positions = {name: number for number, name in enumerate(self.names) if name in wanted}
 
         def leaves(grid: Grid) -> tuple[int, dict[str, Leaf], Problems]:

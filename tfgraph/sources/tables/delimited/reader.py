@@ -52,17 +52,24 @@ class DelimitedReader(GridReader, TextReader):
     def delimiter(self) -> str | None:
         return self._layout.dialect.delimiter if self.names[1:] else None
 
+    @property
+    def _lines_before_records(self) -> int:
+        return self._layout.header_end
+
     def _chunks(self) -> Iterator[Chunk]:
         growth = min(len(self.names) // _COLUMNS_IN_A_CHUNK + 1, _MOST_GROWTH)
-        return self.chunks(self._layout.header_end, self._layout.dialect.end_of_rows, growth)
+        return self.chunks(self._lines_before_records, self._layout.dialect.end_of_rows, growth)
 
-    def _lines_of_records(self) -> Iterator[int]:
-        for chunk in self._chunks():
-            for part in [chunk] if self._splitter.prepared(chunk.data) else self._parts(chunk):
-                if prepared := self._splitter.prepared(part.data):
-                    yield from (prepared[1] + part.line).tolist()
-                else:
-                    yield from (row.line for row in self._layout.dialect.rows(part))
+    def _lines_in(self, chunk: Chunk) -> list[int]:
+        def by_pyarrow(some: Chunk) -> list[int] | None:
+            prepared = self._splitter.prepared(some.data)
+            return prepared and (prepared[1] + some.line).tolist()
+
+        return by_pyarrow(chunk) or [
+            line
+            for part in self._parts(chunk)
+            for line in by_pyarrow(part) or [row.line for row in self._layout.dialect.rows(part)]
+        ]
 
     def _parts(self, chunk: Chunk) -> Iterator[Chunk]:
         start, line, size = 0, chunk.line, _BY_HAND_BYTES

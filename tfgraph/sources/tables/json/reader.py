@@ -15,7 +15,7 @@ from tfgraph.limits import Limits
 from tfgraph.schema import Feature
 from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.files.table_files import suffix_of
-from tfgraph.sources.reader import Reader
+from tfgraph.sources.reader import Range, Reader
 from tfgraph.sources.table_options import TableOptions
 from tfgraph.sources.tables import media
 from tfgraph.sources.tables.json import documents, values
@@ -24,13 +24,18 @@ from tfgraph.sources.tables.json.tree import Node, Place, TooManyKeysError, Way,
 from tfgraph.sources.tables.json.values import MismatchError
 from tfgraph.sources.tables.leaves import Leaf, Piece, Problems, Untyped, leaf_of, paths_of, refused
 from tfgraph.sources.tables.reader import Findings, Sample
-from tfgraph.sources.tables.text import DAMAGE, TextReader, on_threads
+from tfgraph.sources.tables.text import DAMAGE, Chunk, TextReader, on_threads
 
 _TWICE = "is the name of two keys, of which one is nested. Rename one, or leave them out with Select."
 
 
 class _TooDeepError(DataError):
     """A pass would not notice, since it passes over the keys that the schema lacks."""
+
+
+def _rows_in(chunk: Chunk) -> Rows:
+    lines = list(map(bytes.strip, chunk.data.split(b"\n")))
+    return Rows(list(filter(None, lines)), [line for line, each in enumerate(lines, chunk.line) if each])
 
 
 class JsonReader(TextReader):
@@ -84,16 +89,12 @@ class JsonReader(TextReader):
                 )
                 raise malformed if cause else self.too_long(line) from None
             return
-        for chunk in self.chunks(self._options.skip_rows):
-            lines = list(map(bytes.strip, chunk.data.split(b"\n")))
-            yield Rows(
-                list(filter(None, lines)), [line for line, each in enumerate(lines, chunk.line) if each]
-            )
+        yield from map(_rows_in, self._chunks())
 
     def _rows(self) -> Iterator[Rows]:
         """A `.json` file of one object may be a whole table."""
         found = (each for each in self._stored_rows() if each.texts)
-        may_be_table = suffix_of(self.path) == "json" and self._options.format != "jsonl"
+        may_be_table = suffix_of(self.path) == "json" and self._options.format != "jsonl" and not self.within
         first = list(islice(found, 1))
         if may_be_table and first and len(first[0].texts) == 1:
             first += islice(found, 1)
@@ -125,6 +126,13 @@ class JsonReader(TextReader):
                     f'For one record, pass format="jsonl" (--format). For a table, give tg.read {table}.'
                 )
         return lone
+
+    def ranges(self, size: int) -> list[Range]:
+        with self.worded():
+            return [] if self._is_document or self.kind == "JSON" else super().ranges(size)
+
+    def _lines_in(self, chunk: Chunk) -> list[int]:
+        return _rows_in(chunk).lines
 
     def _lines_of_records(self) -> Iterator[int]:
         return chain.from_iterable(each.lines for each in self._rows())
@@ -265,7 +273,7 @@ class JsonReader(TextReader):
         return {key: values.leaf_at(objects, ways[key], each.dtype) for key, each in wanted.items()}, problems
 
     def pieces(self, wanted: Mapping[str, Feature]) -> Iterator[Piece]:
-        first, read = 0, media.with_paths(wanted)
+        first, read = self.first_index, media.with_paths(wanted)
         for rows, (leaves, problems) in on_threads(
             lambda each: (len(each.texts), self._leaves(each.texts, read)), self._rows()
         ):

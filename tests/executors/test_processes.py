@@ -1,0 +1,45 @@
+"""A real process pool, a real Dask cluster, and the commands' flags."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import tfgraph as tg
+from tests.support import ISOLATED, ROOT, records_of, require_namespace, run_python
+from tfgraph.cli import executors
+from tfgraph.cli.main import main
+
+CHECKS = ROOT / "tests/executors/process_checks.py"
+
+
+def test_a_process_pool_gets_a_script_s_functions_and_writes_nothing_if_it_breaks(tmp_path):
+    run_python(CHECKS, "pool", tmp_path)
+
+
+def test_a_dask_worker_that_is_killed_costs_no_record(tmp_path):
+    pytest.importorskip("distributed")
+    require_namespace()
+    run_python(CHECKS, "dask", tmp_path, prefix=ISOLATED)
+
+
+def test_the_commands_take_workers(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.csv").write_text("x\n1\n3\n")
+    (tmp_path / "p.py").write_text("import tfgraph as tg\npipeline = tg.Pipeline(tg.Standardize('x'))")
+    assert main(["fit", "p.py", "a.csv", "saved", "--workers", "1"]) == 0
+    assert tg.load("saved").statistics("x")["mean"] == 2
+    # Threads spare the other commands a process's start.
+    pools = []
+    monkeypatch.setattr(
+        executors, "ProcessPoolExecutor", lambda n, *_: pools.append(ThreadPoolExecutor(n)) or pools[-1]
+    )
+    assert (
+        main(["convert", "a.csv", "out", "--workers", "2"])
+        == main(["profile", "p.py", "a.csv", "--workers", "2"])
+        == 0
+    )
+    assert (
+        records_of(tg.read("out")) == [{"x": 1}, {"x": 3}]
+        and [bool(each._threads) for each in pools] == [True] * 2
+    )
+    assert "2 records" in capsys.readouterr().out
