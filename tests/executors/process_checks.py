@@ -8,6 +8,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 
 import tfgraph as tg
@@ -23,9 +24,13 @@ def doubled(n):
 
 
 def in_python(function):
-    return tg.Map(
-        lambda row: {"n": tf.reshape(tf.numpy_function(function, [row["n"]], tf.int64), [])}, per_record=True
-    )
+    def step(batch):
+        found = tf.numpy_function(
+            lambda some: np.array(list(map(function, some)), np.int64), [batch["n"]], tf.int64
+        )
+        return {"n": tf.ensure_shape(found, [None])}
+
+    return tg.Map(step)
 
 
 def killing(mark):
@@ -37,11 +42,7 @@ def killing(mark):
             os.kill(os.getpid(), signal.SIGKILL)
         return doubled(n)
 
-    return tg.Map(lambda batch: {"n": tf.reshape(each_of(function, batch["n"]), [-1])})
-
-
-def each_of(function, numbers):
-    return tf.numpy_function(lambda some: [list(map(function, some))], [numbers], [tf.int64])[0]
+    return in_python(function)
 
 
 def table_in(folder):

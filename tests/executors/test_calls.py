@@ -47,7 +47,7 @@ def in_python(batch):
 
 class Odd(tg.PaddingStrategy):
     def padding_size(self, lengths):
-        return tf.reduce_max(lengths) // 2 * 2 + 1
+        return [tf.reduce_max(lengths[0]) // 2 * 2 + 1]
 
 
 FILTER = tg.Filter(tg.ByPredicate("n", lambda n: n % 7 > 1))

@@ -1,6 +1,7 @@
 """A real process pool, a real Dask cluster, and the commands' flags."""
 
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 
@@ -29,17 +30,9 @@ def test_the_commands_take_workers(tmp_path, monkeypatch, capsys):
     assert main(["fit", "p.py", "a.csv", "saved", "--workers", "1"]) == 0
     assert tg.load("saved").statistics("x")["mean"] == 2
     # Threads spare the other commands a process's start.
-    pools = []
-    monkeypatch.setattr(
-        executors, "ProcessPoolExecutor", lambda n, *_: pools.append(ThreadPoolExecutor(n)) or pools[-1]
-    )
-    assert (
-        main(["convert", "a.csv", "out", "--workers", "2"])
-        == main(["profile", "p.py", "a.csv", "--workers", "2"])
-        == 0
-    )
-    assert (
-        records_of(tg.read("out")) == [{"x": 1}, {"x": 3}]
-        and [bool(each._threads) for each in pools] == [True] * 2
-    )
+    pools = [ThreadPoolExecutor(2) for _ in range(2)]
+    monkeypatch.setattr(executors, "ProcessPoolExecutor", Mock(side_effect=pools))
+    for command in ["convert", "a.csv", "out"], ["profile", "p.py", "a.csv"]:
+        assert main([*command, "--workers", "2"]) == 0
+    assert records_of(tg.read("out")) == [{"x": 1}, {"x": 3}] and all(each._threads for each in pools)
     assert "2 records" in capsys.readouterr().out

@@ -26,7 +26,7 @@ def test_each_kind_of_source(kind, tmp_path, threads):
     assert converts_alike(source, threads, num_shards=2)[0][2] == COUNT
     prep = tg.Pipeline(tg.Select("text"), tg.Decode("text", "number")).compile(source.schema)
     assert f"{WHERE[kind]}: `text` holds" in refusal(
-        lambda: prep.write(source, tmp_path / "a", executor=threads)
+        lambda: prep.write(source, tmp_path / "out", executor=threads)
     )
 
 

@@ -12,7 +12,7 @@ import tfgraph as tg
 from tests.support import ROOT, SHARED, needs_shared, records_of
 from tfgraph.cli.main import main
 from tfgraph.columns.column import Column
-from tfgraph.profiling.counts import Counts, as_lists, of_columns
+from tfgraph.profiling.counts import Counts, as_lists, condensed, of_columns
 
 
 def profile(values):
@@ -194,7 +194,7 @@ def quick_profile(values):
     counts = Counts({"x": tg.Feature(values.dtype, (None,))}, None)
     counts.add(
         len(values),
-        {"x": _numbers(Column(tf.constant(values), (tf.range(len(values) + 1, dtype=tf.int64),)))},
+        {"x": condensed(Column(tf.constant(values), (tf.range(len(values) + 1, dtype=tf.int64),)))},
     )
     return counts.result()
 
