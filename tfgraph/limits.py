@@ -16,10 +16,10 @@ class Limits:
             the values that it stores, and the bytes that a WAV clip decodes to.
         member_bytes: The size of one tar member, unpacked. For `read`.
         image_pixels: One image's height times its width. For `compile`.
-        batch_elements: The values in one feature of a padded or packed batch. For `compile`.
+        batch_elements: The values in one feature of a padded, packed or one-hot batch. For `compile`.
         features: The number of keys in an inferred schema, and of a table's columns. For `read`.
         line_bytes: The length of a row of CSV, JSONL or text, with any quoted line breaks. For `read`.
-        distinct_values: Those that a `Vocabulary` counts; a long string is one more for each 128 bytes. For `fit`.
+        distinct_values: Those that one fitted step counts; a long string is one more for each 128 bytes. For `fit`.
         nesting: How deep the lists and structs of a table or of JSONL go. For `read`.
         held_bytes: The columns that `windows`, or a split by order or by strata, holds in memory. For `read`.
         side_table_bytes: The columns that one `Lookup` stores with the steps. For the `read` of its table.

@@ -140,6 +140,15 @@ def test_tables_layers_loaded_steps_and_models(table, threads, tmp_path):
 FITTED = {
     "stored": [tg.Vocabulary("word"), tg.Standardize("n"), tg.Copy({"n": "m"}), tg.Bucketize("m", 5)],
     "lists": [FILTER, tg.Vocabulary("ids"), tg.Tokenize("word"), tg.Vocabulary("word", top_k=3)],
+    "in a vector": [
+        tg.Lookup("word", {"word": ["w1", "w4"], "size": [1.5, 4.0]}),
+        tg.Fill("size", using="median"),
+        tg.Clip("n", quantiles=(0.1, 0.9)),
+        tg.Vocabulary("word"),
+        tg.Vector("x", ["n", "size"], one_hot=["word"]),
+        tg.Map(lambda batch: {"last": batch["x"][:, 9]}),
+        tg.Rescale("last"),
+    ],
     "groups": [tg.Map(noise, seeded=True), tg.Standardize("noise")],
     "joined": [
         tg.Select("ids"),

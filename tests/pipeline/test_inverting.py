@@ -33,6 +33,14 @@ def test_numbers_come_back_through_steps_that_keep_their_units():
     assert prep.invert("past", tf.ragged.constant([[0.0], []])).to_list() == [[pytest.approx(3.8)], []]
 
 
+@pytest.mark.parametrize("plus", [1, 0, 2.5])
+def test_a_logarithm(plus):
+    prep = fitted(
+        tg.Clip("shop", 0, 99), tg.Log("shop", plus=plus), tg.Standardize("shop"), tg.Vector("x", "shop")
+    )
+    assert prep.invert("shop", prep(DATA)["x"]).ravel() == pytest.approx(DATA["shop"])
+
+
 def test_ids_and_scores_come_back_as_values():
     prep = fitted(tg.Vocabulary(["kind", "shop"]))
     assert prep.invert("kind", [[1, 3], [0, 4]]).tolist() == [["é", "c"], ["", ""]]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import cast
@@ -25,14 +25,14 @@ from tfgraph.compiler.step import Step
 from tfgraph.compiler.values import Port, Value
 from tfgraph.dataset import service
 from tfgraph.dataset.tuning import most_rows_for
-from tfgraph.errors import DataError, quote_all
+from tfgraph.errors import DataError, SchemaError, quote_all
 from tfgraph.executors.cutting import Cut
 from tfgraph.graph_errors import python_errors
 from tfgraph.limits import Limits
 from tfgraph.order.order import ONLY_EPOCH
 from tfgraph.pipeline.portable import PortableSteps
 from tfgraph.pipeline.stored_columns import Stored, stored_inputs, summaries
-from tfgraph.schema import Feature
+from tfgraph.schema import Feature, Schema
 from tfgraph.seeds import Seeds, Use
 from tfgraph.sources.blocks import Block, BlockSize, first_records, recut
 from tfgraph.sources.running import Numbered, Runner
@@ -65,6 +65,20 @@ def learnt(steps: Sequence[Step], limits: Limits, reading: Reading) -> tuple[Ste
                 {**step.state, **dict.fromkeys(analyzer.inputs, arrays)}
             )
     return tuple(learning)
+
+
+def _plan(steps: Sequence[Step], schema: Schema, limits: Limits) -> Plan:
+    """A vector is too narrow until its ids are learnt. So a later step that fails waits for the next pass."""
+    try:
+        return make_plan(steps, schema, limits, training=False, is_fitting=True)
+    except SchemaError:
+        for count in reversed(range(1, len(steps))):
+            with suppress(SchemaError):
+                plan = make_plan(steps[:count], schema, limits, training=False, is_fitting=True)
+                if plan.analyzers and any(each.columns for each in plan.facts.values()):
+                    return plan
+                break
+        raise
 
 
 def _program(plan: Plan, analyzers: Sequence[Analyzer]) -> Program:
@@ -124,8 +138,8 @@ class _Pass:
     def __init__(
         self, steps: Sequence[Step], limits: Limits, reading: Reading, is_divided: bool = False
     ) -> None:
-        self._steps, self._reading = steps, reading
-        self._plan = plan = make_plan(steps, reading.source.schema, limits, training=False, is_fitting=True)
+        self._plan = plan = _plan(steps, reading.source.schema, limits)
+        self._steps, self._reading = steps[: len(plan.steps)], reading
         self._stored = stored = stored_inputs(plan)
         self.analyzers = [each for each in plan.analyzers if each in stored or not _waits(plan, each)]
         self._memory = Memory(is_divided or reading.service is not None)

@@ -128,3 +128,10 @@ def test_columns_have_the_same_bits_with_and_without_native_ops(gaps):
     on_both_routes(lambda: list(map(exact, prep.dataset(source, batch_size=300))))
     if tg.has_native_ops():
         assert native_ops_in(prep.dataset(source, batch_size=300)) == {"Standardize", "Fill", "Take"}
+
+
+def test_parquet_shows_repeats_that_lie_beyond_the_sample(tmp_path):
+    names = [f"a long name {n:05}" for n in range(5000)]
+    pq.write_table(pa.table({"again": names[:100] * 50, "once": names}), tmp_path / "a")
+    source = tg.read(tmp_path / "a", sample=100)
+    assert source._found.repeated == {"again"} and read_all(source)["again"][-1] == names[99].encode()

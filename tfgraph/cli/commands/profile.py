@@ -28,11 +28,12 @@ def _scan(
 ) -> Profile:
     loading.check_out(getattr(args, "out", None), source.files)
     loading.check_out(args.html, source.files, "--html")
+    together = getattr(args, "together", None)
     with display.progress("Profiling") as advance:
         found = profile(
             source,
             pipeline=prep,
-            together=getattr(args, "together", None),
+            together=together,
             executor=executor,
             progress=advance,
         )

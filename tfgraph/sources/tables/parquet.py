@@ -103,7 +103,17 @@ class ParquetReader(TypedReader):
                     unsure.add(key)
                 elif stated.null_count:
                     absent.add(key)
-        return Findings(absent | self._found_absent({key: features[key] for key in unsure - absent}))
+        absent |= self._found_absent({key: features[key] for key in unsure - absent})
+        first = metadata.row_group(0) if metadata.num_rows else None
+        chunks = map(first.column, range(first.num_columns)) if first else ()
+        return Findings(
+            absent,
+            shared_bytes={
+                each.path_in_schema: each.total_uncompressed_size / max(each.num_values, 1)
+                for each in chunks
+                if _shares_strings(each) and _fits_dictionary(each)
+            },
+        )
 
     def ranges(self, size: int) -> list[Range]:
         with self.worded(), opened(self.path) as file:

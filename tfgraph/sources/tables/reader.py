@@ -44,6 +44,8 @@ class Findings:
     # The same, where a value can be read in two ways, which is an error even if the column is never used.
     ambiguous: set[str] = field(default_factory=set)
     has_bad_rows: bool = False
+    # By key, for strings that are stored as a dictionary: the bytes that a row takes so.
+    shared_bytes: dict[str, float] = field(default_factory=dict)
 
 
 class TableReader(Reader):

@@ -15,6 +15,7 @@ from tfgraph.columns.deferred import AnyColumn
 from tfgraph.columns.dictionary import Dictionary
 from tfgraph.columns.search import Search, as_keys
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
+from tfgraph.compiler.program import ancestors
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, Step, register
 from tfgraph.compiler.values import Value
@@ -136,15 +137,13 @@ class Lookup(Step):
 
 def _find_fill(op: "_TakeOp", made: Value, scope: Scope) -> None:
     """Among floats, NaN can wait for a Fill. Any other list must go nowhere but into one."""
-    reached, fills = {made}, set[object]()
-    for node in (each for each in scope.nodes if not reached.isdisjoint(each.inputs)):
-        fills.add(node.op.fills_with)
-        reached.update(node.outputs if made.feature.dtype.is_floating else ())
     if made.feature.dtype.is_floating:
-        op.fills[:] = [math.nan] if fills - {None} else []
-    else:
-        others = [*scope.features.values(), *(value for each in scope.analyzers for value in each.values)]
-        op.fills[:] = fills if len(fills) == 1 and None not in fills and made not in others else []
+        filled = (value for node in scope.nodes if node.op.replaces_nan for value in node.inputs)
+        op.fills[:] = [math.nan] * (made in ancestors(scope.nodes, filled))
+        return
+    fills = {node.op.fills_with for node in scope.nodes if made in node.inputs}
+    others = [*scope.features.values(), *(value for each in scope.analyzers for value in each.values)]
+    op.fills[:] = fills if len(fills) == 1 and None not in fills and made not in others else []
 
 
 @dataclass(frozen=True, eq=False)

@@ -145,7 +145,10 @@ class Vocabulary(FittedKeys):
         scope.can_undo(before, scope[name], op.undo)
         scope.observe(FlagMetric(f"{name}/unknown_fraction"), unknown, subject=scope[name])
         scope.facts[name] = Facts(
-            self.reserved + len(values) + self.oov_buckets, values, counts=(known or {}).get("counts")
+            self.reserved + len(values) + self.oov_buckets,
+            values,
+            counts=(known or {}).get("counts"),
+            reserved=self.reserved,
         )
 
 
