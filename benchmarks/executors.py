@@ -78,5 +78,5 @@ def executors(bench, rows=ROWS):
         bench.times(WORK, jobs, [("two workers", "one worker", 1.6), ("two workers", "alone", None)])
     share = statistics.median(own / whole for own, whole in zip(client_seconds[1:], seconds[1:], strict=True))
     bench.report(WORK, "the client's share of the work", share)
-    # By Amdahl's law no number of workers gives more than this speed-up, and so many give about half of it.
+    # Amdahl's limit on the speed-up. The client works beside its workers, so that many keep it busy all the time.
     bench.report(WORK, "workers at which scaling ends", 1 / share)

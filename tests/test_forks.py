@@ -50,3 +50,19 @@ def test_a_child_ends_and_leaves_all_that_its_parent_uses(tmp_path):
     assert not [*tmp_path.glob("temp/tfgraph*"), *tmp_path.glob("cache/*")]
     (events,) = tmp_path.glob("logs/*")
     assert events.read_bytes().count(b"x/values") == 1
+
+
+AFTER_CONVERT = """
+import os, signal, sys
+import tfgraph as tg
+
+tg.convert({"x": [1, 2, 3], "s": ["a"] * 3}, sys.argv[1])
+if not (child := os.fork()):
+    signal.alarm(20)
+    sys.exit()
+print(os.waitpid(child, 0)[1])
+"""
+
+
+def test_a_child_ends_where_no_iterator_keeps_tensorflow_s_context(tmp_path):
+    assert run_python("-c", AFTER_CONVERT, tmp_path).stdout == "0\n"

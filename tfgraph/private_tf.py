@@ -1,6 +1,7 @@
 """Every private TensorFlow API that tfgraph uses. tests/test_private_tf.py fails when one moves."""
 
 import operator
+import os
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -50,6 +51,16 @@ _Result = TypeVar("_Result")
 _CALLS = re.compile("(If|While|Case|Call|Switch)$")
 _SINGLE_DEVICE = "experimental_ints_on_device"
 _Traced: TypeAlias = concrete_function.ConcreteFunction
+
+
+def _spare_context() -> None:
+    """A child that freed it at its exit would wait for ever for the threads of its pool."""
+    if (made := context.context_safe()) is not None:
+        spare_in_children(made)
+
+
+if os.name == "posix":
+    os.register_at_fork(before=_spare_context)
 
 
 def has_started() -> bool:

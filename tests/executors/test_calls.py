@@ -12,7 +12,8 @@ import tensorflow as tf
 
 import tfgraph as tg
 from tests.executors.alike import converts_alike, fits_alike, profiles_alike, writes_alike
-from tests.support import example, refusal, write
+from tests.support import example, needs_text, refusal, write
+from tests.tokenizer_files import small_sentencepiece, small_wordpiece
 from tfgraph.writing import output
 
 COUNT = 600
@@ -135,6 +136,14 @@ def test_tables_layers_loaded_steps_and_models(table, threads, tmp_path):
         == COUNT
     )
     assert writes_alike(prep, table, threads, model=in_python)[0][2] == COUNT
+
+
+@needs_text
+def test_tokenizers_that_have_run_here_reach_a_worker(table, threads, tmp_path):
+    small_wordpiece(tmp_path)
+    for model in tmp_path / "vocab.txt", tmp_path / "tokenizer.json", small_sentencepiece(tmp_path):
+        prep = tg.Pipeline(tg.Select("word"), tg.Tokenize("word", model)).compile(table.schema)
+        assert writes_alike(prep, table, threads)[0][2] == COUNT
 
 
 FITTED = {

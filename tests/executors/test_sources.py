@@ -14,7 +14,8 @@ import tensorflow as tf
 import tfgraph as tg
 from tests.executors.alike import converts_alike, fits_alike, profiles_alike, writes_alike
 from tests.sources.test_source_contract import COUNT, KINDS, WHERE, WITH_FILES
-from tests.support import INT, example, refusal, rows, stock_ops, write
+from tests.stores.vault import Vault
+from tests.support import INT, example, records_of, refusal, rows, stock_ops, write
 from tfgraph.executors.cutting import cutting
 from tfgraph.sources.tables.rows import TableBlock
 
@@ -160,6 +161,17 @@ def test_sources_of_sources_keep_their_folds_and_batches(kind, sides, threads):
     pipeline = tg.Pipeline(tg.TargetEncode("shop", "sold"), tg.Standardize("shop"), ranks)
     assert not isinstance(fits_alike(pipeline, source, threads)[0], str)
     assert writes_alike(pipeline.fit(source), source, threads, batch_size=7)[0][2] == source.count()
+
+
+@pytest.mark.parametrize("name", ["a.csv", "groups.parquet", "a.tfrecord"])
+def test_ranges_of_a_file_in_a_store(name, tmp_path, threads):
+    vault, local = Vault(), LARGE[name](tmp_path / name)
+    path = vault.put(f"vault://in/{name}", (tmp_path / name).read_bytes())
+    options = {"quoted": True} if "csv" in name else {}
+    source = tg.read(path, storage_options=vault.options, **options)
+    tg.convert(source, "vault://out/shards", executor=threads, storage_options=vault.options)
+    assert records_of(tg.read("vault://out/shards", storage_options=vault.options)) == records_of(local)
+    assert threads.tasks > 5
 
 
 def test_stock_ops(sides, threads):

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import keras
@@ -134,7 +135,10 @@ def check_values():
         assert found.keys() == expected.keys()
         for name, values in expected.items():
             np.testing.assert_allclose(found[name], values[:rows], rtol=1e-4, atol=1e-5)
-    prep.write(source, FOLDER / "written", model=Wrapper(model), keep="label", batch_size=5)
+    with ThreadPoolExecutor(1) as pool:
+        prep.write(
+            source, FOLDER / "written", model=Wrapper(model), keep="label", batch_size=5, executor=pool
+        )
     written = read_all(tg.read(FOLDER / "written"))
     for index, name in enumerate(["class", "size"]):
         np.testing.assert_allclose(

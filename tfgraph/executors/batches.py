@@ -163,7 +163,8 @@ class Batching(Assembly):
         for rows, _ in through(self.feed._joiners, fed, self._epoch):
             if isinstance(rows, _Finished):
                 assert not batcher.waiting
-                yield from (*flushed(), rows.summary)
+                yield from flushed()
+                yield rows.summary
                 number += rows.batches
             elif rows:
                 hand(batcher.add(rows))

@@ -1,5 +1,6 @@
 """What runs on a worker. A task changes nothing outside it, so an executor may run one again."""
 
+import importlib
 import os
 import pickle
 import threading
@@ -7,7 +8,7 @@ import traceback
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tfgraph import __version__, private_tf, storage
+from tfgraph import private_tf, storage
 from tfgraph.errors import Error, SchemaError
 from tfgraph.graph_errors import python_errors
 from tfgraph.native.library import has_native_ops
@@ -38,7 +39,8 @@ class Outcome(NamedTuple):
 
 def installation() -> str:
     """What a worker must have in common with its client, since blocks and tensors pass between them."""
-    return f"tfgraph {__version__} {'with' if has_native_ops() else 'without'} native ops"
+    version = importlib.import_module("tfgraph").__version__
+    return f"tfgraph {version} {'with' if has_native_ops() else 'without'} native ops"
 
 
 def in_short(error: BaseException) -> str:
