@@ -1,11 +1,13 @@
 """Run by test_processes.py, as a script: `pool FOLDER` or, in a network namespace, `dask FOLDER`."""
 
+import io
 import json
 import multiprocessing
 import os
 import signal
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ import tensorflow as tf
 import tfgraph as tg
 from tests.executors.alike import fits_alike, stored, writes_alike
 from tests.support import refusal
+from tfgraph.cli import executors
 from tfgraph.cli.main import main
 
 COUNT = 12_000
@@ -89,6 +92,11 @@ def on_dask(folder):
         command = ["profile", str(folder / "a.csv"), "--out", str(folder / "profile")]
         assert main([*command, "--dask", cluster.scheduler_address]) == 0
         assert json.loads((folder / "profile").read_text())["records"] == COUNT
+        address = cluster.scheduler_address
+    executors._PATIENCE_SECONDS = 0.5
+    with redirect_stderr(io.StringIO()) as shown:
+        assert main([*command, "--dask", address]) == 2
+    assert "No Dask scheduler answers" in shown.getvalue(), shown.getvalue()
 
 
 if __name__ == "__main__":

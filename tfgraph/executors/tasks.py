@@ -153,7 +153,7 @@ class Workers:
                 if call.was_turned_down and (room > 0 or not number):
                     queue[number] = again = self._submitted(call.task, call.file, with_job=True)
                     running, room = [*running, again], room - again.job_bytes
-            wait([each.future for each in running], return_when=FIRST_COMPLETED)
+            wait({each.future for each in (queue[0], *running)}, return_when=FIRST_COMPLETED)
         call, self._has_answered = queue.popleft(), True
         try:
             return call.file, call.future.result() or b""
