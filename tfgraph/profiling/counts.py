@@ -25,7 +25,7 @@ Numbers = dict[str, tuple[tf.Tensor, ...]]
 
 
 class Counts:
-    """`condensed` condenses a block in the graph, and `add` counts that in Python."""
+    """It counts in Python what `condensed` has made of each block in the graph."""
 
     def __init__(self, features: Mapping[str, Feature], together: Together | None) -> None:
         self.records = 0
