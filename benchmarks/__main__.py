@@ -22,6 +22,7 @@ _FUNCTIONS = {
     "series": "windows",
     "flights": "flights",
     "training": "torch_iterator shards",
+    "executors": "executors",
     "tables": "parquet census composed",
     "fitting": "fit",
     "reading": "tar profile",

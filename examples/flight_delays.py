@@ -24,7 +24,7 @@ prep = tg.Pipeline(
 ).fit(train)
 
 keras.utils.set_random_seed(0)
-model = keras.Sequential([keras.layers.Dense(16, "relu"), keras.layers.Dense(1)])
+model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="zeros")])
 model.compile(keras.optimizers.Adam(0.005), "mae")
 options = {"batch_size": 128, "inputs": "x", "label": "delay"}
 batches = prep.dataset(train, shuffle=True, seed=0, cache=True, **options)

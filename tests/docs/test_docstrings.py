@@ -30,6 +30,11 @@ STEP_HOOKS = (
     "learn",
     "numeric_names",
     "from_fields",
+    "with_attribute",
+    "learnt",
+    "analyze",
+    "for_fitting",
+    "on_fitted_source",
 )
 
 

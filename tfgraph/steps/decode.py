@@ -274,7 +274,7 @@ class DecodeOp(Op):
             memory = context.memory
             if memory and memory.is_divided:
                 raise SchemaError(
-                    f"Service workers cannot compare the rates of their clips, so the Decode of {quote(key)} "
+                    f"Workers cannot compare the rates of their clips, so the Decode of {quote(key)} "
                     "needs sample_rate=. `tfgraph inspect` shows the rate."
                 )
             given["with_earlier"] = partial(memory.with_earlier, context.made.id) if memory else tf.identity
