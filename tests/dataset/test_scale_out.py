@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests.c_server import served_by_c
 from tests.support import ISOLATED, ROOT, example, require_namespace, run_python, write
 
 
@@ -78,3 +79,23 @@ def test_two_processes_stop_and_one_resumes_with_each_record_once_an_epoch(tmp_p
 
     assert visits(2, 5) == [0, count - 24, 24, 0]
     assert visits(1) == [0, 0, count, 0]
+
+
+@pytest.mark.parametrize("first, then", [(2, 1), (1, 2)])
+def test_a_run_on_jax_resumes_on_another_number_of_shards_and_c_serves_it(tmp_path, first, then):
+    pytest.importorskip("jax")
+    # Two epochs are 7 batches of 24 rows. Each record has a word of its own, and the other class has 12 of them.
+    words = [f"word{n}" for n in range(84)]
+    path = tmp_path / "a.csv"
+    path.write_text("text,kind\n" + "".join(f"{word},{'ab'[n < 12]}\n" for n, word in enumerate(words)))
+    for ranks, last_step in [(first, [2]), (then, [])]:
+        shared = {"RANKS": str(ranks), "COORDINATOR": "localhost:20001"}
+        environments = json.dumps([shared | {"RANK": str(rank)} for rank in range(ranks)])
+        script = ROOT / "examples/distributed_jax.py"
+        run_python("-c", LAUNCHER, environments, script, path, tmp_path, *last_step, prefix=ISOLATED)
+    once = 0.5 / 24
+    twice = once + 1 / (1 + np.exp(2 * once)) / 24
+    served = served_by_c(tmp_path / "served", "serve_tensors", {"text": words})["output"]
+    expected = np.array([[-twice, twice]] * 12 + [[twice, -twice]] * 72)
+    # The two visits of a record add up to a little more if both fall in the batch that spans the epochs.
+    np.testing.assert_allclose(served, expected, atol=2 * once - twice + 1e-6)

@@ -3,9 +3,12 @@
 import json
 import re
 
+import keras
 import numpy as np
 import pytest
 
+import tfgraph as tg
+from tests.c_server import served_by_c
 from tests.support import SHARED, WITHOUT_TFGRAPH, needs_shared, run_example, run_python
 
 SERVE = """
@@ -60,10 +63,33 @@ def test_on_made_up_tables(tmp_path, capsys):
 @needs_shared
 def test_on_real_flights_and_weather(tmp_path, capsys):
     tables = SHARED / "tables"
-    assert (
-        trained(capsys, "flight_delays", tables / "flights-5k.json", tables / "airports.csv", tmp_path / "a")[
-            1
-        ]
-        < 1
-    )
+    flights = tables / "flights-5k.json", tables / "airports.csv"
+    assert trained(capsys, "flight_delays", *flights, tmp_path / "a")[1] < 1
     assert trained(capsys, "forecast", tables / "weather.csv", tmp_path / "b")[1] < 0.9
+
+
+@needs_shared
+def test_from_two_raw_tables_to_minutes_in_one_fit(tmp_path):
+    tables = SHARED / "tables"
+    train, valid = tg.read(tables / "flights-5k.json").split([0.8, 0.2], order="date")
+    prep = tg.Pipeline(
+        tg.Decode("date", "datetime", format="%Y/%m/%d %H:%M"),
+        tg.Calendar("date", ["weekday", "hour"], cyclic=True),
+        tg.Lookup("origin", tg.read(tables / "airports.csv"), on="iata", columns=["latitude", "state"]),
+        tg.Fill("latitude", using="median"),
+        tg.Log("distance"),
+        tg.Standardize(["distance", "latitude", "delay"]),
+        tg.Vocabulary("state"),
+        tg.Vector("x", ["distance", "latitude", "date_weekday", "date_hour"], one_hot=["state"]),
+    ).fit(train)
+    model = keras.Sequential([keras.layers.Dense(1)])
+    model.compile("adam", "mse")
+    options = {"batch_size": 256, "inputs": "x", "label": "delay"}
+    model.fit(prep.dataset(train, shuffle=True, cache=True, **options), epochs=5, verbose=0)
+    prep.export(tmp_path / "1", model=model, inputs="x", invert={"output": "delay"})
+
+    delays = np.array([each["delay"] for each in train.head(train.count())])
+    scaled = model.predict(prep.dataset(valid, training=False, **options), verbose=0)[:3]
+    request = {key: [each[key] for each in valid.head(3)] for key in ("date", "distance", "origin")}
+    answer = served_by_c(tmp_path / "1", "serve_tensors", request)["output"]
+    np.testing.assert_allclose(answer, scaled * delays.std() + delays.mean(), atol=1e-3)

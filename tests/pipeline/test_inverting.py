@@ -1,11 +1,13 @@
 """`prep.invert`, `export(invert=)`, `prep.counts`, and a filter that only training has."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tfgraph as tg
-from tests.support import column, plain, refusal
+from tests.support import column, plain, records_of, refusal
 
 DATA = {
     "shop": [7, 8, 7, 8, 7],
@@ -116,3 +118,20 @@ def test_a_filter_for_training_shapes_the_fit_and_is_not_served(tmp_path):
     prep.export(tmp_path / "served")
     served = tf.saved_model.load(tmp_path / "served").signatures["serve_tensors"]
     assert plain(served(y=np.array([1020.5]))) == {"y": [100]}
+
+
+def test_a_flat_list_of_floats_is_not_one_row_of_scores():
+    prep = tg.Pipeline(tg.Vocabulary("y", reserved=0, oov_buckets=0)).fit(tg.read({"y": ["no", "no", "yes"]}))
+    for probabilities in [0.9, 0.8], [[0.9], [0.8]]:
+        assert "above 0.5" in refusal(lambda: prep.invert("y", probabilities))  # noqa: B023
+    assert prep.invert("y", (np.array([0.9, 0.2]) > 0.5).astype(int)).tolist() == ["yes", "no"]
+
+
+def test_write_gives_a_model_s_answers_in_the_feature_s_units(tmp_path):
+    source = tg.read({"shop": list("aabb"), "sold": [1.0, 3.0, 10.0, 30.0]})
+    prep = tg.Pipeline(tg.Standardize("sold", by="shop")).fit(source)
+    model = tf.function(lambda batch: -batch["sold"])
+    with ThreadPoolExecutor(1) as pool:
+        for name, executor in ("a", None), ("b", pool):
+            prep.write(source, tmp_path / name, model=model, invert={"output": "sold"}, executor=executor)
+            assert records_of(tg.read(tmp_path / name)) == [{"output": each} for each in (3, 1, 30, 10)]

@@ -29,6 +29,12 @@ class Frequent:
         if not is_known.all():
             self._extend(keys[~is_known], values[~is_known], counts[~is_known])
 
+    def merge(self, later: "Frequent") -> None:
+        if later._values is not None:
+            self.add(later._keys, later._values, later._counts)
+            self._least = np.union1d(self._least, later._least)[:_LEAST_HASHES]
+            self.shortfall += later.shortfall
+
     def _extend(self, keys: np.ndarray, values: np.ndarray, counts: np.ndarray) -> None:
         values = values if self._values is None else np.concatenate([self._values, values])
         keys, counts = np.concatenate([self._keys, keys]), np.concatenate([self._counts, counts])

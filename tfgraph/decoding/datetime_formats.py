@@ -137,6 +137,10 @@ def _check(given: str, letters: list[str]) -> None:
         problem = 'has no field. Write one such as "%d/%m/%Y", or leave it out for ISO 8601'
     elif len(has) < len(letters) or any(len(has.intersection(each)) > 1 for each in _RIVALS):
         problem = "says one thing twice. A month is %m, and a minute %M"
+    elif "M" in has and has & set("Yyd") and not has & set("HI"):
+        problem = "has a minute but no hour. A month is %m, and a minute %M"
+    elif "m" in has and has & set("HI") and not has & set("Yyd"):
+        problem = "has a month but no day. A month is %m, and a minute %M"
     elif "p" in has and "I" not in has:
         problem = "has %p, which counts only beside %I. Write the hour as that"
     elif ("G" in has) != ("V" in has) or (has & set("UWV") and not has & set("wu")):

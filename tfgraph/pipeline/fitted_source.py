@@ -7,7 +7,7 @@ import numpy as np
 
 from tfgraph.accumulators.base import Arrays
 from tfgraph.compiler.step import Step
-from tfgraph.errors import Error
+from tfgraph.errors import Error, SchemaError
 from tfgraph.limits import Limits
 from tfgraph.pipeline.fitting import Reading, learnt
 from tfgraph.sources.source import Source
@@ -22,6 +22,21 @@ def _fingerprint(source: Source) -> np.ndarray:
     return np.frombuffer(
         hashlib.sha256(text.encode(errors="surrogatepass")).digest() if text else b"", np.uint8
     )
+
+
+def check_records_apart(steps: Sequence[Step], source: Source) -> None:
+    """Folds keep a record's label out of its own value only if no other record holds that label too."""
+    for name in (type(steps[number]).__name__ for number in needing_it(steps)):
+        if source.has_futures:
+            raise SchemaError(
+                f"{name}: these windows have a horizon, so the labels of a window's neighbours are its own future, "
+                "which would enter its value. Give the key a Vocabulary, or scale the series with Standardize(by=)."
+            )
+        if source.has_copies():
+            raise SchemaError(
+                f"{name}: this source holds the same records more than once, so a record's label would enter its "
+                "own value through its copies. To repeat records, give each source once, with mix(weights=)."
+            )
 
 
 def marked(steps: Sequence[Step], reading: Reading) -> tuple[Step, ...]:

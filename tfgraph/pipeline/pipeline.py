@@ -8,7 +8,7 @@ from tfgraph.compiler.step import Step
 from tfgraph.errors import SchemaError, quote, whole_number
 from tfgraph.executors.cutting import cutting
 from tfgraph.limits import Limits
-from tfgraph.pipeline.fitted_source import marked
+from tfgraph.pipeline.fitted_source import check_records_apart, marked
 from tfgraph.pipeline.fitting import Reading, learnt
 from tfgraph.pipeline.preprocessor import Preprocessor
 from tfgraph.schema import Feature, as_schema
@@ -74,6 +74,7 @@ class Pipeline:
             None if records is None else whole_number("fit: records", records, 1),
             limits or Limits(),
         )
+        check_records_apart(self.steps, source)
         with cutting(executor, source) as cut:
             reading = Reading(source, records, service, progress, cut)
             steps = learnt([step.with_state({}) for step in self.steps], limits, reading)

@@ -74,6 +74,8 @@ class PortableSteps:
 
 
 def _steps(steps: Sequence[object], data: dict[str, bytes], code: dict[str, bytes]) -> tuple[Step, ...]:
+    # A step is found by its name, which a new process knows only once it has imported them all.
+    importlib.import_module("tfgraph.api")
     decoder = saving._Decoder(data | code)
     return tuple(each if isinstance(each, Step) else decoder.step(each) for each in steps)
 
@@ -113,7 +115,7 @@ class PortableJob:
         if own := job.model:
             traced = _PortableModel(own, plan)
             model = (own.owner, own.given_inputs) if python_ops(traced.graph) else (traced, own.inputs)
-        return _job, (PortableSteps(job.steps, plan), plan.schema, plan.limits, *model, job.keep)
+        return _job, (PortableSteps(job.steps, plan), plan.schema, plan.limits, *model, job.keep, job.invert)
 
 
 def _job(steps: Sequence[Step], schema: Schema, limits: Limits, *others: Any) -> Job:

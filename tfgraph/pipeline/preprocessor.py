@@ -481,6 +481,7 @@ class Preprocessor:
         *,
         model: object = None,
         inputs: Names = None,
+        invert: Mapping[str, str] | None = None,
         keep: str | Iterable[str] = (),
         format: str = "tfrecord",
         batch_size: int = 256,
@@ -496,6 +497,7 @@ class Preprocessor:
             out: The folder to write. Its shards appear only when all are whole.
             model: As for `export`. Its outputs are then stored instead.
             inputs: The outputs that the model takes, if its own inputs have other names.
+            invert: As for `export`.
             keep: Stored features to write as well, as they are before any step.
             format: `"tfrecord"` or `"parquet"`.
             batch_size: How many records the steps and the model get at a time.
@@ -507,6 +509,6 @@ class Preprocessor:
         if not isinstance(source, Source):
             raise SchemaError(f"write takes a Source, not a {type(source).__name__}. Pass tg.read(files).")
         own = self._for_source(source, training=False)
-        job = Job(own._steps, own._plan(training=False), model, inputs, keep)
+        job = Job(own._steps, own._plan(training=False), model, inputs, keep, invert)
         folder = storage.located(out, storage_options)
         return write(job, source, folder, format, batch_size, overwrite, progress, executor, PortableJob(job))

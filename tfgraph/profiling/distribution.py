@@ -93,17 +93,9 @@ class Distribution:
         return cls(others, int(ranks["zeros"]), top, int(stored["distinct"]), int(stored["top_shortfall"]))
 
 
-class _MergingFrequent(Frequent):
-    def merge(self, later: "_MergingFrequent") -> None:
-        if later._values is not None:
-            self.add(later._keys, later._values, later._counts)
-            self._least = np.union1d(self._least, later._least)[: len(self._least)]
-            self.shortfall += later.shortfall
-
-
 class Collector:
     def __init__(self) -> None:
-        self._ranks, self._frequent, self._zeros = Quantiles(1, _SKETCHED), _MergingFrequent(), 0
+        self._ranks, self._frequent, self._zeros = Quantiles(1, _SKETCHED), Frequent(), 0
 
     def add_ranks(self, ordered: np.ndarray, counts: np.ndarray) -> None:
         is_zero = ordered == 0

@@ -143,6 +143,14 @@ class Mixture(Source):
     def is_empty(self) -> bool:
         return all(self._sources[n].is_empty() for n in self._used)
 
+    def has_copies(self) -> bool:
+        found = [leaf.fingerprint() or id(leaf) for leaf in self._leaves()]
+        return len(set(found)) < len(found) or any(leaf.has_copies() for leaf in self._leaves())
+
+    def _leaves(self) -> list[Source]:
+        used = (self._sources[n] for n in self._used)
+        return [leaf for each in used for leaf in (each._leaves() if isinstance(each, Mixture) else [each])]
+
     def count(self) -> int:
         return 0 if self._subset and self.is_empty() else super().count()
 

@@ -266,6 +266,10 @@ class Source(ABC):
         """Whether it is known to have no record. It may read up to the first, and raises for no bad one."""
         return not has_records(lambda: self.with_own_faults().stream(self.request({})))
 
+    def has_copies(self) -> bool:
+        """Whether it names one file or one source several times."""
+        return len(set(self.files)) < len(self.files)
+
     def keys_beyond_sample(self) -> set[str]:
         """Those that the records hold, and that an inferred schema has missed. It may read all the files."""
         return set()

@@ -18,6 +18,7 @@ from tfgraph.dataset.delivery import Delivery, Names, Roles
 from tfgraph.dataset.options import Options
 from tfgraph.errors import SchemaError, quote, quote_all, suggest
 from tfgraph.schema import Feature, Schema
+from tfgraph.serving.inverting import Answer, Inverting
 from tfgraph.serving.models import Model
 from tfgraph.sources.source import Source
 from tfgraph.tensors import AnyTensor
@@ -47,9 +48,15 @@ class Job:
     """From a source to batches of what is to be written."""
 
     def __init__(
-        self, steps: Sequence[Step], plan: Plan, model: object, inputs: Names, keep: str | Iterable[str]
+        self,
+        steps: Sequence[Step],
+        plan: Plan,
+        model: object,
+        inputs: Names,
+        keep: str | Iterable[str],
+        invert: Mapping[str, str] | None,
     ) -> None:
-        self.steps = steps
+        self.steps, self.invert = steps, invert
         self.model, self.plan = None if model is None else Model(model, inputs, plan), plan
         self.keep = keep = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
         self.sequence_keys = tuple(key for key in plan.schema.sequence_keys if key in keep)
@@ -58,12 +65,16 @@ class Job:
                 "inputs= names what the model takes. Pass model=, or leave outputs out with Select."
             )
         self._names = self.model.inputs if self.model else list(plan.outputs)
+        self._answer: Answer | None = self.model
+        if invert:
+            self._answer = inverting = Inverting(self.model, invert, plan)
+            plan, self._names = inverting.plan, [*self._names, *inverting.names]
         whole = _with_kept(plan, keep)
         names = [*self._names, *(whole.outputs.keys() - plan.outputs.keys())]
         if not names:
             raise SchemaError("There is nothing to write. Select a feature, or name one in keep=.")
         self.program = Program(
-            requiring_inputs(whole, self._names if self.model else ()), names, in_order=True
+            requiring_inputs(whole, self.model.inputs if self.model else ()), names, in_order=True
         )
         specs = {name: port.spec for name, port in self.program.outputs.items()}
         self._run = tf.function(self._columns, autograph=False).get_concrete_function(specs)
@@ -71,7 +82,7 @@ class Job:
     def _columns(self, batch: Mapping[str, AnyTensor]) -> tuple[tf.Tensor, Columns]:
         rows = Column.of(next(iter(batch.values()))).rows
         tensors = {name: batch[name] for name in self._names}
-        tensors = self.model(tensors, rows) if self.model else tensors
+        tensors = self._answer(tensors, rows) if self._answer else tensors
         if odd := [name for name, each in tensors.items() if not each.shape.rank]:
             raise SchemaError(
                 f"The output {quote_all(odd)} has no axis for the records, or no known rank. Give it one."

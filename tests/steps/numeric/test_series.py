@@ -74,3 +74,13 @@ def test_channels(per_channel, wanted):
 )
 def test_mistakes(steps, words):
     assert words in refusal(lambda: tg.Pipeline(*steps()).fit(tg.read(SALES)))
+
+
+def test_like_needs_the_same_log_on_both():
+    source = tg.read({"v": [10.0, 1000.0], "history": [[1000.0], [10.0]]})
+    scaling = tg.Standardize("v"), tg.Standardize("history", like="v")
+    for logs in [tg.Log("v")], [tg.Log("history")], [tg.Log("v"), tg.Log("history", plus=2)]:
+        assert "Name both" in refusal(lambda: tg.Pipeline(*logs, *scaling).fit(source))  # noqa: B023
+    prep = tg.Pipeline(tg.Log(["v", "history"]), *scaling).fit(source)
+    found = plain(prep({"v": [1000.0], "history": [[1000.0]]}))
+    assert found["history"][0] == found["v"] == pytest.approx([1])

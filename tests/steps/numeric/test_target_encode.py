@@ -128,3 +128,16 @@ def test_too_many_keys():
     assert "distinct_values" in refusal(
         lambda: pipeline.fit(tg.read(FRAME), limits=tg.Limits(distinct_values=99))
     )
+
+
+def test_a_source_in_which_others_hold_a_record_s_label_is_refused(tmp_path):
+    (path := tmp_path / "a.csv").write_text(
+        "t,k,y\n" + "".join(f"{n},k{n // 5},{n % 7}\n" for n in range(40))
+    )
+    rows, pipeline = tg.read(path), tg.Pipeline(tg.TargetEncode("k", "y"))
+    for copies in tg.mix([rows, rows]), tg.mix([tg.mix([rows]), tg.read(path)]), tg.read([path, path]):
+        assert "mix(weights=)" in refusal(lambda: pipeline.fit(copies))  # noqa: B023
+    assert "its own future" in refusal(lambda: pipeline.fit(rows.windows("y", 2, order="t", horizon=2)))
+    sides = rows.split([0.5, 0.5])
+    for apart in tg.mix(sides), tg.mix(sides, [3, 1]), rows.windows("y", 2, order="t", horizon=1):
+        assert len(column(pipeline.fit(apart).dataset(apart, batch_size=8), "k")) >= 38

@@ -104,6 +104,9 @@ class WindowSource(Source):
             raise self.futures.overlapping()
         return WindowSource(self._rows.subset(subset), self._windows)
 
+    def has_copies(self) -> bool:
+        return self._rows.has_copies()
+
     def keys_beyond_sample(self) -> set[str]:
         return self._rows.keys_beyond_sample()
 

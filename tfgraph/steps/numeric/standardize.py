@@ -23,6 +23,7 @@ from tfgraph.steps._constants import numbers
 from tfgraph.steps._fitted import FittedKeys, brief_numbers, change_values
 from tfgraph.steps.numeric._scaling import ScaleListsOp, ScaleOp
 from tfgraph.steps.numeric._series import SeriesOp, SeriesScaleOp
+from tfgraph.steps.numeric.log import LogOp
 
 
 @register
@@ -90,6 +91,7 @@ class Standardize(FittedKeys):
                     f"{quote(name)} is already padded, which hides its channels. Swap the steps: put this one first."
                 )
             if earlier:
+                self._check_alike(scope, name, earlier)
                 self._apply(scope, name, earlier)
                 # It must wait for whatever the earlier step still has to learn.
                 scope.analyzers = [
@@ -126,6 +128,14 @@ class Standardize(FittedKeys):
                 f"{quote(like)} was not scaled by such series as {quote(series.key)} holds. Leave by= out."
             )
         return earlier._replace(series=series)
+
+    def _check_alike(self, scope: Scope, name: str, earlier: "_Scaling") -> None:
+        own = _changes(scope, scope[name])
+        if None not in (*own, *earlier.changes) and own != earlier.changes:
+            raise SchemaError(
+                f"{quote(name)} and {quote(str(self.like))} have not been through the same Log or scaling, so the "
+                "statistics of one do not suit the other. Name both in each such step."
+            )
 
     def _learn_by_series(self, scope: Scope, name: str, series: Value) -> None:
         before, title = scope[name], f"{name} by {self.by}"
@@ -193,7 +203,7 @@ class Standardize(FittedKeys):
             kind = ScaleListsOp if by_lists and any(each.ndim for each in found.values()) else ScaleOp
             change_values(scope, name, op := kind(found["mean"], found["stddev"], fitted), tf.float32, found)
             scope.can_undo(before, scope[name], op.undo)
-        scope.scalings[name] = scaling._replace(made=scope[name])
+        scope.scalings[name] = scaling._replace(made=scope[name], changes=_changes(scope, before))
 
 
 class _Scaling(NamedTuple):
@@ -201,6 +211,13 @@ class _Scaling(NamedTuple):
     series: Value | None = None
     by_series: Arrays | None = None  # None also while it is unknown.
     made: Value | None = None
+    changes: tuple[object, ...] = ()
+
+
+def _changes(scope: Scope, value: Value) -> tuple[object, ...]:
+    """The steps that have changed its units, with None for one that may have."""
+    ops = (getattr(each.undo, "__self__", None) for each in scope.inverses.get(value, ()))
+    return tuple(op if isinstance(op, LogOp | None) else type(op) for op in ops)
 
 
 def _series_key(scope: Scope, by: str) -> Value:

@@ -221,12 +221,13 @@ class VocabularyOp(Op):
     def undo(self, column: Column, _: object) -> Column:
         """An id that stands for no one value gives an empty string, or a negative integer that is none of them."""
         ids, count = column.values, self.reserved + len(self.values) + self.oov_buckets
-        if ids.dtype.is_floating and ids.shape[-1] == count:
+        if ids.dtype.is_floating and ids.shape.rank > 1 and ids.shape[-1] == count:
             ids = tf.argmax(ids, -1)
         elif not ids.dtype.is_integer:
             raise SchemaError(
-                f"Inverting {quote(self.key)} takes integer ids, or a score for each of its {count} ids on the last "
-                f"axis, but these are {ids.dtype.name} of the shape {ids.shape}."
+                f"Inverting {quote(self.key)} takes integer ids, or rows with a score for each of its {count} ids on "
+                f"the last axis, but these are {ids.dtype.name} of the shape {ids.shape}. Cast ids to an integer type. "
+                "For one probability, pass whether it is above 0.5 as an integer, or end the model in a softmax."
             )
         ids = tf.cast(ids, tf.int64)
         ok, flat = tf.reshape((ids >= 0) & (ids < count), [-1]), tf.reshape(ids, [-1])
