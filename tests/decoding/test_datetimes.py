@@ -165,6 +165,8 @@ def test_the_same_everywhere(tmp_path):
         ({"format": "%d %B %Y"}, TEXT, "`%B`"),
         ({"format": "yyyy-MM-dd"}, TEXT, "no field"),
         ({"format": "%Y-%m-%d %H:%m"}, TEXT, "twice"),
+        ({"format": "%Y-%M-%d"}, TEXT, "no hour"),
+        ({"format": "%H:%m"}, TEXT, "no day"),
         ({"format": "%H %p"}, TEXT, "%I"),
         ({"format": "%Y-%W"}, TEXT, "weekday"),
         ({"dtype": "float32"}, TEXT, "Leave dtype="),
