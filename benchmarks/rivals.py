@@ -1,5 +1,6 @@
 """The same work in other libraries, in one process. Only the benchmarks need them."""
 
+import json
 import os
 from pathlib import Path
 
@@ -180,3 +181,44 @@ def hugging_face_collated(dataset, tokenizer, batch, width):
     collate = transformers.DataCollatorWithPadding(tokenizer, "max_length", width, return_tensors="np")
     for each in map(collate, dataset.iter(batch)):
         yield {"text": each["input_ids"], "text_mask": each["attention_mask"]}
+
+
+def compiled_tokenizer(path):
+    import tokenizers
+
+    return tokenizers.Tokenizer.from_file(path).compile()
+
+
+def library_tokenized(parquet_path, library, width, cache):
+    """A batched `map` of `tokenizers` 1.0, which `transformers` cannot use."""
+    import tokenizers
+
+    def tokenized(batch):
+        cut = tokenizers.Truncation(max_length=width)
+        found = library.encode_batch(batch["text"], add_special_tokens=False, truncation=cut)
+        return {"input_ids": [each.ids for each in found]}
+
+    texts = _datasets().Dataset.from_parquet(str(parquet_path), cache_dir=str(cache))
+    return texts.map(tokenized, batched=True, remove_columns=["text"])
+
+
+def numpy_collated(dataset, batch, width):
+    for each in dataset.iter(batch):
+        lists = each["input_ids"]
+        mask = np.arange(width) < np.array(list(map(len, lists)))[:, None]
+        ids = np.zeros(mask.shape, np.int64)
+        ids[mask] = np.concatenate(lists)
+        yield {"text": ids, "text_mask": mask}
+
+
+def keras_hub_export(tokenizer_json, width, folder):
+    from keras_hub.tokenizers import BytePairTokenizer
+
+    model, root = json.loads(Path(tokenizer_json).read_bytes())["model"], tf.Module()
+    root.tokenizer = BytePairTokenizer(model["vocab"], model["merges"], sequence_length=width)
+    serve = tf.function(lambda text: {"text": root.tokenizer(text)})
+    serve(tf.constant(["It makes its tables in the first call."]))
+    root.tables = [each for each in vars(root.tokenizer).values() if isinstance(each, tf.Module)]
+    tf.saved_model.save(
+        root, folder, {"serve_tensors": serve.get_concrete_function(tf.TensorSpec([None], tf.string))}
+    )

@@ -1,19 +1,25 @@
 """From raw text to padded ids, and from documents to chunks."""
 
 import csv
+import json
+import os
 import random
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
+from itertools import cycle
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import tensorflow as tf
 
 import tfgraph as tg
 from benchmarks import rivals
-from benchmarks.measure import assert_same
+from benchmarks.measure import Bench, assert_same
 from benchmarks.workloads import TEXT
 
 QUERIES = Path(__file__).parents[2] / "shared/tables/banking77.csv"
@@ -72,55 +78,137 @@ def _fast_bert(records, vocabulary):
     return batches.map(padded, tf.data.AUTOTUNE).prefetch(tf.data.AUTOTUNE)
 
 
-def _first_epochs(bench, work, table, model, file, target):
-    """Whole epochs from the file, with their start-up. Both have loaded their tokeniser before."""
-    tokenizer, theirs = (
-        _downloaded(model, file),
-        rivals.hugging_face_tokenizer(_downloaded(model, "tokenizer.json")),
-    )
+def _go_through(batches):
+    assert sum(len(batch["text"]) for batch in batches) == TEXTS
+
+
+def _first_epochs(bench, work, table, tokenizer, tokenized, collated):
+    """Whole epochs from the file, with their start-up. Both have loaded their tokeniser before.
+
+    The rival is `tokenized`, which maps the file into a cache folder, and `collated`, which batches that.
+    """
     ratios, rates = [], []
 
     def seconds(make):
         start = time.perf_counter()
-        assert sum(len(batch["text"]) for batch in make()) == TEXTS
+        _go_through(make())
         return time.perf_counter() - start
 
     with tempfile.TemporaryDirectory() as folder:
-        mapped = rivals.hugging_face_tokenized(table, theirs, WIDTH, Path(folder, "kept"))
-        assert_same(_ours(table, tokenizer), rivals.hugging_face_collated(mapped, theirs, BATCH, WIDTH), None)
+        mapped = tokenized(Path(folder, "kept"))
+        assert_same(_ours(table, tokenizer), collated(mapped), None)
         for turn in range(bench.rounds):
 
             def first(cache=Path(folder, str(turn))):
-                fresh = rivals.hugging_face_tokenized(table, theirs, WIDTH, cache)
-                return rivals.hugging_face_collated(fresh, theirs, BATCH, WIDTH)
+                return collated(tokenized(cache))
 
             rates.append(TEXTS / seconds(lambda: _ours(table, tokenizer)))
             ratios.append(rates[-1] * seconds(first) / TEXTS)
         print(f"\n{work}: tfgraph {statistics.median(rates):,.0f}/s")
         spread = min(ratios), max(ratios)
-        bench.report(work, "tfgraph / Hugging Face", statistics.median(ratios), target, spread=spread)
+        bench.report(work, "tfgraph / Hugging Face", statistics.median(ratios), 4, spread=spread)
 
         later = {
             "tfgraph": (_ours(table, tokenizer, cache=True, epochs=None), BATCH),
-            "Hugging Face": (
-                rivals.Endless(lambda: rivals.hugging_face_collated(mapped, theirs, BATCH, WIDTH)),
-                BATCH,
-            ),
+            "Hugging Face": (rivals.Endless(lambda: collated(mapped)), BATCH),
         }
         bench.race(f"{work}, later epochs", later, [("tfgraph", "Hugging Face", 10)])
 
 
 def wordpiece(bench):
     (table, records), vocabulary = _texts(bench.folder), _downloaded(BERT, "vocab.txt")
-    _first_epochs(bench, "WordPiece", table, BERT, "vocab.txt", 4)
+    theirs = rivals.hugging_face_tokenizer(_downloaded(BERT, "tokenizer.json"))
+    _first_epochs(
+        bench,
+        "WordPiece",
+        table,
+        vocabulary,
+        lambda cache: rivals.hugging_face_tokenized(table, theirs, WIDTH, cache),
+        lambda mapped: rivals.hugging_face_collated(mapped, theirs, BATCH, WIDTH),
+    )
     ours, by_hand = _ours(records, vocabulary, epochs=None), _fast_bert(records, vocabulary)
     assert_same(ours, by_hand)
     contestants = {"tfgraph": (ours, BATCH), "FastBertTokenizer": (by_hand, BATCH)}
     bench.race("WordPiece, steady", contestants, [("tfgraph", "FastBertTokenizer", 0.9)])
 
 
+def _installed(bench, name, *packages):
+    """A folder with these packages and none of their requirements, or None if pip cannot get them."""
+    folder = Path(bench.folder, name)
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-deps"]
+    return folder if folder.exists() or not subprocess.call([*pip, "--target", folder, *packages]) else None
+
+
+def _in_a_child(bench, function, packages):
+    """Runs it in a process that finds the folder `packages` first."""
+    path = os.pathsep.join(map(str, filter(None, [packages, os.environ.get("PYTHONPATH")])))
+    results = Path(bench.folder, "child.json")
+    arguments = function.__name__, results, bench.folder, bench.rounds, bench.seconds
+    sys.stdout.flush()
+    subprocess.run(
+        [sys.executable, "-m", __name__, *map(str, arguments)],
+        env=os.environ | {"PYTHONPATH": path},
+        check=True,
+    )
+    bench.results += json.loads(results.read_text())
+
+
+def _library_route(bench):
+    table, path = _texts(bench.folder)[0], _downloaded(GPT2, "tokenizer.json")
+    library, texts = rivals.compiled_tokenizer(path), pq.read_table(table)["text"].to_pylist()
+    _first_epochs(
+        bench,
+        "tokenizer.json",
+        table,
+        path,
+        lambda cache: rivals.library_tokenized(table, library, WIDTH, cache),
+        lambda mapped: rivals.numpy_collated(mapped, BATCH, WIDTH),
+    )
+    # As many at a time as `datasets` gives it. The library is no faster on more.
+    parts = [texts[at : at + 1000] for at in range(0, TEXTS, 1000)]
+    alone = rivals.Endless(lambda: (library.encode_batch(each, add_special_tokens=False) for each in parts))
+    contestants = {"tfgraph": (_ours(table, path, epochs=None), BATCH), "encode_batch alone": (alone, len)}
+    bench.race("tokenizer.json, steady", contestants, [("tfgraph", "encode_batch alone", 0.4)])
+
+
+def _requests(bench):
+    """Both are loaded from a SavedModel. KerasHub remembers the words that it has seen, which is left on."""
+    path, words = _downloaded(GPT2, "tokenizer.json"), pq.read_table(_texts(bench.folder)[0])["text"][:1000]
+    words = " ".join(words.to_pylist()).split()
+    requests = [tf.constant([" ".join(words[at : at + 50])]) for at in range(0, 50 * 200, 50)]
+    steps = (
+        tg.Tokenize("text", path),
+        tg.Truncate("text", WIDTH),
+        tg.Pad("text", tg.FixedLength(WIDTH), mask=False),
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        tg.Pipeline(*steps).compile({"text": tg.Feature("string")}).export(f"{folder}/tfgraph")
+        names = ["tfgraph"]
+        try:
+            rivals.keras_hub_export(path, WIDTH, f"{folder}/KerasHub")
+            names.append("KerasHub")
+        except ImportError as error:
+            print(f"\nKerasHub is left out: {error}")
+        models = {name: tf.saved_model.load(f"{folder}/{name}") for name in names}
+
+    def answers(model, requests):
+        serve = model.signatures["serve_tensors"]
+        return (serve(text=each)["text"] for each in requests)
+
+    wanted, *others = (np.stack(list(answers(each, requests))) for each in models.values())
+    assert all(np.array_equal(wanted, each) for each in others)
+    work = "BPE request of 50 words"
+    contestants = {name: (answers(each, cycle(requests)), 1) for name, each in models.items()}
+    bench.race(work, contestants, [("tfgraph", each, 1) for each in names[1:]])
+    bench.report(work, "milliseconds", 1000 / bench.rate(*contestants["tfgraph"]))
+
+
 def tokenizer_json(bench):
-    _first_epochs(bench, "tokenizer.json", _texts(bench.folder)[0], GPT2, "tokenizer.json", 1)
+    """`transformers` holds this environment to `tokenizers` 0.x, so 1.0 gets a folder of its own."""
+    if not (library := _installed(bench, "tokenizers-1", "tokenizers>=1,<2")):
+        raise SystemExit("pip could not install tokenizers 1.0.")
+    _in_a_child(bench, _library_route, library)
+    _in_a_child(bench, _requests, _installed(bench, "keras-hub", "keras-hub", "regex"))
 
 
 def chunks(bench):
@@ -141,3 +229,9 @@ def chunks(bench):
     assert_same(ours, by_hand)
     contestants = {"tfgraph": (ours, rows), "unbatch and batch": (by_hand, rows)}
     bench.race("chunks of 512", contestants, [("tfgraph", "unbatch and batch", 10)])
+
+
+if __name__ == "__main__":
+    name, results, folder, rounds, seconds = sys.argv[1:]
+    globals()[name](bench := Bench(folder, int(rounds), float(seconds)))
+    Path(results).write_text(json.dumps(bench.results))

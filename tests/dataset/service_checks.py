@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 import pytest
 import tensorflow as tf
@@ -9,6 +10,7 @@ import tensorflow as tf
 import tfgraph as tg
 from examples.service import local_service, start_worker
 from tests.support import INT, GraphError, column, compiled, read_all, refusal, rows, write, write_tar
+from tests.tokenizer_files import hugging_face_ids, small_bpe
 from tfgraph.dataset import service
 from tfgraph.sources import blocks
 
@@ -54,6 +56,16 @@ with local_service() as (address, workers):
         read_all(ten, tg.Filter(tg.BySampleF(list)), service=address)
     with pytest.raises(tg.SchemaError, match="tfgraph convert"):
         read_all(tg.read(write_tar(f"{folder}/tar", [("a.x", b"")])), service=address)
+
+    # A byte-level tokenizer.json goes to the workers in stock ops.
+    bpe, texts = (
+        small_bpe(Path(folder), normalizer={"type": "NFC"}),
+        ["the cat<|endoftext|>", "de\u0301ja\u0300 vu"],
+    )
+    text, tokenize = tg.read(write(f"{folder}/text", rows(*map(str.encode, texts)))), tg.Tokenize("x", bpe)
+    assert read_all(text, tokenize, service=address)["x"] == hugging_face_ids(bpe, texts)
+    counting = tg.Pipeline(tokenize, tg.Vocabulary("x"))
+    assert counting.fit(text, service=address).vocabulary("x") == counting.fit(text).vocabulary("x")
 
     # Two workers give the same fit in every run, and the one that a local pass gives.
     shards = [

@@ -219,8 +219,13 @@ class Op(ABC):
 
     @property
     def python_fix(self) -> str:
-        """If a built-in step runs it in Python: what to use instead where there is none."""
+        """If a built-in step can run it only in Python: what to use instead where there is none."""
         return ""
+
+    @property
+    def without_python(self) -> "Op":
+        """For an op that is faster in Python, and has no `python_fix`: one that does the same in the graph."""
+        return self
 
     @property
     def remark(self) -> str:

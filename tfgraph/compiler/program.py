@@ -100,7 +100,7 @@ class Program:
         serving: bool = False,
         in_order: bool = False,
     ) -> None:
-        self.plan = plan
+        self.plan, self._options = plan, {"monitored": monitored, "serving": serving, "in_order": in_order}
         self.outputs: dict[str, Port] = {
             name: plan.outputs[name] for name in (plan.outputs if outputs is None else sorted(outputs))
         }
@@ -198,14 +198,21 @@ class Program:
                     f"{quote_all(loose)}. Add to its keys, or leave out with a Select before it."
                 )
 
-    def require_no_python(self, where: str) -> None:
-        """`where` starts the message, as in "An export cannot hold"."""
+    def without_python(self, where: str) -> "Program":
+        """With each built-in op in its form for the graph. `where` starts a refusal, as in "An export cannot hold"."""
+        others = {}
         for task in self.records.tasks + self.device.tasks:
             if fix := task.op.python_fix:
                 step = task.node.step
                 raise SchemaError(
                     f"{where} Python, which step {step + 1}, {self.plan.steps[step]}, needs. {fix}"
                 )
+            if (op := task.op.without_python) is not task.op:
+                others[task.node] = replace(task.node, op=op)
+        if not others:
+            return self
+        nodes = tuple(others.get(node, node) for node in self.plan.nodes)
+        return Program(replace(self.plan, nodes=nodes), self.outputs, **self._options)
 
     @property
     def features(self) -> dict[str, Feature]:

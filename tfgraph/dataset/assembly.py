@@ -21,6 +21,7 @@ from tfgraph.dataset.extent import Extent
 from tfgraph.dataset.feed import Feed
 from tfgraph.dataset.global_batches import own_runs
 from tfgraph.dataset.options import Options
+from tfgraph.dataset.service import CANNOT_RUN
 from tfgraph.dataset.torch_batches import fresh_among
 from tfgraph.dataset.tuning import Tuning
 from tfgraph.graph.calling import Function
@@ -49,6 +50,8 @@ class Assembly:
         progress: Callable[[int], None] | None = None,
     ) -> None:
         self._delivery, self._program, self._options = delivery, delivery.program, options
+        if options.service is not None:
+            self._program = self._program.without_python(CANNOT_RUN)
         self._tuning = tuning = Tuning(self._program, source, options)
         self._counter = None
         if options.monitor is not None:

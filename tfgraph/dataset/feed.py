@@ -93,7 +93,6 @@ class Feed:
         self._source, self.account = source, None if self._cache else source
         self._workers, self._joiners = None, list[Joiner]()
         if options.service is not None:
-            program.require_no_python(service.CANNOT_RUN)
             self._workers = service.Workers(options.service, source, request, self._on_block)
             self.stream, self.is_lazy, self._runner = None, False, self._workers.runner
         else:

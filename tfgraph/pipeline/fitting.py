@@ -154,7 +154,10 @@ class _Pass:
         for each in self.analyzers:
             is_late = any(value.late for value in each.values)
             groups[sum(step < each.step for step in filters), is_late].append(each)
-        return [(_program(self._plan, own), own) for own in groups.values()]
+        found = [(_program(self._plan, own), own) for own in groups.values()]
+        if self._reading.service is None:
+            return found
+        return [(each.without_python(service.CANNOT_RUN), own) for each, own in found]
 
     def _accumulators(self) -> list[Accumulator]:
         return [each.accumulator(self._plan.limits) for each in self.analyzers]
@@ -240,8 +243,6 @@ class _Pass:
     def _arrivals(self) -> Iterator[service.Arrival]:
         if (address := self._reading.service) is None:
             return (service.Arrival(each, 0) for each in self._runner.over(self._blocks()))
-        for each, _ in self._programs:
-            each.require_no_python(service.CANNOT_RUN)
         return service.Workers(address, self._reading.source, self._request, self._stage).epoch()
 
     def _add_stored(self, totals: Sequence[Accumulator], blocks: Iterator[Block]) -> Iterator[int]:

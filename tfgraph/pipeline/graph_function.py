@@ -12,7 +12,7 @@ from tfgraph.pipeline import call
 
 
 def graph_function(program: Program) -> GraphFunction:
-    program.require_no_python("A graph function cannot hold")
+    program = program.without_python("A graph function cannot hold")
     names: list[str] = []
 
     def preprocess(examples: tf.Tensor) -> list[tf.Tensor]:

@@ -145,8 +145,7 @@ def export(
     if invert:
         answer = inverting = Inverting(answer, invert, plan)
         plan, names = inverting.plan, [*(names or ()), *inverting.names]
-    program = Program(plan, names, serving=True)
-    program.require_no_python("An export cannot hold")
+    program = Program(plan, names, serving=True).without_python("An export cannot hold")
     for step in (task.node.step for task in program.records.tasks if task.traits.rows == "more"):
         raise SchemaError(
             f"{describe_step(plan.steps, step)}: it makes several rows of a record, but an export answers each with "

@@ -18,11 +18,19 @@ class Tokenizer(ABC):
     num_ids: int | None = None
     # What `explain` says of it.
     summary: str
-    # If it runs in Python: what to use instead where there is none.
+    # What `explain` says of where it runs.
+    remark = ""
+    # If it runs only in Python: why, and what to use instead where there is none.
     python_fix = ""
 
+    @property
+    def without_python(self) -> "Tokenizer":
+        """One that gives the same in the graph. Only for a tokeniser that has no `python_fix`."""
+        return self
+
     @abstractmethod
-    def __call__(self, texts: tf.Tensor) -> Column: ...
+    def __call__(self, texts: tf.Tensor, key: str) -> Column:
+        """`key` names the texts in an error."""
 
 
 def from_extra(module: str) -> ModuleType:

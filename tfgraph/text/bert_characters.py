@@ -11,6 +11,7 @@ from tfgraph.text.hugging_face import Encoder
 
 # What stands for any character that the vocabulary lacks. BERT drops private characters from the text.
 UNKNOWN = "\ue000"
+BERT_MODEL = {"unk_token": "[UNK]", "continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
 
 _CODE_POINTS = 0x110000
 _SURROGATES = range(0xD800, 0xE000)
@@ -31,14 +32,13 @@ def _encoder(pieces: Sequence[str], lowercase: bool, strip_accents: bool) -> Enc
         "strip_accents": strip_accents,
         "lowercase": lowercase,
     }
-    model = {"unk_token": pieces[0], "continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
     return Encoder(
         {
             "version": "1.0",
             "added_tokens": [],
             "normalizer": {"type": "BertNormalizer", **cleaning},
             "pre_tokenizer": {"type": "BertPreTokenizer"},
-            "model": {"type": "WordPiece", **model, "vocab": {each: n for n, each in enumerate(pieces)}},
+            "model": {"type": "WordPiece", **BERT_MODEL, "vocab": {each: n for n, each in enumerate(pieces)}},
         }
     )
 

@@ -10,8 +10,8 @@ from tfgraph.graph_errors import graph_message
 from tfgraph.notices import warn
 from tfgraph.text.base import Tokenizer
 from tfgraph.text.casing import has_accented_words, is_uncased
-from tfgraph.text.hugging_face import HuggingFace
 from tfgraph.text.sentence_piece import SentencePiece
+from tfgraph.text.tokenizer_json import TokenizerJson
 from tfgraph.text.wordpiece import UNKNOWN_TOKEN, WordPiece
 
 _KINDS = "Give a model's vocab.txt, SentencePiece model or tokenizer.json."
@@ -47,7 +47,7 @@ def opened(
     try:
         if not is_model and not isinstance(json.loads(data).get("model"), dict):
             raise ValueError("it holds no model, as a vocab.json or a tokenizer_config.json does not")
-        return SentencePiece(data, revision) if is_model else HuggingFace(data)
+        return SentencePiece(data, revision) if is_model else TokenizerJson(data)
     except SchemaError:
         raise
     # Before its version 1, `tokenizers` raises plain Exceptions.

@@ -68,7 +68,7 @@ class SentencePiece(Tokenizer):
                     self._fast = self._fast if self._fast_is_right(model) else None
         self.summary = f"SentencePiece, {self.num_ids} ids"
 
-    def __call__(self, texts: tf.Tensor) -> Column:
+    def __call__(self, texts: tf.Tensor, key: str) -> Column:
         if self._fast is not None:
             ids = self._fast_ids(texts)
         elif tf.executing_eagerly():

@@ -21,7 +21,7 @@ class Separated(Tokenizer):
     def summary(self) -> str:  # type: ignore[override]
         return f"the pieces between {quote(self.separator)}"
 
-    def __call__(self, texts: tf.Tensor) -> Column:
+    def __call__(self, texts: tf.Tensor, key: str) -> Column:
         split = Column.of(tf.strings.split(texts, self.separator))
         pieces = tf.strings.strip(split.values)
         is_kept = tf.not_equal(pieces, "")

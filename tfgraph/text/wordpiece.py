@@ -15,7 +15,7 @@ from tfgraph.text.base import Tokenizer, from_extra
 from tfgraph.text.bert_characters import UNKNOWN, spellings
 
 UNKNOWN_TOKEN = "[UNK]"
-_SPECIAL_TOKENS = ("[PAD]", UNKNOWN_TOKEN, "[CLS]", "[SEP]", "[MASK]")
+SPECIAL_TOKENS = ("[PAD]", UNKNOWN_TOKEN, "[CLS]", "[SEP]", "[MASK]")
 
 # A longer word is unknown.
 _LONGEST_WORD = 100
@@ -28,7 +28,7 @@ _BLOCK = 128
 class WordPiece(Tokenizer):
     def __init__(self, tokens: Sequence[str], lowercase: bool, strip_accents: bool) -> None:
         library = from_extra("tensorflow_text")
-        self._lowercase, self._specials = lowercase, [each for each in _SPECIAL_TOKENS if each in tokens]
+        self._lowercase, self._specials = lowercase, [each for each in SPECIAL_TOKENS if each in tokens]
         self.num_ids = len(tokens)
         self.summary = f"WordPiece, {len(tokens)} ids, {'uncased' if lowercase else 'cased'}"
         if strip_accents != lowercase:
@@ -58,7 +58,7 @@ class WordPiece(Tokenizer):
                 unknown_token=special_names[UNKNOWN_TOKEN],
             )
 
-    def __call__(self, texts: tf.Tensor) -> Column:
+    def __call__(self, texts: tf.Tensor, key: str) -> Column:
         hard = rf"[^\t\n\r -~]|[A-Za-z0-9]{{{_LONGEST_WORD + 1}}}|{'|'.join(map(re.escape, self._specials))}"
         rows = positions_of(tf.strings.regex_full_match(texts, f"(?s).*({hard}).*"))
         plain = tf.strings.lower(texts) if self._lowercase else texts

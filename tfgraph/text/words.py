@@ -23,7 +23,7 @@ class Words(Tokenizer):
     dtype = tf.string
     summary = "words and punctuation marks"
 
-    def __call__(self, texts: tf.Tensor) -> Column:
+    def __call__(self, texts: tf.Tensor, key: str) -> Column:
         # This comes first, because `lower` stops at a zero byte.
         texts = tf.strings.regex_replace(texts, _SPACE, " ")
         if self.lowercase:

@@ -351,19 +351,22 @@ print([each.signatures["serve_tensors"](x=tf.constant({texts}))["x"].numpy().tol
     assert json.loads(shown) == wanted
 
 
-def test_where_python_cannot_go(small, tmp_path):
-    prep = compiled(tg.Tokenize("x", small["json"][0]), tg.Pad(), x=TEXT)
+def test_where_python_cannot_go(tmp_path):
+    step = tg.Tokenize("x", made.small_bpe(tmp_path, normalizer={"type": "NFKC"}))
+    prep = compiled(step, tg.Pad(), x=TEXT)
     source = tg.read(write(tmp_path / "data", [example(x=b"a")]))
     for run in (
         lambda: prep.export(tmp_path / "model"),
         lambda: prep.graph_function,
         lambda: prep.dataset(source, batch_size=1, service="grpc://localhost:1"),
+        lambda: tg.Pipeline(step, tg.Vocabulary("x")).fit(source, service="grpc://localhost:1"),
     ):
         with pytest.raises(
-            tg.SchemaError, match=r"Python, which step 1, Tokenize.*Give it the model's vocab.txt"
+            tg.SchemaError,
+            match=r"Python, which step 1, Tokenize.*`NFKC`. Give it the model's vocab.txt",
         ):
             run()
-    assert "in Python" in prep.explain()
+    assert "in Python: cannot be exported" in prep.explain()
 
 
 def test_a_tokenizer_json_never_cuts_or_pads(small, tmp_path):

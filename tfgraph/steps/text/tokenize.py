@@ -130,8 +130,13 @@ class TokenizeOp(Op):
         return self.tokenizer.python_fix
 
     @property
+    def without_python(self) -> Op:
+        other = self.tokenizer.without_python
+        return self if other is self.tokenizer else TokenizeOp(other)
+
+    @property
     def remark(self) -> str:
-        return "in Python: cannot be exported" if self.python_fix else ""
+        return self.tokenizer.remark
 
     @property
     def learnt(self) -> str:
@@ -148,11 +153,11 @@ class TokenizeOp(Op):
                 f"{quote(made.key)} holds bytes that are not UTF-8, so it is no text. Correct the record, or convert "
                 "it in a Map with tf.strings.unicode_transcode.",
             )
-            return self._in_parts(texts).nested(*strings.splits)
+            return self._in_parts(texts, made.key).nested(*strings.splits)
 
         return [inputs[0].solid().where_present(tokenized, made.feature.shape)]
 
-    def _in_parts(self, texts: tf.Tensor) -> Column:
+    def _in_parts(self, texts: tf.Tensor, key: str) -> Column:
         parts = tf.cumsum(byte_lengths(texts), exclusive=True) // _BYTES_AT_ONCE
         starts = positions_of(parts[1:] > parts[:-1]) + 1
         bounds = tf.concat([[0], starts, size_of(texts)[None]], 0)
@@ -160,7 +165,7 @@ class TokenizeOp(Op):
         def step(
             index: tf.Tensor, tokens: tf.TensorArray, lengths: tf.TensorArray
         ) -> tuple[tf.Tensor, tf.TensorArray, tf.TensorArray]:
-            made = self.tokenizer(texts[bounds[index] : bounds[index + 1]])
+            made = self.tokenizer(texts[bounds[index] : bounds[index + 1]], key)
             return index + 1, tokens.write(index, made.values), lengths.write(index, made.lengths())
 
         count = tf.size(bounds) - 1
