@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from itertools import cycle
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +23,7 @@ from benchmarks.measure import Bench, assert_same
 from benchmarks.workloads import TEXT
 
 QUERIES = Path(__file__).parents[2] / "shared/tables/banking77.csv"
-TEXTS, BATCH, WIDTH = 100_000, 256, 128
+TEXTS, BATCH, WIDTH, REQUESTS = 100_000, 256, 128, 200
 BERT, GPT2 = "google-bert/bert-base-uncased", "openai-community/gpt2"
 
 
@@ -172,10 +172,10 @@ def _library_route(bench):
 
 
 def _requests(bench):
-    """Both are loaded from a SavedModel. KerasHub remembers the words that it has seen, which is left on."""
-    path, words = _downloaded(GPT2, "tokenizer.json"), pq.read_table(_texts(bench.folder)[0])["text"][:1000]
-    words = " ".join(words.to_pylist()).split()
-    requests = [tf.constant([" ".join(words[at : at + 50])]) for at in range(0, 50 * 200, 50)]
+    """Both are loaded from a SavedModel. KerasHub remembers each word's tokens, so it matters what it has seen."""
+    path, texts = _downloaded(GPT2, "tokenizer.json"), pq.read_table(_texts(bench.folder)[0])["text"]
+    words, count = " ".join(texts[:10_000].to_pylist()).split(), REQUESTS * (bench.rounds + 1)
+    requests = [tf.constant([" ".join(words[at : at + 50])]) for at in range(0, 50 * count, 50)]
     steps = (
         tg.Tokenize("text", path),
         tg.Truncate("text", WIDTH),
@@ -195,12 +195,15 @@ def _requests(bench):
         serve = model.signatures["serve_tensors"]
         return (serve(text=each)["text"] for each in requests)
 
+    work, ratios = "BPE requests of 50 words", [("tfgraph", each, 1) for each in names[1:]]
+    streams = {name: answers(each, requests) for name, each in models.items()}
+    jobs = {name: lambda each=each: list(islice(each, REQUESTS)) for name, each in streams.items()}
+    bench.times(f"{work}, {REQUESTS} new ones", jobs, ratios)
     wanted, *others = (np.stack(list(answers(each, requests))) for each in models.values())
     assert all(np.array_equal(wanted, each) for each in others)
-    work = "BPE request of 50 words"
     contestants = {name: (answers(each, cycle(requests)), 1) for name, each in models.items()}
-    bench.race(work, contestants, [("tfgraph", each, 1) for each in names[1:]])
-    bench.report(work, "milliseconds", 1000 / bench.rate(*contestants["tfgraph"]))
+    bench.race(f"{work}, the same again", contestants, ratios)
+    bench.report(work, "milliseconds each", 1000 / bench.rate(*contestants["tfgraph"]))
 
 
 def tokenizer_json(bench):
@@ -208,7 +211,9 @@ def tokenizer_json(bench):
     if not (library := _installed(bench, "tokenizers-1", "tokenizers>=1,<2")):
         raise SystemExit("pip could not install tokenizers 1.0.")
     _in_a_child(bench, _library_route, library)
-    _in_a_child(bench, _requests, _installed(bench, "keras-hub", "keras-hub", "regex"))
+    # KerasHub imports private names of Keras, so it gets the release that it was made for.
+    keras_hub = "keras-hub==0.32.*", "keras==3.15.*", "regex", "kagglehub", "kagglesdk"
+    _in_a_child(bench, _requests, _installed(bench, "keras-hub", *keras_hub))
 
 
 def chunks(bench):

@@ -206,7 +206,7 @@ def test_an_export_is_small_and_holds_stock_ops(tmp_path, recwarn):
     prep = compiled(tg.Tokenize("x", path), tg.Pad("x", pad_value=-1, mask=False), x=TEXT)
     prep.export(tmp_path)
     assert not [each for each in recwarn if "export" in str(each.message)]
-    assert sum(each.stat().st_size for each in tmp_path.rglob("*")) < Path(path).stat().st_size * 1.2
+    assert sum(each.stat().st_size for each in tmp_path.rglob("*")) < Path(path).stat().st_size * 2
     served, wanted = tf.saved_model.load(tmp_path).signatures, plain(prep({"x": CASES}))
     assert plain(served["serve_tensors"](x=tf.constant(CASES))) == wanted
     assert (

@@ -1,6 +1,7 @@
 """Texts that go to the library together get the ids that they get alone."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -15,17 +16,29 @@ KINDS = {
         "normalizer": {"type": "NFKC"},
     },
     "tokens that look around": {
-        "added_tokens": [added("<s>", lstrip=True, rstrip=True), added("cat", single_word=True)]
+        "added_tokens": [added("<r>"), added("<s>", lstrip=True, rstrip=True), added("cat", single_word=True)]
     },
-    "a token with a zero byte": {"added_tokens": [added("a\0")]},
+    "a token that is normalized": {"added_tokens": [added("<r>", normalized=True)]},
+    "a token that runs into it": {"added_tokens": [added("a<"), added("<r>")]},
+    "a token that goes on from it": {"added_tokens": [added("<r>b"), added("<r>")]},
+    "a token that is found before it": {"added_tokens": [added(">b"), added("<r>", normalized=True)]},
+    "a normalizer that changes it": {
+        "added_tokens": [added("<r>", normalized=True)],
+        "normalizer": {"type": "NFC"},
+    },
 }
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_joined_texts(kind, tmp_path):
-    path, with_zeros = small_bpe(tmp_path, **KINDS[kind]), texts_of_every_class(2000)
-    encoder = Encoder(json.loads(path.read_text()))
-    for texts in with_zeros, [each.replace("\0", "") for each in with_zeros], [""] * 40, ["a", "\0"] * 20, []:
+    path, any_texts = small_bpe(tmp_path, **KINDS[kind]), texts_of_every_class(2000)
+    encoder, harmless = (
+        Encoder(json.loads(path.read_text())),
+        [re.sub("<r>|<\\|end", "", each) for each in any_texts],
+    )
+    # Here an end that is lost and one too many would make up for each other.
+    misleading = [["a", start, "!<r>!", *"!" * 40] for start in ("b", "\u0338")]
+    for texts in any_texts, harmless, *misleading, [""] * 40, []:
         (ids, lengths), wanted = encoder(texts), hugging_face_ids(path, texts)
         assert ids.dtype == lengths.dtype == np.int64
         assert lengths.tolist() == list(map(len, wanted))

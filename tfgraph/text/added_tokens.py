@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
-from tfgraph.columns.search import Search
 from tfgraph.text.characters import as_ranges, members
 from tfgraph.text.pieces import MATCH, Pieces
+from tfgraph.text.table import StringTable
 
 # They make one pattern, for which RE2 has only so much room.
 MOST_BYTES = 2**17
@@ -36,19 +35,20 @@ class AddedTokens:
         self._tokens = tokens
         longest_first = sorted((each.text for each in tokens), key=len, reverse=True)
         self._pattern = "|".join("".join(map(_escaped, each)) for each in longest_first)
-        self._search = Search(np.array([MATCH + each.text.encode() for each in tokens], object))
+        self._numbers = StringTable({MATCH + each.text.encode(): n for n, each in enumerate(tokens)})
 
     def __call__(self, pieces: Pieces) -> Pieces:
         if not self._tokens:
             return pieces
         texts, rows = pieces.around(self._pattern)
-        found = self._search.positions(texts)
+        # Each token's position from 1, and 0 for the text between them.
+        found = self._numbers(texts) + 1
         for side, shift, pattern in ("lstrip", -1, "[{}]+$"), ("rstrip", 1, "^[{}]+"):
             if any(flags := [getattr(each, side) for each in self._tokens]):
                 stripped = tf.strings.regex_replace(texts, pattern.format(as_ranges(members(r"\s"))), "")
-                texts = tf.where(tf.gather([*flags, False], tf.roll(found, shift, 0)), stripped, texts)
-        stand_ins = tf.gather([*(each.stand_in for each in self._tokens), b""], found)
-        return Pieces(tf.where(found < len(self._tokens), stand_ins, texts), rows)
+                texts = tf.where(tf.gather([False, *flags], tf.roll(found, shift, 0)), stripped, texts)
+        stand_ins = tf.gather([b"", *(each.stand_in for each in self._tokens)], found)
+        return Pieces(tf.where(found > 0, stand_ins, texts), rows)
 
 
 def _escaped(character: str) -> str:

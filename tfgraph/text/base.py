@@ -8,8 +8,9 @@ from types import ModuleType
 import tensorflow as tf
 
 from tfgraph import releases
+from tfgraph.columns.checks import checked
 from tfgraph.columns.column import Column
-from tfgraph.errors import SchemaError
+from tfgraph.errors import SchemaError, quote
 
 
 class Tokenizer(ABC):
@@ -22,6 +23,8 @@ class Tokenizer(ABC):
     remark = ""
     # If it runs only in Python: why, and what to use instead where there is none.
     python_fix = ""
+    # Whether it finds bytes that are not UTF-8 by itself. The others never get any.
+    checks_utf8 = False
 
     @property
     def without_python(self) -> "Tokenizer":
@@ -31,6 +34,15 @@ class Tokenizer(ABC):
     @abstractmethod
     def __call__(self, texts: tf.Tensor, key: str) -> Column:
         """`key` names the texts in an error."""
+
+
+def checked_utf8(subject: tf.Tensor, ok: tf.Tensor, key: str) -> tf.Tensor:
+    return checked(
+        subject,
+        ok,
+        f"{quote(key)} holds bytes that are not UTF-8, so it is no text. Correct the record, or convert it in a Map "
+        "with tf.strings.unicode_transcode.",
+    )
 
 
 def from_extra(module: str) -> ModuleType:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,16 @@ import tensorflow as tf
 
 from tfgraph.columns.checks import checked, largest
 from tfgraph.columns.column import Column, even_splits, size_of
-from tfgraph.columns.search import Search
 from tfgraph.errors import quote
 from tfgraph.text.added_tokens import AddedToken, AddedTokens
 from tfgraph.text.base import Tokenizer
 from tfgraph.text.characters import BYTE_LETTERS
+from tfgraph.text.hugging_face import Encoder
 from tfgraph.text.merges import Merges
 from tfgraph.text.nfc import shared_nfc
 from tfgraph.text.pieces import Pieces
 from tfgraph.text.splitting import replacements
+from tfgraph.text.table import StringTable
 
 # In bytes. A word takes a round for each different merge in it, and each round goes over all of it.
 LONGEST_WORD = 2**13
@@ -29,6 +31,7 @@ class ByteLevel(Tokenizer):
     def __init__(
         self,
         model: Mapping[str, Any],
+        encoder: Encoder,
         added: Sequence[AddedToken],
         is_nfc: bool,
         adds_space: bool,
@@ -40,12 +43,8 @@ class ByteLevel(Tokenizer):
         self._replacements = [("^[^ ]", rb" \0")] * adds_space
         self._replacements += [each for pattern in patterns for each in replacements(pattern)]
         self._merges = Merges(model)
-        # The words that are one token without any merging.
-        whole = {each.stand_in: each.id for each in added}
-        whole |= _words_in(model["vocab"]) if model.get("ignore_merges") else {}
-        self._whole, self._whole_ids = (
-            Search(np.array(list(whole), object)),
-            tf.constant([*whole.values(), -1]),
+        self._whole = StringTable(
+            _whole_words(model, added, encoder) | {each.stand_in: each.id for each in added}
         )
 
     def __call__(self, texts: tf.Tensor, key: str) -> Column:
@@ -72,19 +71,24 @@ class ByteLevel(Tokenizer):
             f" bytes, over the limit of {LONGEST_WORD} for a tokenizer.json in the graph. Cut the text, or break the "
             "word up.",
         )
-        whole, count = (
-            tf.cast(tf.gather(self._whole_ids, self._whole.positions(words)), tf.int64),
-            size_of(words),
-        )
+        whole, count = tf.cast(self._whole(words), tf.int64), size_of(words)
         merged = self._merges(tf.where(whole < 0, words, ""))
         both = merged.followed_by(Column(whole, (even_splits(count, 1),)))
         return both.take(tf.range(count) + count * tf.cast(whole >= 0, tf.int64))
 
 
-def _words_in(vocab: Mapping[str, int]) -> dict[bytes, int]:
-    """The tokens that a text can hold as words: those of whole characters."""
+def _whole_words(model: Mapping[str, Any], added: Sequence[AddedToken], encoder: Encoder) -> dict[bytes, int]:
+    """The words that are one token. Most words are, and looking them up spares a request most of its rounds."""
     values, found = {letter: value for value, letter in enumerate(BYTE_LETTERS)}, {}
-    for token, number in vocab.items():
+    for token, number in model["vocab"].items():
+        # A word has whole characters.
         with suppress(KeyError, UnicodeDecodeError):
-            found[bytes(map(values.__getitem__, token)).decode().encode()] = number
-    return found
+            found[bytes(map(values.__getitem__, token)).decode()] = number
+    if not model.get("ignore_merges"):
+        # Merging does not reach every token.
+        for each in added:
+            found.pop(each.text, None)
+        ids, lengths = encoder(list(found))
+        firsts = np.append(ids, -1)[np.cumsum(lengths) - lengths]
+        found = dict(compress(found.items(), (lengths == 1) & (firsts == list(found.values()))))
+    return {word.encode(): number for word, number in found.items()}

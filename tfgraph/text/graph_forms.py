@@ -121,7 +121,9 @@ def _byte_level(settings: _Part, encoder: Encoder) -> Callable[[], Tokenizer]:
         sought = normalized("NFC", [text])[0] if is_nfc and is_late and not text.isascii() else text
         return AddedToken(sought, encoder.id_of(text, sought), is_late, lstrip, rstrip)
 
-    return lambda: ByteLevel(model, list(map(token, added, added.values())), is_nfc, adds_space, patterns)
+    return lambda: ByteLevel(
+        model, encoder, list(map(token, added, added.values())), is_nfc, adds_space, patterns
+    )
 
 
 def _pattern(cut: _Part) -> str:

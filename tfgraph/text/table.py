@@ -1,4 +1,4 @@
-"""A map between integers, as constants."""
+"""Maps to integers, as constants. Unlike a Search, each is small, and an export's signatures share it."""
 
 from collections.abc import Mapping
 
@@ -7,8 +7,6 @@ import tensorflow as tf
 
 
 class Table:
-    """Unlike a Search, it is stored once in an export however many signatures use it, and in half the bytes."""
-
     def __init__(self, entries: Mapping[int, int], default: int) -> None:
         keys, values = (np.array(list(each), np.int64) for each in (entries, entries.values()))
         order = np.argsort(keys)
@@ -21,3 +19,20 @@ class Table:
         at = tf.squeeze(tf.raw_ops.LowerBound(sorted_inputs=self._keys, values=tf.expand_dims(keys, 0)), 0)
         is_found = tf.equal(tf.gather(tf.squeeze(self._keys, 0), at), keys)
         return tf.where(is_found, tf.gather(self._values, at), self._default)
+
+
+class StringTable:
+    """It gives -1 for any other string."""
+
+    def __init__(self, entries: Mapping[bytes, int]) -> None:
+        self._keys, self._values = tf.constant([*entries, b""]), tf.constant([*entries.values(), -1])
+        numbers = _fingerprints(self._keys).numpy().tolist()
+        self._positions = Table(dict(zip(numbers, range(len(entries)), strict=False)), len(entries))
+
+    def __call__(self, keys: tf.Tensor) -> tf.Tensor:
+        at = self._positions(_fingerprints(keys))
+        return tf.where(tf.equal(tf.gather(self._keys, at), keys), tf.gather(self._values, at), -1)
+
+
+def _fingerprints(strings: tf.Tensor) -> tf.Tensor:
+    return tf.strings.to_hash_bucket_fast(strings, tf.int64.max)

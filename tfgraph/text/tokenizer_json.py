@@ -9,12 +9,14 @@ import tensorflow as tf
 
 from tfgraph.columns.column import Column, splits_of
 from tfgraph.graph.traced import VOUCHED
-from tfgraph.text.base import Tokenizer
+from tfgraph.text.base import Tokenizer, checked_utf8
 from tfgraph.text.graph_forms import NoGraphForm, graph_form
 from tfgraph.text.hugging_face import Encoder
 
 
 class TokenizerJson(Tokenizer):
+    checks_utf8 = True
+
     def __init__(self, data: bytes) -> None:
         settings = json.loads(data)
         self._data, self._encoder, self._digest = data, Encoder(settings), hashlib.sha256(data).hexdigest()
@@ -37,10 +39,16 @@ class TokenizerJson(Tokenizer):
             return graph_form(json.loads(self._data), self._encoder)()
 
     def __call__(self, texts: tf.Tensor, key: str) -> Column:
-        def encode(given: np.ndarray, _: bytes) -> tuple[np.ndarray, np.ndarray]:
-            return self._encoder(list(map(bytes.decode, given.tolist())))
+        def encode(given: np.ndarray, _: bytes) -> tuple[np.ndarray, np.ndarray, bool]:
+            try:
+                decoded = list(map(bytes.decode, given.tolist()))
+            except UnicodeDecodeError:
+                return *self._encoder([]), False
+            return *self._encoder(decoded), True
 
         # The digest stands in the graph for the file, which a cache's key must cover.
-        made = tf.numpy_function(encode, [texts, self._digest], [tf.int64] * 2, stateful=False, name=VOUCHED)
+        *made, ok = tf.numpy_function(
+            encode, [texts, self._digest], [tf.int64, tf.int64, tf.bool], stateful=False, name=VOUCHED
+        )
         ids, lengths = (tf.ensure_shape(each, [None]) for each in made)
-        return Column(ids, (splits_of(lengths),))
+        return Column(ids, (splits_of(checked_utf8(lengths, ok, key)),))

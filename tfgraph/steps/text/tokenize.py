@@ -6,7 +6,6 @@ from dataclasses import KW_ONLY, dataclass
 import tensorflow as tf
 
 from tfgraph import storage
-from tfgraph.columns.checks import checked
 from tfgraph.columns.column import Column, positions_of, size_of, splits_of
 from tfgraph.columns.deferred import byte_lengths
 from tfgraph.compiler.analyzers import Facts
@@ -17,7 +16,7 @@ from tfgraph.errors import SchemaError, quote
 from tfgraph.schema import Feature
 from tfgraph.steps._keys import KeyedStep, known_names, unpadded_names
 from tfgraph.text import files
-from tfgraph.text.base import Tokenizer
+from tfgraph.text.base import Tokenizer, checked_utf8
 from tfgraph.text.separated import Separated
 from tfgraph.text.words import Words
 
@@ -147,12 +146,9 @@ class TokenizeOp(Op):
 
         def tokenized(strings: Column) -> Column:
             strings = strings.deepened(len(made.feature.shape) - 1)
-            texts = checked(
-                strings.values,
-                tf.strings.regex_full_match(strings.values, _UTF8),
-                f"{quote(made.key)} holds bytes that are not UTF-8, so it is no text. Correct the record, or convert "
-                "it in a Map with tf.strings.unicode_transcode.",
-            )
+            texts = strings.values
+            if not self.tokenizer.checks_utf8:
+                texts = checked_utf8(texts, tf.strings.regex_full_match(texts, _UTF8), made.key)
             return self._in_parts(texts, made.key).nested(*strings.splits)
 
         return [inputs[0].solid().where_present(tokenized, made.feature.shape)]
