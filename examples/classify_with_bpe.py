@@ -29,7 +29,7 @@ ids, mask = keras.Input([32], dtype="int64", name="text"), keras.Input([32], dty
 pooled = keras.layers.GlobalAveragePooling1D()(
     keras.layers.Embedding(prep.num_ids("text"), 8)(ids), mask=mask
 )
-model = keras.Model({"text": ids, "text_mask": mask}, keras.layers.Dense(3, "softmax")(pooled))
+model = keras.Model((ids, mask), keras.layers.Dense(3, "softmax")(pooled))
 model.compile(keras.optimizers.Adam(0.05), "sparse_categorical_crossentropy", metrics=["accuracy"])
 options = {"batch_size": 64, "inputs": ["text", "text_mask"], "label": "label"}
 model.fit(prep.dataset(train, shuffle=True, **options), epochs=2, shuffle=False, verbose=0)

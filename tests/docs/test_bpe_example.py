@@ -23,7 +23,5 @@ def test_it_is_served_as_it_was_trained(tmp_path, capsys):
     texts = ["Where is my PIN?", "Ma mortgage,\n\n  s'il vous plaît!", "a wire " * 50]
     done = run_python("-c", WITHOUT_TFGRAPH + SERVE, tmp_path / "served", input=json.dumps(texts))
     served, batch = json.loads(done.stdout), found["prep"]({"text": texts, "label": [0] * 3})
-    np.testing.assert_allclose(
-        served, found["model"]({key: batch[key] for key in ("text", "text_mask")}), atol=1e-5
-    )
+    np.testing.assert_allclose(served, found["model"]((batch["text"], batch["text_mask"])), atol=1e-5)
     assert np.argmax(served, 1).tolist() == [0, 1, 2]

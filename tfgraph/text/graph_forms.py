@@ -39,12 +39,11 @@ def graph_form(settings: _Part, encoder: Encoder) -> Callable[[], Tokenizer]:
 
 def _parts(settings: _Part, role: str, known: Sequence[str]) -> list[_Part]:
     """With any Sequence spelt out."""
+    members = f"{role.replace('_', '')}s"
 
     def flat(part: _Part | None) -> list[_Part]:
-        if part and part.get("type") == "Sequence":
-            return [
-                each for own in part.get(f"{role.replace('_', '')}s", [{"type": "?"}]) for each in flat(own)
-            ]
+        if part and members in part:
+            return [each for own in part[members] for each in flat(own)]
         return [part] if part else []
 
     found = flat(settings.get(role))

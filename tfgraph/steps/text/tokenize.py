@@ -46,7 +46,8 @@ class Tokenize(KeyedStep):
     Args:
         keys: A name, a list of names or a key selection.
         tokenizer: The path of a model's `vocab.txt`, SentencePiece model or `tokenizer.json`, for its int64 ids.
-            Those need the extra `text`. `None` gives words and punctuation marks as strings, for `Vocabulary`.
+            Those need the extra `text`. A `tokenizer.json` of byte-level BPE or of WordPiece can be exported.
+            `None` gives words and punctuation marks as strings, for `Vocabulary`.
         lowercase: By default, words are lower-cased, and a `vocab.txt` decides by its tokens.
         strip_accents: For a `vocab.txt`. By default, lower-cased text loses its accents unless the vocabulary holds
             accented words.
