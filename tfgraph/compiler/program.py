@@ -283,11 +283,17 @@ class Program:
 
     def with_empty_rows(self, batch: Batch, count: tf.Tensor) -> Batch:
         """For a batch that is ready for `measure`. It gains the value that tells the real rows."""
-        columns: dict[int, AnyColumn] = {REAL_ROWS.id: Column(tf.range(batch.rows + count) < batch.rows)}
+        real = tf.range(batch.rows + count) < batch.rows
+        columns: dict[int, AnyColumn] = {REAL_ROWS.id: Column(real)}
         for value in self.records.results:
             # An empty packed row has no records, so the axes after that one do not matter.
             shape = (None,) * 2 + value.feature.shape if self.packing else value.feature.shape
             columns[value.id] = batch.columns[value.id].with_empty_rows(count, shape)
+            if value.pad_with is not None and None not in shape:
+                column = columns[value.id].solid()
+                is_real = tf.reshape(real, [-1] + [1] * len(shape))
+                fill = tf.cast(value.pad_with, column.values.dtype)
+                columns[value.id] = replace(column, values=tf.where(is_real, column.values, fill))
         return Batch(batch.rows + count, columns)
 
     def finish(

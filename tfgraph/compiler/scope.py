@@ -91,6 +91,8 @@ class Scope:
         """With `same_units=True`, its items count what they did before, even if they have `changed`."""
         same_units = changes.pop("same_units", False)
         changes.setdefault("absent_with", value.gaps)
+        if changes.get("changed") and not same_units:
+            changes.setdefault("pad_with", None)
         derived = replace(value, id=next(self._ids), **changes)
         if value in self.filled:
             self.filled.add(derived)

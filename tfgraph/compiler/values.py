@@ -1,5 +1,6 @@
 """The values that nodes read and make, and how users see them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -41,6 +42,7 @@ class Value:
     # The values from whose masks a Map has computed it.
     masks_read: frozenset["Value"] = frozenset()
     reserves_zero: bool = False  # It holds ids, and no value has the id 0.
+    pad_with: int | None = None  # What pads it unless the user says otherwise, such as the -100 of labels.
 
     @property
     def gaps(self) -> tuple["Value", ...]:
@@ -51,6 +53,11 @@ class Value:
     def shows_presence(self) -> bool:
         """An absent variable feature is just empty, so only a fixed one needs a mask."""
         return self.feature.optional and None not in self.feature.shape
+
+
+def common_padding(values: Iterable[Value]) -> int | None:
+    """The `pad_with` of a list that holds items of all these."""
+    return next((each.pad_with for each in values if each.pad_with is not None), None)
 
 
 def spec_of(feature: Feature, padded: bool = False) -> AnySpec:

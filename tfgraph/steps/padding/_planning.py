@@ -83,8 +83,11 @@ def by_key(option: Any, names: Sequence[str], what: str) -> list[Any]:
 
 def fills(scope: Scope, pad_value: object, names: Sequence[str]) -> list[np.ndarray]:
     found = []
+    # One value for ids and labels together is the ids' padding token, which no model should be taught to give.
+    is_for_others = not isinstance(pad_value, Mapping) and any(scope[name].pad_with is None for name in names)
     for name, given in zip(names, by_key(pad_value, names, "pad_value"), strict=True):
-        feature = scope[name].feature
+        feature, own = scope[name].feature, scope[name].pad_with
+        given = own if own is not None and (given is None or is_for_others) else given
         shape = list_shape(feature.shape)
         found.append(fill(given, feature.dtype, shape[ragged_depth(shape) :], name))
     return found

@@ -32,7 +32,8 @@ class Pad(Step):
     Args:
         keys: A name, a list of names or a key selection. `None` means every variable feature.
         strategy: The width of the first variable axis, or a list with a strategy for each such axis.
-        pad_value: A scalar, a whole row, or a dict of those by key. By default 0 or `b""`.
+        pad_value: A scalar, a whole row, or a dict of those by key. By default 0 or `b""`. The labels that a step
+            made get -100, unless the dict names them or nothing else is padded.
         padding_side: `"right"` or `"left"`.
         mask: Adds the bool output `<key>_mask`.
         lengths: Adds the int32 output `<key>_length`.

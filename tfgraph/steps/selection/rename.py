@@ -11,7 +11,7 @@ from tfgraph.columns.column import Column
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, Step, register
-from tfgraph.compiler.values import Value
+from tfgraph.compiler.values import Value, common_padding
 from tfgraph.errors import SchemaError, quote
 from tfgraph.steps._keys import name_mapping
 
@@ -70,7 +70,8 @@ def _merged(scope: Scope, key: str, values: Mapping[str, Value]) -> Value:
         any(each.late for each in values.values()),
         all(each.reserves_zero for each in values.values()),
     )
-    merged = scope.new(key, features.pop(), late=late, reserves_zero=reserves_zero)
+    pad_with = common_padding(values.values())
+    merged = scope.new(key, features.pop(), late=late, reserves_zero=reserves_zero, pad_with=pad_with)
     # A record that holds none of them gets the first one's row, so one that a Map has filled goes first.
     inputs = sorted(values.values(), key=lambda value: value not in scope.filled)
     if inputs[0] in scope.filled:

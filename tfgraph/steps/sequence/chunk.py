@@ -69,7 +69,7 @@ class Chunk(KeyedStep):
                 )
             _first_axis.warn_if_single(scope, name)
             lists.append(scope.new(name, Feature(value.feature.dtype, (None, *shape[1:])), hidden=True))
-            scope[name] = scope.new(name, lists[-1].feature)
+            scope[name] = scope.new(name, lists[-1].feature, pad_with=value.pad_with)
         scope.emit(AlignOp(), given, lists)
         inputs, scope.record_id = [*lists, scope.record_id], scope.derive(scope.record_id)
         op = (JoinedChunkOp if self.across_records else ChunkOp)(self.length, self.overlap)

@@ -14,7 +14,7 @@ from tfgraph.compiler.ends import Ends
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, Step, register
-from tfgraph.compiler.values import Value
+from tfgraph.compiler.values import Value, common_padding
 from tfgraph.errors import SchemaError, quote, whole_number
 from tfgraph.monitor.metrics import FlagMetric
 from tfgraph.schema import Feature
@@ -157,7 +157,8 @@ class Concat(Step):
         cut = None if self.max_length is None else flag
         for name, feature in made:
             check_new_name(scope, name)
-            outputs.append(scope.new(name, feature, late=late, truncated=cut))
+            pad_with = common_padding(lists) if name == self.into else None
+            outputs.append(scope.new(name, feature, late=late, truncated=cut, pad_with=pad_with))
             scope[name] = outputs[-1]
         scope.emit(op, lists, [flag, *outputs])
         if cut:

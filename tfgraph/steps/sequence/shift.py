@@ -26,7 +26,8 @@ class Shift(Step):
         key: The list.
         into: The copy's name. `key` itself replaces the list.
         by: How many places to move it toward the end: 1 gives a decoder's inputs, and -1 next-token labels.
-        fill: What takes the places that become free. For strings, 0 means `b""`.
+        fill: What takes the places that become free. For strings, 0 means `b""`, and for the labels that
+            a step made, -100.
 
     >>> prep = tg.Pipeline(tg.Shift("x", "y", by=-1, fill=-100)).compile({"x": tg.Feature("int64", (None,))})
     >>> y = prep({"x": [[1, 2, 3], [4, 5]]})["y"]
@@ -60,13 +61,12 @@ class Shift(Step):
             )
         value = plain_list(scope, self.key)
         feature, is_zero = value.feature, isinstance(self.fill, int) and not self.fill
-        fill = constant(
-            b"" if feature.dtype == tf.string and is_zero else self.fill, feature.dtype, "fill", self.key
-        )
+        blank = b"" if feature.dtype == tf.string else value.pad_with or self.fill
+        fill = constant(blank if is_zero else self.fill, feature.dtype, "fill", self.key)
         if fill.shape not in ((), feature.shape[1:]):
             raise SchemaError(f"fill= has the shape {fill.shape}. Give a scalar, or one item of the list.")
         shifted = replace(feature, shape=feature.shape or list_shape(()))
-        scope[self.into] = scope.new(self.into, shifted, late=value.late)
+        scope[self.into] = scope.new(self.into, shifted, late=value.late, pad_with=value.pad_with)
         scope.emit(ShiftOp(self.by, fill), [value], [scope[self.into]])
         if value in scope.ends:
             scope.ends[scope[self.into]] = replace(scope.ends[value], are_exact=False)

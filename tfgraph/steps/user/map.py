@@ -181,7 +181,9 @@ def _result_value(scope: Scope, key: str, spec: AnySpec, before: Value | None, r
                 details = {"mask": source.mask, "unpadded": source.unpadded, "changed": True}
                 return scope.new(key, feature, late=True, padded=True, **details)
     padded = late and dense and (None in shape or (before is not None and before.padded))
-    return scope.new(key, feature, late=late, padded=padded, truncated=before.truncated if before else None)
+    truncated = before.truncated if before else None
+    pad_with = before.pad_with if before and spec.dtype.is_integer and not spec.dtype.is_unsigned else None
+    return scope.new(key, feature, late=late, padded=padded, truncated=truncated, pad_with=pad_with)
 
 
 @dataclass(frozen=True)
