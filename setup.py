@@ -56,7 +56,9 @@ required = [
 ]
 # openpyxl guards against XML bombs only where it finds defusedxml.
 excel = ["openpyxl>=3.1", "defusedxml"]
-tokenizers, tensorboard = "tokenizers>=0.20,<2", "tensorboard>=2.19"
+# An older jinja2 lets a chat template leave its sandbox.
+tokenizers, jinja = "tokenizers>=0.20,<2", "jinja2>=3.1.6"
+tensorboard = "tensorboard>=2.19"
 s3 = ["fsspec>=2025.9", "s3fs>=2025.9"]
 test = [
     "pytest>=8",
@@ -85,12 +87,12 @@ rivals = [
 extras = {
     "tensorflow": [f"tensorflow{RANGE}"],
     "gpu": [f"tensorflow[and-cuda]{RANGE}"],
-    "text": [*tensorflow_text, tokenizers],
+    "text": [*tensorflow_text, tokenizers, jinja],
     "excel": excel,
     "tensorboard": [tensorboard],
     "s3": s3,
-    "test": [*test, tensorboard, tokenizers, *s3],
-    "dev": [*test, *linters, *peers, "build", *tensorflow_text, tensorboard, tokenizers, *s3],
+    "test": [*test, tensorboard, tokenizers, jinja, *s3],
+    "dev": [*test, *linters, *peers, "build", *tensorflow_text, tensorboard, tokenizers, jinja, *s3],
     "bench": [*tensorflow_text, *rivals, "matplotlib"],
 }
 

@@ -15,6 +15,7 @@ import tensorflow as tf
 
 import tfgraph as tg
 from saved_models import streams
+from tests.chat_models import chat, small_model, template
 from tests.tokenizer_files import small_sentencepiece, small_wordpiece
 from tfgraph.dataset.cache.file_format import FORMAT_VERSION
 from tfgraph.profiling.stats import VERSION as PROFILE_VERSION
@@ -309,6 +310,20 @@ def add_orders(name, names, order):
         path.write_text(json.dumps(orders, sort_keys=True) + "\n")
 
 
+def add_chat():
+    if not (path := HERE / "chat-v1.tfgraph").exists():
+        with tempfile.TemporaryDirectory() as folder:
+            step = tg.Chat("messages", small_model(Path(folder, "model"), template("qwen")), flag="loss")
+        schema = dict.fromkeys(["messages", "tools"], tg.Feature("string", optional=True))
+        (prep := tg.Pipeline(step, tg.Pad()).compile(schema)).save(path)
+        batch = {
+            "messages": [chat("a", "b", loss=0) + chat("c", " d"), chat("e", "f")],
+            "tools": [[{"g": 1}], None],
+        }
+        answer = {key: each.numpy().tolist() for key, each in prep(batch).items()}
+        path.with_suffix(".json").write_text(json.dumps([batch, answer]) + "\n")
+
+
 def add_schema():
     if not (path := HERE / "schema-v2.json").exists():
         features = {
@@ -345,6 +360,7 @@ if __name__ == "__main__":
     add_table_steps()
     add_written_times()
     add_tokenizers()
+    add_chat()
     add_photo_preprocessor()
     add_profile()
     add_orders("order-v1.json", streams.ORDERS, streams.order)

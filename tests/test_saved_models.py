@@ -122,6 +122,11 @@ def test_a_preprocessor_with_tokenizers():
     }
 
 
+def test_a_preprocessor_with_a_chat():
+    batch, answer = json.loads((FIXTURES / "chat-v1.json").read_text())
+    assert plain(tg.load(FIXTURES / "chat-v1.tfgraph")(batch)) == answer
+
+
 def test_saved_image_steps_keep_their_draws():
     found = photo_draws(tg.load(FIXTURES / "photos-v1.tfgraph"))
     assert found == json.loads((FIXTURES / "draws-v1.json").read_text())

@@ -148,6 +148,15 @@ class Filled(Feature):
         return f"{super().__repr__()} filled with {self.fill!r}"
 
 
+class Whole(Feature):
+    """A string feature as it is asked of a table, which gives a nested column of that name as its JSON text."""
+
+
+def keys_under(column: str, keys: Iterable[str]) -> list[str]:
+    """The column's own, and those of its fields."""
+    return [key for key in keys if f"{key}.".startswith(f"{column}.")]
+
+
 class Schema(Mapping[str, Feature]):
     """A read-only mapping from keys to features.
 

@@ -5,6 +5,7 @@ from tfgraph.compiler.program import Program
 from tfgraph.compiler.tasks import Task
 from tfgraph.compiler.values import Value
 from tfgraph.errors import printable
+from tfgraph.schema import Whole
 
 
 def explain(program: Program, device: str) -> str:
@@ -12,11 +13,13 @@ def explain(program: Program, device: str) -> str:
     plan = program.plan
     lines = ["Parsed:"]
     for key, value in program.parsed.items():
+        if isinstance(value.feature, Whole):
+            lines.append(f"  {key}: whole, as JSON text")
+            continue
         why = "for a Fill" if value.feature.shape == plan.schema[key].shape else "a list"
         note = "" if value.feature == plan.schema[key] else f"  ({why}; the schema has {plan.schema[key]})"
         lines.append(f"  {key}: {value.feature}{note}")
-    skipped = [key for key in plan.schema if key not in program.parsed]
-    lines += [f"Skipped: {', '.join(skipped) or 'nothing'}", "Steps:"]
+    lines += [f"Skipped: {', '.join(program.skipped) or 'nothing'}", "Steps:"]
     by_step: dict[int, list[Task]] = {}
     for task in program.records.tasks + program.measure.tasks + program.device.tasks:
         if not task.outputs or not all(value.per_batch for value in task.outputs.values()):

@@ -13,7 +13,7 @@ from tfgraph.compiler.values import Value
 from tfgraph.errors import SchemaError
 from tfgraph.limits import Limits
 from tfgraph.notices import warn
-from tfgraph.schema import Feature, Schema, list_shape
+from tfgraph.schema import Feature, Schema, Whole, list_shape
 
 
 def make_plan(
@@ -25,7 +25,8 @@ def make_plan(
         step.forecast(forecast)
 
     def planned(lists: Set[str]) -> tuple[Plan, Scope]:
-        scope = Scope(_as_parsed(schema, lists, forecast.optional), schema)
+        wholes = dict.fromkeys(sorted(forecast.wholes), Whole("string", optional=True))
+        scope = Scope(_as_parsed(schema, lists, forecast.optional) | wholes, schema)
         scope.is_fitting = is_fitting
         return _plan(steps, scope, schema, limits, training), scope
 

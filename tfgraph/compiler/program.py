@@ -18,7 +18,7 @@ from tfgraph.compiler.tasks import Task
 from tfgraph.compiler.values import REAL_ROWS, Port, Value, column_spec
 from tfgraph.errors import SchemaError, quote_all
 from tfgraph.monitor.metrics import Metric, Tallies
-from tfgraph.schema import Feature, Filled
+from tfgraph.schema import Feature, Filled, Whole, keys_under
 from tfgraph.seeds import Seeds
 from tfgraph.tensors import AnyTensor, ConcreteFunction
 
@@ -211,6 +211,13 @@ class Program:
     def features(self) -> dict[str, Feature]:
         """What a source must give."""
         return {key: value.feature for key, value in self.parsed.items()} | self._fills
+
+    @property
+    def skipped(self) -> list[str]:
+        """The keys of the schema that it does not read."""
+        wholes = [key for key, value in self.parsed.items() if isinstance(value.feature, Whole)]
+        read = set(self.parsed).union(*(keys_under(each, self.plan.schema) for each in wholes))
+        return [key for key in self.plan.schema if key not in read]
 
     @property
     def metrics(self) -> list[Metric]:

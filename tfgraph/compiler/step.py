@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfgraph.accumulators.base import Arrays
 from tfgraph.compiler.scope import REVISION, Scope
-from tfgraph.schema import Feature
+from tfgraph.schema import Feature, keys_under
 
 # The built-in steps, by name.
 STEPS: dict[str, type["Step"]] = {}
@@ -49,6 +49,14 @@ class Forecast:
     maybe_lists: set[str] = field(default_factory=set)
     # The stored keys that a record may lack, whatever the schema says.
     optional: set[str] = field(default_factory=set)
+    # The stored columns that are read as one text, however they nest.
+    wholes: set[str] = field(default_factory=set)
+
+    def whole(self, name: str) -> None:
+        column = getattr(self.scope.features.get(name), "stored_key", None) or name
+        schema = self.scope.schema
+        if keys_under(column, schema) and (column not in schema or schema[column].dtype == tf.string):
+            self.wholes.add(column)
 
     def as_list(self, name: str) -> None:
         if (stored := self.scope[name].stored_key) is not None:

@@ -41,7 +41,7 @@ def _steps(program: Program) -> Grid:
 def preprocessor_html(program: Program) -> str:
     plan = program.plan
     parsed = Grid(["Feature", "Type"], list(program.features.items()))
-    skipped = Grid(parsed.columns, [pair for pair in plan.schema.items() if pair[0] not in program.parsed])
+    skipped = Grid(parsed.columns, [(key, plan.schema[key]) for key in program.skipped])
     outputs = []
     for name, port in program.outputs.items():
         sizes = ", ".join(["batch", *("?" if size is None else str(size) for size in port.spec.shape[1:])])

@@ -13,9 +13,10 @@ from tfgraph.columns.column import Column
 from tfgraph.columns.shapes import conform, regrid
 from tfgraph.compiler.values import MASK
 from tfgraph.errors import SchemaError, quote, quote_all
-from tfgraph.schema import SCHEMA_FIX, Feature, Schema
+from tfgraph.schema import SCHEMA_FIX, Feature, Schema, Whole
 from tfgraph.sources.misspelling import misspelt_as
 from tfgraph.sources.table_options import is_in_memory
+from tfgraph.sources.values import as_json
 from tfgraph.tensors import AnyTensor
 from tfgraph.times import holds_times
 
@@ -27,6 +28,11 @@ def from_dict(
     given: Mapping[str, object], features: Mapping[str, Feature], schema: Schema
 ) -> tuple[dict[str, Column], tf.Tensor]:
     """The columns, and their number of rows."""
+    wholes = {key: each for key, each in features.items() if isinstance(each, Whole)}
+    for key in wholes:
+        if isinstance(nested := given.get(key), list | tuple):
+            given = {**given, key: [as_json(each, str) for each in nested]}
+    schema = Schema({**schema, **wholes})
     # A Fill makes a feature optional.
     schema = Schema(
         {
@@ -82,7 +88,7 @@ def _holds_none(items: object) -> bool:
 
 def _check_keys(given: Collection[str], features: Mapping[str, Feature], schema: Schema) -> None:
     lacking = [key for key in features if key not in given]
-    if missing := [key for key in lacking if not (schema[key].optional or features[key].optional)]:
+    if missing := [key for key in lacking if not (features[key].optional or schema[key].optional)]:
         raise SchemaError(
             f"The batch lacks {quote_all(missing)}; it has {quote_all(given)}. Add what is missing."
         )

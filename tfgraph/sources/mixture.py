@@ -15,7 +15,7 @@ from tfgraph.order.ids import ID_BITS, first_id
 from tfgraph.order.mixtures import Schedule
 from tfgraph.order.order import Order
 from tfgraph.order.splits import AnySubset, checked_shares
-from tfgraph.schema import Feature
+from tfgraph.schema import Feature, Whole
 from tfgraph.sources import merging
 from tfgraph.sources.class_names import agreed
 from tfgraph.sources.decoder import Decoder
@@ -190,7 +190,7 @@ class Mixture(Source):
                 may_outgrow = own.dtype.is_integer and own.unit not in (None, feature.unit)
                 is_merged = feature.dtype == self.schema[key].dtype and not may_outgrow
                 features[key] = replace(feature, dtype=own.dtype) if is_merged else feature
-            elif key not in self.schema:
+            elif key not in self.schema or isinstance(feature, Whole):
                 features[key] = feature
             elif not feature.optional and feature.shape[:1] != (None,):
                 raise SchemaError(

@@ -1,6 +1,8 @@
 """Columns as Python's own values, for whatever shows the data."""
 
+import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import pairwise
 
@@ -38,3 +40,11 @@ def with_text(records: list[dict[str, object]]) -> list[dict[str, object]]:
             for record, value in zip(records, decoded, strict=True):
                 record[key] = value
     return records
+
+
+def as_json(value: object, default: Callable[[object], object] | None = None) -> bytes | None:
+    """For a `Whole` feature. Text is taken for JSON already."""
+    if value is None or isinstance(value, bytes):
+        return value
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=default)
+    return text.encode(errors="surrogatepass")

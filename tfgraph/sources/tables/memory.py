@@ -18,6 +18,7 @@ from tfgraph.sources.files.named_splits import ALL
 from tfgraph.sources.tables import times
 from tfgraph.sources.tables.leaves import LEAVE_OUT
 from tfgraph.sources.tables.typed import MemoryReader, class_names_in
+from tfgraph.sources.tables.whole import texts_of
 from tfgraph.times import TIME_TYPES, holds_times
 
 _NULL_TYPES = ("NAType", "NaTType")
@@ -169,4 +170,6 @@ def part_of(data: Any, limits: Limits) -> MemoryReader:
     if len(set(map(len, arrays))) > 1:
         sizes = ", ".join(f"{quote(name)} has {len(each)}" for name, each in zip(names, arrays, strict=True))
         raise SchemaError(f"The columns differ in length: {sizes}. Give each an entry for each record.")
-    return MemoryReader(pa.Table.from_arrays(arrays, names=names), problems, limits)
+    part = MemoryReader(pa.Table.from_arrays(arrays, names=names), problems, limits)
+    part.texts = {str(name): found for name, each in data.items() if (found := texts_of(each)) is not None}
+    return part

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tfgraph.errors import DataError
 from tfgraph.order.buffers import RowBuffer
-from tfgraph.schema import Feature, Filled, fixed_elements
+from tfgraph.schema import Feature, Filled, Whole, fixed_elements, keys_under
 from tfgraph.sources.blocks import BlockSize
 from tfgraph.sources.class_names import agreed
 from tfgraph.sources.decoder import Decoder
@@ -49,8 +49,11 @@ class TableSource(FileSource):
         self, features: Mapping[str, Feature], unit: int = 1, most_rows: int | None = None
     ) -> BlockSize:
         """Only the columns that are read count."""
+        stored = self._found.row_bytes
         sizes = (
-            max(self._found.row_bytes.get(key, 0), 4 * fixed_elements(each.shape))
+            sum(stored[own] for own in keys_under(key, stored))
+            if isinstance(each, Whole)
+            else max(stored.get(key, 0), 4 * fixed_elements(each.shape))
             for key, each in features.items()
         )
         return BlockSize(max(sum(sizes), 1), unit, most_rows, is_by_column=True)
@@ -58,7 +61,8 @@ class TableSource(FileSource):
     def decoder(self, request: Request) -> Decoder:
         problems = self._found.unskippable if self.faults.skipping else self.unreadable
         for key, feature in request.features.items():
-            if key in problems and not (key in self.fillable and isinstance(feature, Filled)):
+            is_mended = isinstance(feature, Whole) or (key in self.fillable and isinstance(feature, Filled))
+            if key in problems and not is_mended:
                 raise DataError(problems[key])
         features = with_units(request.features, units_of(self.schema))
         return TableDecoder(features, self._found.repeated if request.takes_dictionaries else frozenset())
@@ -73,7 +77,9 @@ class TableSource(FileSource):
     def fingerprint(self) -> str | None:
         if not all(each.data_file or isinstance(each, MemoryReader) for each in self.readers):
             return None
-        in_memory = [_hash_of(each.table) for each in self.readers if isinstance(each, MemoryReader)]
+        held = [each for each in self.readers if isinstance(each, MemoryReader)]
+        in_memory = [_hash_of(each.table) for each in held]
+        in_memory += [_hash_of(pa.table(each.texts)) for each in held if each.texts]
         folders = [each.from_folders for each in self.readers]
         return repr(
             [

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from tfgraph import storage
 from tfgraph.limits import Limits
-from tfgraph.schema import Feature
+from tfgraph.schema import Feature, Whole, keys_under
 from tfgraph.sources import blocks
 from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.reader import Range
@@ -25,6 +25,7 @@ from tfgraph.sources.tables import media
 from tfgraph.sources.tables.leaves import Path, Piece, Untyped, leaf_of, paths_of, refused
 from tfgraph.sources.tables.reader import Findings, Sample, TableReader
 from tfgraph.sources.tables.rows import expanded_bytes
+from tfgraph.sources.tables.whole import whole_leaf
 
 # One `take` costs as much as slicing this many rows.
 _FEWEST_TAKEN = 16
@@ -125,6 +126,8 @@ def class_names_in(schema: pa.Schema) -> dict[str, list[str]]:
 
 class TypedReader(TableReader):
     is_typed = True
+    # By column: each row's JSON text, where that is truer than what Arrow holds.
+    texts: Mapping[str, pa.Array] = {}
 
     def __init__(self, data_file: DataFile | None, limits: Limits) -> None:
         super().__init__(data_file)
@@ -173,20 +176,28 @@ class TypedReader(TableReader):
                     first, start = first + count, start + count
 
     def _piece(self, batch: pa.RecordBatch, indexes: np.ndarray, wanted: Mapping[str, Feature]) -> Piece:
-        (names, paths), leaves = self._names_and_paths, {}
-        for key in media.with_paths(wanted).keys() & paths.keys():
-            path = paths[key]
-            if path.problem:
+        names, leaves = self._names_and_paths[0], {}
+        for key, path in self._paths_to(wanted).items():
+            if isinstance(wanted.get(key), Whole) and key in self.texts:
+                leaves[key] = leaf_of(self.texts[key].take(indexes))
+            elif path.problem:
                 leaves[key] = refused(len(indexes), path.problem)
+            elif isinstance(wanted.get(key), Whole):
+                leaves[key] = whole_leaf(batch.column(names[path.column]), names[path.column], key)
             else:
                 leaves[key] = leaf_of(batch.column(names[path.column]), path.fields)
                 leaves[key].unit = path.feature.unit if isinstance(path.feature, Feature) else None
         return Piece(indexes, media.checked(leaves, wanted), {})
 
     def _columns(self, wanted: Mapping[str, Feature]) -> list[int]:
+        return sorted({each.column for each in self._paths_to(wanted).values() if not each.problem})
+
+    def _paths_to(self, wanted: Mapping[str, Feature]) -> dict[str, Path]:
+        """For a column that is wanted whole, the path to its first leaf."""
         paths = self._names_and_paths[1]
-        keys = media.with_paths(wanted).keys() & paths.keys()
-        return sorted({paths[key].column for key in keys if not paths[key].problem})
+        wholes = {key: keys_under(key, paths) for key, each in wanted.items() if isinstance(each, Whole)}
+        found = {key: paths[key] for key in media.with_paths(wanted).keys() & paths.keys()}
+        return {key: paths[own[0]] for key, own in wholes.items() if own} | found
 
 
 def rows_at(batches: list[pa.RecordBatch], indexes: np.ndarray, columns: list[int]) -> pa.RecordBatch:

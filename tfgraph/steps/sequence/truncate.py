@@ -15,6 +15,7 @@ from tfgraph.monitor.metrics import FlagMetric
 from tfgraph.schema import Feature, Shape
 from tfgraph.steps import _first_axis
 from tfgraph.steps._keys import KeyedStep, known_names, unpadded_names
+from tfgraph.steps.sequence._labels import watch_cut
 
 
 @register
@@ -97,6 +98,8 @@ class Truncate(KeyedStep):
             inputs = [before, before.truncated] if before.truncated else [before]
             scope.emit(op, inputs, [scope[name], flag], reads=(frozenset({0}), frozenset(range(len(inputs)))))
             scope.observe(FlagMetric(f"{name}/truncated_fraction"), flag, subject=scope[name])
+            if before.pad_with is not None:
+                watch_cut(scope, name, before)
 
     def _kept(self, name: str, ends: Ends) -> int:
         """How many items to spare. Lists that line up are in doubt unless each is told."""

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from tfgraph.errors import DataError, quote
 from tfgraph.limits import Limits
-from tfgraph.schema import Feature
+from tfgraph.schema import Feature, Whole, keys_under
 from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.files.table_files import suffix_of
 from tfgraph.sources.reader import Range, Reader
@@ -242,6 +242,10 @@ class JsonReader(TextReader):
 
     def _way(self, key: str, feature: Feature, rows: Sequence[bytes]) -> Way:
         """Where the sample shows no value, the schema says how deep the lists are."""
+        if isinstance(feature, Whole):
+            known = (self._ways[each] for each in keys_under(key, dict(self._ways)))
+            starts = (way[:end] for way in known for end in range(1, len(way) + 1))
+            return next((way for way in starts if key_of(way) == key), (key,))
         # Only the data can say whether a dot is part of a name, and where the lists are among the objects.
         if "." in key and key not in self._ways:
             tree, name = Node(), key.rpartition(".")[2].encode()
