@@ -2,15 +2,20 @@
 
 import json
 import random
+import subprocess
+import sys
 import tempfile
+import zlib
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from multiprocessing import get_context
 from pathlib import Path
 
 import tfgraph as tg
-from benchmarks.measure import assert_same
 from benchmarks.rivals import _datasets
 from benchmarks.tokens import _downloaded, _texts
 
-CHATS, BATCH, WIDTH = 20_000, 16, 2048
+CHATS, BATCH, WIDTH = 10_000, 16, 2048
 MODEL, KEYS = "HuggingFaceTB/SmolLM2-135M-Instruct", ["input_ids", "labels"]
 
 
@@ -32,11 +37,16 @@ def _chats(folder):
 
 
 def _packed(source, *steps):
+    """Goes through an epoch, and gives a checksum of its rows."""
     steps = *steps, tg.Truncate(KEYS, WIDTH), tg.Pack(KEYS, WIDTH, ids="seq", pad_value={"labels": -100})
-    return tg.Pipeline(*steps).compile(source.schema).dataset(source, batch_size=BATCH)
+    checksum = 0
+    for batch in tg.Pipeline(*steps).compile(source.schema).dataset(source, batch_size=BATCH):
+        for key in KEYS:
+            checksum = zlib.crc32(batch[key].numpy().astype("int64"), checksum)
+    return checksum
 
 
-def _mapped(path, tokenizer, cache):
+def _mapped(path, tokenizer, folder):
     """A batched map. Its template has marks, so that one rendering gives the labels too."""
     said = "{{'<|im_start|>' + message['role'] + '\n' + message['content'] + '<|im_end|>' + '\n'}}"
     marked = (
@@ -56,28 +66,54 @@ def _mapped(path, tokenizer, cache):
         ]
         return {"input_ids": made["input_ids"], "labels": labels}
 
-    table = _datasets().Dataset.from_json(str(path), cache_dir=cache)
+    table = _datasets().Dataset.from_json(str(path), cache_dir=folder)
     return table.map(encoded, batched=True, remove_columns=["messages"])
 
 
-def chats(bench):
-    """First epochs, with their start-up. Both have loaded their tokeniser before, and tfgraph packs for both."""
-    import transformers
-
+def _folder():
     folder, _ = (
         Path(_downloaded(MODEL, name)).parent for name in ("tokenizer.json", "tokenizer_config.json")
     )
-    path, step = _chats(bench.folder), tg.Chat("messages", folder)
-    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+    return folder
 
-    def ours():
-        return list(_packed(tg.read(path), step))
+
+@cache
+def _step():
+    return tg.Chat("messages", _folder())
+
+
+def _ours(path):
+    return _packed(tg.read(path), _step())
+
+
+def _look_first_in(folder):
+    sys.path.insert(0, str(folder))
+
+
+def chats(bench):
+    """First epochs, with their start-up. Both have loaded their tokeniser before, and tfgraph packs for both.
+
+    `transformers` holds this environment to `tokenizers` 0.x, so tfgraph gets 1.0 in a process of its own.
+    """
+    import transformers
+
+    path, library = _chats(bench.folder), Path(bench.folder, "tokenizers-1")
+    if not library.exists():
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-deps"]
+        subprocess.run([*pip, "--target", library, "tokenizers>=1,<2"], check=True)
+    tokenizer, checksums = transformers.PreTrainedTokenizerFast.from_pretrained(_folder()), set()
 
     def theirs():
-        with tempfile.TemporaryDirectory() as cache:
-            return list(_packed(tg.read(_mapped(path, tokenizer, cache))))
+        with tempfile.TemporaryDirectory() as folder:
+            checksums.add(_packed(tg.read(_mapped(path, tokenizer, folder))))
 
-    rows, wanted = ours(), theirs()
-    assert len(rows) == len(wanted)
-    assert_same(rows, wanted, None)
-    bench.times("chats", {"tfgraph": ours, "datasets": theirs}, [("tfgraph", "datasets", 2)])
+    with ProcessPoolExecutor(1, get_context("spawn"), _look_first_in, [library]) as pool:
+        jobs = {
+            "tfgraph": lambda: checksums.add(pool.submit(_ours, path).result()),
+            "tfgraph on tokenizers 0.x": lambda: checksums.add(_ours(path)),
+            "datasets": theirs,
+        }
+        bench.times(
+            "chats", jobs, [("tfgraph", "datasets", 2), ("tfgraph on tokenizers 0.x", "datasets", None)]
+        )
+    assert len(checksums) == 1, "The ids or the labels differ."

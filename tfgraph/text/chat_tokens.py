@@ -65,7 +65,10 @@ class ChatTokens:
         vocabulary = _vocabulary(settings["model"])
         added = _added(settings, config, vocabulary)
         self._encoder, self.digest = Encoder({**settings, "added_tokens": added}), digest
-        self.num_ids = max([self._encoder.num_ids, *(each["id"] + 1 for each in added)])
+        # The library numbers added tokens by its own rules, whatever the file says.
+        ids, lengths = self._encoder([each["content"] for each in added])
+        added_ids = ids[lengths.cumsum() - 1]
+        self.num_ids = max(self._encoder.num_ids, int(added_ids.max(initial=0)) + 1)
         longest_first = sorted((each["content"] for each in added), key=len, reverse=True)
         self.added = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
         self.special = {each["content"] for each in added if each["special"]}
@@ -77,19 +80,22 @@ class ChatTokens:
         }
 
         cleaning, splitting = _parts(settings.get("normalizer")), _parts(settings.get("pre_tokenizer"))
-        is_byte_level = any(each["type"] == "ByteLevel" for each in cleaning + splitting)
+        # A file from version 1 of the library has the flag `byte_level`, and a `piece_normalizer`.
+        kinds = [each["type"] for each in cleaning + splitting]
+        is_byte_level = "ByteLevel" in kinds or bool(settings["model"].get("byte_level"))
         self._composes = [each["type"] for each in cleaning] == ["NFC"]
         self._adds_no_bytes = (
             is_byte_level
             and (self._composes or not cleaning)
-            and not any(each.get("add_prefix_space") or each["type"] == "Metaspace" for each in splitting)
+            and not ("Metaspace" in kinds or settings.get("piece_normalizer"))
+            and not any(each.get("add_prefix_space") for each in splitting)
         )
         self._widths = np.zeros(self.num_ids, np.int64)
         self._widths[list(vocabulary.values())] = [
             len(each) if is_byte_level else 1 if _BYTE.fullmatch(each) else len(each.encode())
             for each in vocabulary
         ]
-        self._widths[[each["id"] for each in added]] = [len(each["content"].encode()) for each in added]
+        self._widths[added_ids] = [len(each["content"].encode()) for each in added]
 
     def special_in(self, text: str, start: int = 0) -> Iterator[re.Match[str]]:
         return (each for each in self.added.finditer(text, start) if each[0] in self.special)

@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import tokenizers
 
 import tfgraph as tg
 from tests.chat_models import TEMPLATES, chat, small_model, template
@@ -149,6 +150,14 @@ def test_random_chats_get_the_same_labels_without_marks(name, model):
     )
     for messages, own, marked in zip(chats, found["labels"], wanted["labels"], strict=True):
         assert text_of(model, own) == text_of(model, marked), messages
+
+
+@pytest.mark.parametrize("kind", ["bytes", "metaspace"])
+def test_a_file_as_this_release_of_tokenizers_saves_it(kind, tmp_path):
+    source, path = tg.read({"messages": [chat("山 é", " a 山", "b", "c")]}), tmp_path / "tokenizer.json"
+    wanted = read_all(source, tg.Chat("messages", small_model(tmp_path, kind=kind)))
+    path.write_text(tokenizers.Tokenizer.from_file(str(path)).to_str(), "utf-8")
+    assert read_all(source, tg.Chat("messages", tmp_path)) == wanted
 
 
 def test_a_chat_that_is_too_long_to_search(model):
