@@ -49,13 +49,13 @@ def _added(
 ) -> list[Any]:
     """With those that only the config names, which `transformers` adds too."""
     listed = [{**each, "id": int(n)} for n, each in config.get("added_tokens_decoder", {}).items()]
-    named = [
+    named: list[Any] = [
         {"id": vocabulary[each], "content": each, "special": True}
         for each in chat_folder.named_tokens(config).values()
         if each in vocabulary
     ]
     by_text: dict[str, Any] = {}
-    for each in chain(settings.get("added_tokens", ()), listed, named):
+    for each in [*(settings.get("added_tokens") or ()), *listed, *named]:
         by_text.setdefault(each["content"], dict.fromkeys(_FLAGS, False) | each)
     return sorted(by_text.values(), key=lambda each: each["id"])
 

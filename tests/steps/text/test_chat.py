@@ -212,6 +212,23 @@ def test_every_kind_of_source_gives_the_same(model, tmp_path):
     assert sorted(read_all(tg.read(ROWS), step, shuffle=True)["labels"]) == sorted(wanted["labels"])
 
 
+def test_after_a_split_a_filter_and_a_copy_and_before_a_fitted_step(model):
+    rows = [{"id": n, "messages": chat("q", "a" * n), "keep": n % 2} for n in range(40)]
+    side = tg.read(rows).split([0.5, 0.5], by="id")[0]
+    prep = tg.Pipeline(
+        tg.Filter(tg.ByKeyValue("keep", 1)),
+        tg.Copy({"messages": "again"}),
+        tg.Chat("again", model, into="same", labels="asked", train_on="user"),
+        tg.Chat("messages", model),
+        tg.Vocabulary("same"),
+    ).fit(side)
+    (batch,) = map(plain, prep.dataset(side, batch_size=40))
+    assert batch["id"] and [text_of(model, each) for each in batch["labels"]] == [
+        f"¦{'a' * n}<|im_end|>¦" for n in batch["id"] if n % 2
+    ]
+    assert text_of(model, batch["asked"][0]) == "¦q<|im_end|>¦" and 4 in prep.vocabulary("same")
+
+
 def test_contents_of_several_kinds_in_memory_and_a_column_in_a_struct(model, tmp_path):
     chats = [chat("q", "a"), chat([{"type": "text", "text": "q"}], "a")]
     first, second = read_all(tg.read({"messages": chats}), tg.Chat("messages", model))["input_ids"]

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -88,7 +89,7 @@ class Chat(Step):
                 raise SchemaError(f"Chat: {name} takes a string, not {value!r:.100}.")
         if self.into == self.labels:
             raise SchemaError(f"Chat: into and labels are both {quote(self.into)}. Give each its own name.")
-        roles = self.train_on if isinstance(self.train_on, list | tuple | set) else [self.train_on]
+        roles: Any = self.train_on if isinstance(self.train_on, list | tuple | set) else [self.train_on]
         if not roles or not all(isinstance(each, str) for each in roles):
             raise SchemaError(f'Chat: train_on takes roles such as ["assistant"], not {self.train_on!r}.')
         self._set("train_on", tuple(sorted(roles)))
