@@ -18,7 +18,7 @@ from tfgraph.compiler.tasks import Task
 from tfgraph.compiler.values import REAL_ROWS, Port, Value, column_spec
 from tfgraph.errors import SchemaError, quote_all
 from tfgraph.monitor.metrics import Metric, Tallies
-from tfgraph.schema import Feature, Filled
+from tfgraph.schema import Feature, Filled, Whole, keys_under
 from tfgraph.seeds import Seeds
 from tfgraph.tensors import AnyTensor, ConcreteFunction
 
@@ -220,6 +220,13 @@ class Program:
         return {key: value.feature for key, value in self.parsed.items()} | self._fills
 
     @property
+    def skipped(self) -> list[str]:
+        """The keys of the schema that it does not read."""
+        wholes = [key for key, value in self.parsed.items() if isinstance(value.feature, Whole)]
+        read = set(self.parsed).union(*(keys_under(each, self.plan.schema) for each in wholes))
+        return [key for key in self.plan.schema if key not in read]
+
+    @property
     def metrics(self) -> list[Metric]:
         return [each.metric for each in self._observations]
 
@@ -290,11 +297,17 @@ class Program:
 
     def with_empty_rows(self, batch: Batch, count: tf.Tensor) -> Batch:
         """For a batch that is ready for `measure`. It gains the value that tells the real rows."""
-        columns: dict[int, AnyColumn] = {REAL_ROWS.id: Column(tf.range(batch.rows + count) < batch.rows)}
+        real = tf.range(batch.rows + count) < batch.rows
+        columns: dict[int, AnyColumn] = {REAL_ROWS.id: Column(real)}
         for value in self.records.results:
             # An empty packed row has no records, so the axes after that one do not matter.
             shape = (None,) * 2 + value.feature.shape if self.packing else value.feature.shape
             columns[value.id] = batch.columns[value.id].with_empty_rows(count, shape)
+            if value.pad_with is not None and None not in shape:
+                column = columns[value.id].solid()
+                is_real = tf.reshape(real, [-1] + [1] * len(shape))
+                fill = tf.cast(value.pad_with, column.values.dtype)
+                columns[value.id] = replace(column, values=tf.where(is_real, column.values, fill))
         return Batch(batch.rows + count, columns)
 
     def finish(
