@@ -292,6 +292,23 @@ def add_photo_preprocessor():
         (HERE / "draws-v1.json").write_text(json.dumps(photo_draws(photo_steps())) + "\n")
 
 
+def masking_draws(prep):
+    """The ids and labels of two epochs, and then of evaluation."""
+    source = tg.read({"ids": [list(range(10, 10 + length)) for length in (30, 0, 45, 7)]})
+    epochs = (
+        prep.dataset(source, batch_size=4, seed=7, epochs=2),
+        prep.dataset(source, batch_size=4, training=False),
+    )
+    return [{key: each.to_list() for key, each in batch.items()} for own in epochs for batch in own]
+
+
+def add_masking():
+    if not (path := HERE / "masking-v1.tfgraph").exists():
+        steps = tg.Concat("ids", [2, "ids"]), tg.MaskTokens("ids", mask_id=4, rate=0.5, keep=[12], num_ids=60)
+        (prep := tg.Pipeline(*steps).compile({"ids": IDS})).save(path)
+        (HERE / "masking-v1.json").write_text(json.dumps(masking_draws(prep)) + "\n")
+
+
 def add_profile():
     if not (path := HERE / f"profile-v{PROFILE_VERSION}.json").exists():
         with tf.io.TFRecordWriter("ram://fixture") as writer:
@@ -346,6 +363,7 @@ if __name__ == "__main__":
     add_written_times()
     add_tokenizers()
     add_photo_preprocessor()
+    add_masking()
     add_profile()
     add_orders("order-v1.json", streams.ORDERS, streams.order)
     add_orders("order-chunks-v1.json", streams.CHUNKS, streams.order)

@@ -68,7 +68,9 @@ from tfgraph.steps.sequence.shift import Shift as Shift
 from tfgraph.steps.sequence.slice import Slice as Slice
 from tfgraph.steps.sequence.slice_hint import SliceHint as SliceHint
 from tfgraph.steps.sequence.truncate import Truncate as Truncate
+from tfgraph.steps.text.align import Align as Align
 from tfgraph.steps.text.hash import Hash as Hash
+from tfgraph.steps.text.mask_tokens import MaskTokens as MaskTokens
 from tfgraph.steps.text.tokenize import Tokenize as Tokenize
 from tfgraph.steps.text.vocabulary import Vocabulary as Vocabulary
 from tfgraph.steps.user.call import Call as Call
