@@ -30,6 +30,7 @@ _FUNCTIONS = {
     "starting": "start resume",
     "scaling": "scaling",
     "tokens": "wordpiece tokenizer_json chunks",
+    "chats": "chats",
     "images": "images",
     "audio": "audio",
     "memory": "memory",

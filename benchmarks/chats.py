@@ -2,7 +2,6 @@
 
 import json
 import random
-import subprocess
 import sys
 import tempfile
 import zlib
@@ -13,7 +12,7 @@ from pathlib import Path
 
 import tfgraph as tg
 from benchmarks.rivals import _datasets
-from benchmarks.tokens import _downloaded, _texts
+from benchmarks.tokens import _downloaded, _texts, newest_tokenizers
 
 CHATS, BATCH, WIDTH = 10_000, 16, 2048
 MODEL, KEYS = "HuggingFaceTB/SmolLM2-135M-Instruct", ["input_ids", "labels"]
@@ -93,14 +92,11 @@ def _look_first_in(folder):
 def chats(bench):
     """First epochs, with their start-up. Both have loaded their tokeniser before, and tfgraph packs for both.
 
-    `transformers` holds this environment to `tokenizers` 0.x, so tfgraph gets 1.0 in a process of its own.
+    tfgraph gets `tokenizers` 1.0 in a process of its own.
     """
     import transformers
 
-    path, library = _chats(bench.folder), Path(bench.folder, "tokenizers-1")
-    if not library.exists():
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-deps"]
-        subprocess.run([*pip, "--target", library, "tokenizers>=1,<2"], check=True)
+    path, library = _chats(bench.folder), newest_tokenizers(bench)
     tokenizer, checksums = transformers.PreTrainedTokenizerFast.from_pretrained(_folder()), set()
 
     def theirs():

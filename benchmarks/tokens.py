@@ -206,11 +206,15 @@ def _requests(bench):
     bench.report(work, "milliseconds each", 1000 / bench.rate(*contestants["tfgraph"]))
 
 
-def tokenizer_json(bench):
+def newest_tokenizers(bench):
     """`transformers` holds this environment to `tokenizers` 0.x, so 1.0 gets a folder of its own."""
     if not (library := _installed(bench, "tokenizers-1", "tokenizers>=1,<2")):
         raise SystemExit("pip could not install tokenizers 1.0.")
-    _in_a_child(bench, _library_route, library)
+    return library
+
+
+def tokenizer_json(bench):
+    _in_a_child(bench, _library_route, newest_tokenizers(bench))
     # KerasHub imports private names of Keras, so it gets the release that it was made for.
     keras_hub = "keras-hub==0.32.*", "keras==3.15.*", "regex", "kagglehub", "kagglesdk"
     _in_a_child(bench, _requests, _installed(bench, "keras-hub", *keras_hub))

@@ -5,9 +5,10 @@
 namespace tfgraph {
 namespace {
 
-constexpr std::array<std::pair<Bytes, int>, 6> kTypes{{{"bool", tf::kBool},
+constexpr std::array<std::pair<Bytes, int>, 7> kTypes{{{"bool", tf::kBool},
                                                        {"double", 2},
                                                        {"float", tf::kFloat},
+                                                       {"int32", 3},
                                                        {"int64", tf::kInt64},
                                                        {"string", tf::kString},
                                                        {"uint8", tf::kUint8}}};

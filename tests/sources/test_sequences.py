@@ -87,7 +87,7 @@ def test_an_item_that_raises_or_does_not_fit_is_a_bad_record(form, shuffle):
 @pytest.mark.parametrize(
     ("items", "message"),
     [
-        ([(1, 2)], "item 0 gives a tuple. Let `__getitem__` give a dict"),
+        ([(1, 2)], "item 0 gives a tuple or list. Let `__getitem__` give a dict"),
         ([], "has no items"),
         ([7], "gives a int"),
     ],

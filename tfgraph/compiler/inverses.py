@@ -22,6 +22,8 @@ class Inverse:
     undo: Undo | None = None
     dtype: tf.DType = tf.float64  # That of the feature before the step.
     series: Value | None = None
+    # Steps with an equal one change the units in the same way, but for what they learn.
+    kind: object = None
 
 
 def inverses_for(key: str, known: Mapping[str, Sequence[Inverse]], steps: Sequence[str]) -> Sequence[Inverse]:

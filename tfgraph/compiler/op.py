@@ -137,6 +137,17 @@ class Joining(Protocol):
         """The start and the stop of the items that some rows need."""
 
 
+class Concatenation(Protocol):
+    """How an op joins some lists and constants within each record."""
+
+    @property
+    def parts(self) -> Sequence[object]:
+        """Each is the position of an input, as an `int`, or else a constant, as an array."""
+
+    @property
+    def max_length(self) -> int | None: ...
+
+
 class Op(ABC):
     @property
     @abstractmethod
@@ -215,6 +226,10 @@ class Op(ABC):
 
     @property
     def joining(self) -> Joining | None:
+        return None
+
+    @property
+    def concatenation(self) -> Concatenation | None:
         return None
 
     @property

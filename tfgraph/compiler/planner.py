@@ -26,7 +26,7 @@ def make_plan(
 
     def planned(lists: Set[str]) -> tuple[Plan, Scope]:
         wholes = dict.fromkeys(sorted(forecast.wholes), Whole("string", optional=True))
-        scope = Scope(_as_parsed(schema, lists, forecast.optional) | wholes, schema)
+        scope = Scope(_as_parsed(schema, lists, forecast) | wholes, schema)
         scope.is_fitting = is_fitting
         return _plan(steps, scope, schema, limits, training), scope
 
@@ -55,13 +55,15 @@ def _with_lists(
     return planned(surely | missed) if missed else (plan, scope)
 
 
-def _as_parsed(schema: Schema, lists: Set[str], optional: Set[str]) -> dict[str, Feature]:
+def _as_parsed(schema: Schema, lists: Set[str], forecast: Forecast) -> dict[str, Feature]:
     features = dict(schema)
     for key, each in schema.items():
         if key in lists and None not in each.shape:
             features[key] = Feature(each.dtype, list_shape(each.shape), unit=each.unit)
-        elif key in optional and None not in each.shape:
+        elif key in forecast.optional and None not in each.shape:
             features[key] = Feature(each.dtype, each.shape, optional=True, unit=each.unit)
+        if key in forecast.labels:
+            features[key] = replace(features[key], optional=True)
     return features
 
 

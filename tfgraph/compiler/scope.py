@@ -103,11 +103,13 @@ class Scope:
             self.inverses[derived] = self.inverses[value]
         return derived
 
-    def can_undo(self, before: Value, made: Value, undo: Undo, series: Value | None = None) -> None:
+    def can_undo(
+        self, before: Value, made: Value, undo: Undo, series: Value | None = None, kind: object = "fitted"
+    ) -> None:
         """Says how this step gets from `made` back to `before`."""
         self.inverses[made] = (
             *self.inverses.get(before, ()),
-            Inverse(self.step, undo, before.feature.dtype, series),
+            Inverse(self.step, undo, before.feature.dtype, series, kind),
         )
 
     def follow_inverses(self, before: Mapping[str, Value]) -> None:

@@ -49,6 +49,8 @@ class Forecast:
     maybe_lists: set[str] = field(default_factory=set)
     # The stored keys that a record may lack, whatever the schema says.
     optional: set[str] = field(default_factory=set)
+    # The stored keys that a batch may lack, lists too, since the step that reads them checks that itself.
+    labels: set[str] = field(default_factory=set)
     # The stored columns that are read as one text, however they nest.
     wholes: set[str] = field(default_factory=set)
 

@@ -5,7 +5,6 @@ import atexit
 import gc
 import threading
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from functools import cache
 
 from tfgraph import private_tf
@@ -13,6 +12,8 @@ from tfgraph.exits import in_this_process
 from tfgraph.threads import THREAD_NAME
 
 _held: list[object] = []
+# Each is locked until a thread has let go of some iterators.
+_releases: list[_thread.LockType] = []
 
 
 @cache
@@ -29,6 +30,15 @@ def _close_all() -> None:
     """A thread that calls Python while that shuts down is killed, and its iterator would wait for it for ever."""
     for each in _iterators(gc.get_objects()):
         vars(each).clear()
+    for release in _releases.copy():
+        with release:
+            pass
+
+
+def _release(iterators: list[object], done: _thread.LockType) -> None:
+    iterators.clear()
+    _releases.remove(done)
+    done.release()
 
 
 def _spare_iterators(phase: str, details: Mapping[str, int]) -> None:
@@ -43,5 +53,9 @@ def _spare_iterators(phase: str, details: Mapping[str, int]) -> None:
         # Its user may have let go of one meanwhile.
         last = _held.copy()
         _held.clear()
-        with suppress(RuntimeError):
-            _thread.start_new_thread(last.clear, ())
+        (done := _thread.allocate_lock()).acquire()
+        _releases.append(done)
+        try:
+            _thread.start_new_thread(_release, (last, done))
+        except RuntimeError:
+            _release([], done)

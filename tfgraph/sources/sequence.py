@@ -64,7 +64,8 @@ class Items:
             None,
         )
         if not isinstance(first, bytes | Mapping):
-            cause = f"gives a {type(first).__name__}" if first is not None else self.at([0])[1][0]
+            found = "tuple or list" if isinstance(first, list) else type(first).__name__
+            cause = f"gives a {found}" if first is not None else self.at([0])[1][0]
             raise SchemaError(
                 f"{self.where(0)} {cause}. Let `__getitem__` give a dict of features, as in "
                 '{"image": x, "label": y}, or a serialized tf.train.Example.'

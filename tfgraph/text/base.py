@@ -12,6 +12,9 @@ from tfgraph.columns.checks import checked
 from tfgraph.columns.column import Column
 from tfgraph.errors import SchemaError, quote
 
+# The label that PyTorch's losses pass over by default, and Keras's with `ignore_class`.
+IGNORED = -100
+
 
 class Tokenizer(ABC):
     dtype = tf.int64

@@ -12,11 +12,10 @@ import numpy as np
 from tfgraph.errors import quote, quote_all
 from tfgraph.notices import Once
 from tfgraph.text import chat_folder, chat_tokens
+from tfgraph.text.base import IGNORED
 from tfgraph.text.chat_template import ChatError, Messages, Span, Template, Tools
 from tfgraph.text.chat_turns import ASSISTANT, Turns
 
-# The label that losses leave out.
-IGNORED = -100
 # A tokeniser takes many times the memory of its text, so it gets about this much at a time.
 _CHARACTERS_AT_ONCE = 2**19
 _REASONING = "reasoning_content", "thinking", "reasoning"

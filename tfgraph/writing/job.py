@@ -73,9 +73,9 @@ class Job:
         names = [*self._names, *(whole.outputs.keys() - plan.outputs.keys())]
         if not names:
             raise SchemaError("There is nothing to write. Select a feature, or name one in keep=.")
-        self.program = Program(
-            requiring_inputs(whole, self.model.inputs if self.model else ()), names, in_order=True
-        )
+        # A model gets what it would in an export.
+        whole = requiring_inputs(whole, self.model.inputs if self.model else ())
+        self.program = Program(whole, names, serving=self.model is not None, in_order=True)
         specs = {name: port.spec for name, port in self.program.outputs.items()}
         self._run = tf.function(self._columns, autograph=False).get_concrete_function(specs)
 

@@ -32,7 +32,7 @@ NAN = float("nan")
 )
 def test_fill_learns_a_value(values, using, wanted, dtype, through_graph, monkeypatch):
     if through_graph:
-        monkeypatch.setattr(fitting._Pass, "_add_stored", lambda *_: False)
+        monkeypatch.setattr(fitting._Pass, "_table", None)
     else:
         monkeypatch.delattr(fitting._Pass, "_add_computed")
     prep = tg.Pipeline(tg.Fill("x", using=using)).fit(tg.read({"x": values}))

@@ -71,7 +71,7 @@ def test_a_call_checks_the_labels_that_it_is_given():
     prep = aligned(others=0)
     assert "1 words, but `y` has 2" in refusal(lambda: prep({"x": [[[7]]], "y": [[1, 2]]}))
     assert plain(prep({"x": [[[7, 8]], [[9]]], "y": [None, [1]]}))["y"] == [[-100, -100], [1]]
-    assert plain(prep({"x": [[[7, 8]]], "y": None})) == {"x": [[7, 8]], "y": [[-100, -100]]}
+    assert plain(prep({"x": [[[7, 8]]]})) == {"x": [[7, 8]], "y": [[-100, -100]]}
 
 
 def test_an_export_needs_no_labels(tmp_path):
@@ -107,6 +107,7 @@ def test_cells_of_text_are_fitted_saved_previewed_and_inverted(tmp_path):
     tg.Pipeline(*steps).fit(source).save(tmp_path / "saved")
     prep = tg.load(tmp_path / "saved")
     assert "[1, -100, -100, 0]" in str(prep.preview(source))
+    assert plain(prep({"x": ["a-"]}))["y"] == [[-100, -100]]
     assert prep.invert("y", [1, 0]).tolist() == ["NAME", "O"] and prep.num_ids("y") == 2
 
 

@@ -103,6 +103,12 @@ def test_the_draws_never_change():
     assert found == json.loads((ROOT / "saved_models/masking-v1.json").read_text())
 
 
+def test_a_model_in_write_gets_the_ids_as_they_are(tmp_path):
+    prep = compiled(masking(rate=1), tg.Pad())
+    prep.write(tg.read({"x": IDS[:1]}), tmp_path / "out", model=lambda batch: batch["x"], format="parquet")
+    assert [list(each["output"]) for each in records_of(tg.read(tmp_path / "out"))] == IDS[:1]
+
+
 def test_an_export_masks_nothing(tmp_path):
     compiled(masking(rate=1), tg.Pad(["x", "labels"])).export(tmp_path / "served")
     answer = tf.saved_model.load(tmp_path / "served").signatures["serving_default"](tf.constant(rows(IDS[0])))

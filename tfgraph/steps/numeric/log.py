@@ -42,7 +42,7 @@ class Log(KeyedStep):
         for name in found:
             before, op = scope[name], LogOp(self.plus)
             change_values(scope, name, op, tf.float32, {})
-            scope.can_undo(before, scope[name], op.undo)
+            scope.can_undo(before, scope[name], op.undo, kind=op)
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,6 @@ from tfgraph.steps._constants import numbers
 from tfgraph.steps._fitted import FittedKeys, brief_numbers, change_values
 from tfgraph.steps.numeric._scaling import ScaleListsOp, ScaleOp
 from tfgraph.steps.numeric._series import SeriesOp, SeriesScaleOp
-from tfgraph.steps.numeric.log import LogOp
 
 
 @register
@@ -216,8 +215,7 @@ class _Scaling(NamedTuple):
 
 def _changes(scope: Scope, value: Value) -> tuple[object, ...]:
     """The steps that have changed its units, with None for one that may have."""
-    ops = (getattr(each.undo, "__self__", None) for each in scope.inverses.get(value, ()))
-    return tuple(op if isinstance(op, LogOp | None) else type(op) for op in ops)
+    return tuple(each.kind for each in scope.inverses.get(value, ()))
 
 
 def _series_key(scope: Scope, by: str) -> Value:

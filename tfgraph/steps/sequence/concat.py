@@ -211,6 +211,10 @@ class ConcatOp(Op):
     traits = ROW_WISE
     can_fail = False
 
+    @property
+    def concatenation(self) -> "ConcatOp":
+        return self
+
     def lower(self, inputs: Columns, context: Context) -> Results:
         lists = [column.as_list(context.inputs[n].feature.shape) for n, column in inputs.items()]
         lengths = kept = tf.stack([each.lengths() for each in lists], axis=1)

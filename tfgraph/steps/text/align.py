@@ -14,7 +14,8 @@ from tfgraph.errors import SchemaError, quote, whole_number
 from tfgraph.schema import Feature
 from tfgraph.steps._keys import known_names, unpadded_names
 from tfgraph.steps.sequence._lists import check_new_name, plain_list
-from tfgraph.steps.text._labels import IGNORED, keep_in_line
+from tfgraph.steps.text._labels import keep_in_line
+from tfgraph.text.base import IGNORED
 
 _NO_WORD = -1
 
@@ -57,6 +58,9 @@ class Align(Step):
     def forecast(self, forecast: Forecast) -> None:
         for name in known_names(forecast.scope, self.labels):
             forecast.as_list(name)
+            # To a Map, an optional scalar would be another feature, with a mask.
+            if forecast.scope[name].feature.shape or not forecast.unsure:
+                forecast.labels.add(forecast.scope[name].key)
         for name in known_names(forecast.scope, self.key):
             # A small sample can make the words look fixed too, and Tokenize has since reshaped them.
             if len(forecast.scope[name].feature.shape) == 1 and not forecast.unsure:

@@ -22,8 +22,10 @@ from tfgraph.schema import Feature, keys_under
 from tfgraph.steps.selection._conditions import require_host
 from tfgraph.steps.sequence._labels import count_unlabelled
 from tfgraph.steps.sequence._lists import check_new_name
+from tfgraph.steps.text._labels import keep_in_line
 from tfgraph.text import chat_folder
-from tfgraph.text.chat import IGNORED, ChatEncoder
+from tfgraph.text.base import IGNORED
+from tfgraph.text.chat import ChatEncoder
 from tfgraph.text.chat_template import ChatError
 
 _TOOLS = "tools"
@@ -137,6 +139,7 @@ class Chat(Step):
         scope.emit(ChatOp(encoder), inputs, [scope[self.into], scope[self.labels]])
         count_unlabelled(scope, self.labels)
         scope.review_later(self._check_cuts)
+        keep_in_line(scope, self.into, self.labels)
 
     def _check_flag(self, scope: Scope) -> None:
         fields = {key.removeprefix(f"{self.key}.") for key in keys_under(self.key, scope.schema)} - {self.key}

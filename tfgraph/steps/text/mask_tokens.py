@@ -18,9 +18,9 @@ from tfgraph.errors import SchemaError, quote, whole_number
 from tfgraph.steps._constants import constant, number
 from tfgraph.steps._keys import known_names, unpadded_names
 from tfgraph.steps.sequence._lists import check_new_name
-from tfgraph.steps.sequence.concat import ConcatOp
-from tfgraph.steps.text._labels import IGNORED, keep_in_line
+from tfgraph.steps.text._labels import keep_in_line
 from tfgraph.tensors import Seed
+from tfgraph.text.base import IGNORED
 
 # One hash decides all for a token: its lowest digit in this base whether it is chosen, the next decimal one what
 # becomes of it, and the rest its random id. Stored runs resume by this, so it must stay.
@@ -148,8 +148,8 @@ def _constants_in(scope: Scope, value: Value) -> set[int]:
         for position, made in enumerate(node.outputs):
             if made not in lists or not (made.feature.dtype.is_integer and node.op.traits.pure):
                 continue
-            if isinstance(node.op, ConcatOp):
-                found.update(int(each) for each in node.op.parts if isinstance(each, np.ndarray))
+            if joined := node.op.concatenation:
+                found.update(int(each) for each in joined.parts if isinstance(each, np.ndarray))
                 lists.update(node.inputs)
             elif not made.changed:
                 lists.update(node.inputs[position : position + 1])
