@@ -381,3 +381,12 @@ def test_writing_on_an_executor(model, tmp_path):
             source, tmp_path / "out", format="parquet", executor=pool
         )
     assert read_all(tg.read(tmp_path / "out")) == read_all(source, step)
+
+
+@pytest.mark.parametrize("cuts", [[], [tg.Truncate(BOTH, 60)]])
+def test_a_concat_of_the_ids_alone_is_refused(model, cuts):
+    source = tg.read([{"messages": chat("q", "a")}])
+    steps = tg.Chat("messages", model), *cuts, tg.Concat("input_ids", [1, "input_ids"])
+    assert "no longer line up" in refusal(lambda: read_all(source, *steps))
+    found = read_all(source, *steps, tg.Concat("labels", [-100, "labels"]))
+    assert len(found["input_ids"][0]) == len(found["labels"][0])

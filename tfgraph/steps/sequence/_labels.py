@@ -56,6 +56,7 @@ class _WarningOp(Op):
     warn: Once = field(default_factory=Once)
 
     traits = ROW_WISE
+    only_cuts = True
 
     def lower(self, inputs: Columns, context: Context) -> Results:
         cut, key = inputs[0].solid(), context.made.key
