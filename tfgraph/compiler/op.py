@@ -137,17 +137,6 @@ class Joining(Protocol):
         """The start and the stop of the items that some rows need."""
 
 
-class Concatenation(Protocol):
-    """How an op joins some lists and constants within each record."""
-
-    @property
-    def parts(self) -> Sequence[object]:
-        """Each is the position of an input, as an `int`, or else a constant, as an array."""
-
-    @property
-    def max_length(self) -> int | None: ...
-
-
 class Op(ABC):
     @property
     @abstractmethod
@@ -229,7 +218,15 @@ class Op(ABC):
         return None
 
     @property
-    def concatenation(self) -> Concatenation | None:
+    def added_ids(self) -> Sequence[int] | None:
+        """If it joins its lists of integers within each record: the constants that it puts among them."""
+        return None
+
+    def carries(self, position: int) -> tuple[int, object] | None:
+        """If an output goes on with the list at that input: its position, and how the op cuts or extends the list.
+
+        The second is None if it does neither. Lists stay in line where it is equal.
+        """
         return None
 
     @property

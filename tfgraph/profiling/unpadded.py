@@ -66,12 +66,12 @@ def _before_padding(steps: Sequence[Step], whole: Plan) -> tuple[Plan, dict[str,
 
 
 def _cuts(plan: Plan) -> dict[Value, Node]:
-    """The nodes that may cut a variable axis, by their result. Only those make its flag along with it."""
+    """The nodes that may cut a variable axis, by their result. Those that do more make its flag along with it."""
     return {
         value: node
         for node in plan.nodes
         for value in node.outputs
-        if value.truncated in node.outputs and None in value.feature.shape
+        if (node.op.only_cuts or value.truncated in node.outputs) and None in value.feature.shape
     }
 
 

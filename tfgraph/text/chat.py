@@ -18,6 +18,7 @@ from tfgraph.text.chat_turns import ASSISTANT, Turns
 
 # A tokeniser takes many times the memory of its text, so it gets about this much at a time.
 _CHARACTERS_AT_ONCE = 2**19
+_SHARE_GPT = {"human": "user", "gpt": ASSISTANT}
 _REASONING = "reasoning_content", "thinking", "reasoning"
 
 
@@ -27,11 +28,15 @@ def _objects(text: bytes, what: str) -> Any:
         if found is None or (isinstance(found, list) and all(isinstance(each, dict) for each in found)):
             return found
     start = quote(text[:60].decode(errors="replace"))
-    raise ChatError(f"has {what} that are no list of objects, but {start}. Correct them")
+    raise ChatError(
+        f"has {what} that are no list of objects, but {start}. Give each record one list, as in [chat]"
+    )
 
 
 def _message(given: dict[str, Any]) -> dict[str, Any]:
     """As `transformers` hands it to a template: without nulls, and with its thinking under the usual names."""
+    if given.get("role") is None and isinstance(speaker := given.get("from"), str):
+        given = {**given, "role": _SHARE_GPT.get(speaker, speaker), "content": given.get("value")}
     if not isinstance(given.get("role"), str):
         raise ChatError(
             f'holds a message with no "role", but {quote_all(given)}. Give each a "role" and a "content"'
@@ -99,17 +104,27 @@ class ChatEncoder:
             spans = turns.spans(messages, tools, text)
         return text, [span for span, is_wanted in zip(spans, wanted, strict=True) if is_wanted]
 
+    def _rendered_or_joined(self, messages: Messages, tools: Tools) -> tuple[str, list[Span]]:
+        """Many templates take only strings."""
+        try:
+            return self._rendered(messages, tools)
+        except ChatError as error:
+            if (joined := list(map(_with_parts_joined, messages))) != messages:
+                return self._rendered_or_joined(joined, tools)
+            for number, content in enumerate(each.get("content") for each in messages):
+                if not isinstance(content, str):
+                    found = "no content" if content is None else "content that is not all text"
+                    raise ChatError(f"{error}. Its message {number + 1} has {found}") from None
+            raise
+
     def _text(self, chat: bytes, tools_text: bytes) -> tuple[str, list[Span]]:
         messages, tools = list(map(_message, _objects(chat, "messages") or ())), _objects(tools_text, "tools")
         if not messages:
             raise ChatError("has no messages. Give each record a list of them, as objects or as JSON text")
-        try:
-            text, spans = self._rendered(messages, tools)
-        except ChatError:
-            # Many templates take only strings.
-            if (joined := list(map(_with_parts_joined, messages))) == messages:
-                raise
-            text, spans = self._rendered(joined, tools)
+        for role in {each["role"] for each in messages}.difference(self._roles):
+            if role.strip().lower() in self._roles:
+                raise ChatError(f"holds the role {quote(role)}. Spell it {quote(role.strip().lower())}")
+        text, spans = self._rendered_or_joined(messages, tools)
         try:
             text.isascii() or text.encode()
         except UnicodeError:

@@ -113,8 +113,8 @@ class Template:
         # A template can raise anything.
         except Exception as error:
             raise ChatError(
-                f"holds a chat that the template cannot render: {str(error)[:300].rstrip('.')}. Correct the chat, or "
-                "give a template= that can"
+                f"holds a chat that the template cannot render: {str(error)[:300].rstrip('.')}. Correct the chat, "
+                'give a template= that can, or read with on_error="skip"'
             ) from None
         return "".join(pieces)
 

@@ -133,9 +133,28 @@ def test_the_manual_s_map_puts_a_space_before_each_word():
             lambda: aligned(
                 tg.Truncate(["x", "y"], 9), tg.Concat("ids", [1, "x", 2], max_length=8), tg.Pad()
             ),
-            "Concat('y', [-100, 'y', -100], max_length=8)",
+            "Concat('y', [-100, 'y', -100])",
         ),
     ],
 )
 def test_mistakes(run, message):
     assert message in refusal(run)
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        [tg.Concat("x", [1, "x", 2]), tg.Concat("y", ["y", -100, -100])],
+        [tg.Concat("x", [1, "x"], max_length=3), tg.Concat("y", [-100, "y"])],
+        [tg.Concat("x", [1, "x", 2]), tg.Concat("y", [-100, "y"])],
+        [tg.Truncate("x", 2)],
+        [tg.Cast("y", "int32"), tg.Truncate("y", 2), tg.Pad(["x", "y"])],
+        [tg.Truncate("x", 2), tg.Truncate("y", 3)],
+        [tg.Truncate("x", 2), tg.Truncate("y", 2, truncation_side="left")],
+        [tg.Chunk("x", 2)],
+        [tg.Chunk("x", 2), tg.Chunk("y", 2)],
+    ],
+)
+def test_later_steps_must_keep_the_two_in_line(later):
+    schema = {"x": tg.Feature("int64", (None, None)), "y": tg.Feature("int64", (None,))}
+    assert "no longer line up" in refusal(lambda: tg.Pipeline(tg.Align("x", "y"), *later).compile(schema))

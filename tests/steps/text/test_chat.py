@@ -252,7 +252,7 @@ def test_arrow_s_json_type(model):
         (None, "has no messages"),
         ([], "has no messages"),
         (["Hi"], "no list of objects"),
-        ([{"from": "human", "value": "Hi"}], 'no "role", but `from`, `value`'),
+        ([{"speaker": "human", "value": "Hi"}], 'no "role", but `speaker`, `value`'),
         (chat("q", None), "cannot render"),
         (chat("q", "\ud800"), "surrogate"),
     ],
@@ -274,7 +274,7 @@ def test_mistakes_in_the_steps(model):
     assert "no feature `kit`" in says(tg.Chat("messages", model, tools="kit"))
     assert "has dropped `tools`" in says(tg.Select("messages"), step)
     assert "has changed `messages.role`" in says(tg.Truncate("messages.role", 1), step)
-    assert "Truncate(['input_ids', 'labels'], ...)" in says(step, tg.Truncate("input_ids", 4), tg.Pad())
+    assert "Name both in one Truncate" in says(step, tg.Truncate("input_ids", 4), tg.Pad())
     assert "its own name" in refusal(lambda: tg.Chat("messages", model, into="labels"))
     assert "takes roles" in refusal(lambda: tg.Chat("messages", model, train_on=[]))
 
@@ -390,3 +390,21 @@ def test_a_concat_of_the_ids_alone_is_refused(model, cuts):
     assert "no longer line up" in refusal(lambda: read_all(source, *steps))
     found = read_all(source, *steps, tg.Concat("labels", [-100, "labels"]))
     assert len(found["input_ids"][0]) == len(found["labels"][0])
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_profile_has_the_lengths_before_the_cut(model):
+    source = tg.read([{"messages": chat("q" * 99, "a")}])
+    whole = read_all(source, tg.Chat("messages", model))["labels"][0]
+    pipeline = tg.Pipeline(tg.Chat("messages", model), tg.Truncate(BOTH, 60), tg.Pad(BOTH))
+    found = tg.profile(source, pipeline=pipeline).features
+    assert [found[key].lengths for key in BOTH] == [{len(whole): 1}] * 2
+
+
+def test_share_gpt_s_fields_and_a_misspelt_role(model):
+    other = [{"from": "human", "value": "q"}, {"from": "gpt", "value": "a"}]
+    step = tg.Chat("messages", model)
+    found, expected = (read_all(tg.read([{"messages": each}]), step) for each in (other, chat("q", "a")))
+    assert found == expected
+    odd = tg.read([{"messages": [*chat("q", "a", "r"), {"role": "Assistant", "content": "b"}]}])
+    assert "Spell it `assistant`" in refusal(lambda: read_all(odd, step))

@@ -178,7 +178,7 @@ def test_a_preview_shows_the_first_epoch_s_draws(numbered):
         (lambda: compiled(masking(labels="x")), "already"),
         (lambda: compiled(tg.Pad(), masking()), "put MaskTokens before it"),
         (lambda: compiled(masking(), tg.Cache()), "put Cache before it"),
-        (lambda: compiled(masking(), tg.Concat("x", [1, "x"])), "Concat('labels', [-100, 'labels'])"),
+        (lambda: compiled(masking(), tg.Concat("x", [1, "x"])), "no longer line up"),
         (lambda: compiled(masking(), x=tg.Feature("string")), "Tokenize or a Vocabulary"),
         (lambda: compiled(masking(num_ids=300), x=tg.Feature("uint8", (None,))), "cannot hold the id 299"),
     ],

@@ -79,6 +79,9 @@ class CastOp(Op):
 
     traits = ROW_WISE
 
+    def carries(self, position: int) -> tuple[int, object] | None:
+        return None if position else (0, None)
+
     def lower(self, inputs: Columns, context: Context) -> Results:
         column, dtype, key = inputs[0].solid(), context.made.feature.dtype, context.made.key
         if not self.is_checked:

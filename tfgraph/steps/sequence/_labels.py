@@ -58,6 +58,9 @@ class _WarningOp(Op):
     traits = ROW_WISE
     only_cuts = True
 
+    def carries(self, position: int) -> tuple[int, object] | None:
+        return None if position else (0, None)
+
     def lower(self, inputs: Columns, context: Context) -> Results:
         cut, key = inputs[0].solid(), context.made.key
 

@@ -81,6 +81,9 @@ class AlignOp(Op):
 
     traits = ROW_WISE
 
+    def carries(self, position: int) -> tuple[int, object] | None:
+        return position, None
+
     def lower(self, inputs: Columns, context: Context) -> Results:
         lists = [column.as_list(context.inputs[n].feature.shape).solid() for n, column in inputs.items()]
         lengths = {
@@ -98,6 +101,10 @@ class ChunkOp(Op):
     overlap: int
 
     traits = replace(ROW_WISE, rows="more")
+
+    def carries(self, position: int) -> tuple[int, object] | None:
+        # Two equal steps would pair each chunk of one list with every chunk of the other.
+        return position, id(self)
 
     def lower(self, inputs: Columns, context: Context) -> Results:
         *lists, ids = (column.solid() for column in inputs.values())

@@ -212,8 +212,12 @@ class ConcatOp(Op):
     can_fail = False
 
     @property
-    def concatenation(self) -> "ConcatOp":
-        return self
+    def added_ids(self) -> list[int]:
+        return [int(each) for each in self.parts if isinstance(each, np.ndarray)]
+
+    def carries(self, position: int) -> tuple[int, object] | None:
+        places = tuple(each if isinstance(each, int) else None for each in self.parts)
+        return 1, None if places == (0,) and self.max_length is None else (places, position, self.max_length)
 
     def lower(self, inputs: Columns, context: Context) -> Results:
         lists = [column.as_list(context.inputs[n].feature.shape) for n, column in inputs.items()]

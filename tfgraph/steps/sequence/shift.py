@@ -81,6 +81,9 @@ class ShiftOp(Op):
     traits = ROW_WISE
     can_fail = False
 
+    def carries(self, position: int) -> tuple[int, object] | None:
+        return 0, None
+
     def lower(self, inputs: Columns, context: Context) -> Results:
         before, after = context.inputs[0].feature.shape, context.made.feature.shape
         return [

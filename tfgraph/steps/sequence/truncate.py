@@ -139,6 +139,9 @@ class TruncateOp(Op):
     can_fail = False
     only_cuts = True
 
+    def carries(self, position: int) -> tuple[int, object] | None:
+        return None if position else (0, self)
+
     def lower(self, inputs: Columns, context: Context) -> Results:
         made = {0: self._cut(inputs[0])}
         if 1 in context.outputs:

@@ -2,42 +2,33 @@
 
 from functools import partial
 
-from tfgraph.compiler.op import Op
-from tfgraph.compiler.plan import Phase
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.values import Value
 from tfgraph.errors import SchemaError, quote
 
 
 def keep_in_line(scope: Scope, key: str, labels: str) -> None:
-    """Refuses a later Concat of the tokens alone, which would put each label beside another token."""
+    """Refuses later steps that would put a label beside another token, or leave the two with other lengths."""
     scope.review_later(partial(_review, scope[key], scope[labels]))
 
 
 def _review(tokens: Value, labels: Value, scope: Scope) -> None:
-    (_, of_tokens), (cut, of_labels) = _past_cuts(scope, tokens), _past_cuts(scope, labels)
-    is_output = any(cut in (each, each.unpadded) for each in scope.features.values())
-    joined = of_tokens.concatenation if of_tokens else None
-    if joined and len(joined.parts) > 1 and of_labels is None and is_output:
-        parts = [labels.key if isinstance(each, int) else labels.pad_with for each in joined.parts]
-        length = "" if joined.max_length is None else f", max_length={joined.max_length}"
-        example = f", as in Concat({labels.key!r}, {parts}{length})" if parts.count(labels.key) == 1 else ""
+    of_tokens, of_labels = _changes(scope, tokens), _changes(scope, labels)
+    if of_tokens and of_labels and of_tokens.isdisjoint(of_labels):
+        blank = labels.pad_with
         raise SchemaError(
-            f"A later Concat adds to {quote(tokens.key)} and not to {quote(labels.key)}, so the two would no longer "
-            f"line up. Add as many items to both{example}."
+            f"Later steps cut or extend {quote(tokens.key)} and {quote(labels.key)} in different ways, so the two "
+            "would no longer line up. Name both in one Truncate or Chunk. Give each a Concat with the same places "
+            f"and max_length, as in Concat({labels.key!r}, [{blank}, {labels.key!r}, {blank}])."
         )
 
 
-def _past_cuts(scope: Scope, value: Value) -> tuple[Value, Op | None]:
-    """The value once it is truncated, and the next op that works on it before any padding."""
+def _changes(scope: Scope, start: Value) -> set[tuple[object, ...]]:
+    """For each output that is known to go on with the list: how it has been cut and extended on its way."""
+    found: dict[Value | None, tuple[object, ...]] = {start: ()}
     for node in scope.nodes:
-        only_counts = bool(node.outputs) and all(each.hidden for each in node.outputs)
-        if (
-            value in node.inputs[: 1 if node.op.only_cuts else None]
-            and node.phase is Phase.RECORDS
-            and not only_counts
-        ):
-            if not node.op.only_cuts:
-                return value, node.op
-            value = node.outputs[0]
-    return value, None
+        for position, value in enumerate(node.inputs):
+            if value in found and (carried := node.op.carries(position)):
+                output, change = carried
+                found[node.outputs[output]] = found[value] if change is None else (*found[value], change)
+    return {found[each] for own in scope.features.values() for each in (own, own.unpadded) if each in found}

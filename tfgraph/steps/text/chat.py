@@ -12,7 +12,6 @@ from tfgraph import storage
 from tfgraph.columns.column import Column, splits_of
 from tfgraph.compiler.analyzers import Facts
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
-from tfgraph.compiler.program import ancestors
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, Step, register, storable
 from tfgraph.compiler.values import Value
@@ -138,7 +137,6 @@ class Chat(Step):
             scope.facts[name] = Facts(encoder.num_ids)
         scope.emit(ChatOp(encoder), inputs, [scope[self.into], scope[self.labels]])
         count_unlabelled(scope, self.labels)
-        scope.review_later(self._check_cuts)
         keep_in_line(scope, self.into, self.labels)
 
     def _check_flag(self, scope: Scope) -> None:
@@ -151,15 +149,6 @@ class Chat(Step):
         elif self.flag is not None and fields and self.flag not in fields:
             scope.warn(
                 f"No message has the field {quote(self.flag)}, so flag= leaves no turn out. Check its name."
-            )
-
-    def _check_cuts(self, scope: Scope) -> None:
-        pair = [scope.features[name] for name in (self.into, self.labels) if name in scope.features]
-        cut = {node.outputs[0] for node in scope.nodes if node.op.only_cuts}
-        if len({cut.isdisjoint(ancestors(scope.nodes, [each])) for each in pair}) > 1:
-            raise SchemaError(
-                "Only one of its ids and its labels is truncated, so they would not line up. Write "
-                f"Truncate({[self.into, self.labels]}, ...)."
             )
 
 

@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 
-import numpy as np
 import tensorflow as tf
 
 from tfgraph import seeds
@@ -92,6 +91,10 @@ class MaskTokens(Step):
                 f"Each of the {op.num_ids} ids is kept or reserved, so there is no random one to draw. Keep fewer, "
                 "or raise num_ids."
             )
+        if self.mask_id > op.num_ids and not scope.is_fitting:
+            scope.warn(
+                f"mask_id={self.mask_id} lies beyond the {op.num_ids} ids. Check that it is this tokeniser's."
+            )
         facts = replace(facts, num_ids=max(op.num_ids, facts.num_ids or 0, self.mask_id + 1))
         constant(max(op.num_ids - 1, self.mask_id), before.feature.dtype, "id", self.key)
         wide = replace(before.feature, dtype=tf.int64)
@@ -148,8 +151,8 @@ def _constants_in(scope: Scope, value: Value) -> set[int]:
         for position, made in enumerate(node.outputs):
             if made not in lists or not (made.feature.dtype.is_integer and node.op.traits.pure):
                 continue
-            if joined := node.op.concatenation:
-                found.update(int(each) for each in joined.parts if isinstance(each, np.ndarray))
+            if (added := node.op.added_ids) is not None:
+                found.update(added)
                 lists.update(node.inputs)
             elif not made.changed:
                 lists.update(node.inputs[position : position + 1])
@@ -172,6 +175,9 @@ class MaskOp(Op):
     @property
     def traits(self) -> Traits:
         return replace(ROW_WISE, pure=False, random=True) if self.fixed is None else ROW_WISE
+
+    def carries(self, position: int) -> tuple[int, object] | None:
+        return None if position else (0, None)
 
     @property
     def _never_drawn(self) -> list[int]:
