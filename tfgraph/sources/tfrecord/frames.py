@@ -7,12 +7,11 @@ from functools import lru_cache
 import google_crc32c
 import numpy as np
 
-from tfgraph.native import library
-
 HEADER_BYTES = 12
 FRAME_BYTES = 16
 
 _LENGTH, _CHECKSUM = struct.Struct("<Q"), struct.Struct("<I")
+_MASK = 0xA282EAD8
 # The upper half of a length, and the start of its checksum.
 _ZEROS = re.compile(rb"\0\0\0\0[^\0]")
 
@@ -20,7 +19,7 @@ _ZEROS = re.compile(rb"\0\0\0\0[^\0]")
 def checksum(data: bytes) -> int:
     """The masked CRC-32C that a frame stores."""
     crc: int = google_crc32c.value(data)
-    return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
+    return (((crc >> 15) | (crc << 17)) + _MASK) & 0xFFFFFFFF
 
 
 @lru_cache(2**12)
@@ -53,19 +52,18 @@ def record_in(data: bytes, stored_checksum: int) -> bytes | None:
     return record if is_whole and checksum(record) == stored_checksum else None
 
 
-def locate(piece: bytes, first_id: int = 0) -> np.ndarray:
-    """The locations of the first frames in memory, up to one that is damaged or not whole."""
-    if library.has_native_ops():
-        return library.scan_piece(piece, first_id, len(piece) // FRAME_BYTES)
-    offsets, size = [offset := 0], len(piece)
-    while offset + FRAME_BYTES <= size:
-        length = _LENGTH.unpack_from(piece, offset)[0]
-        stop = offset + HEADER_BYTES + length
-        if stop + 4 > size or not piece.startswith(header_for(length), offset):
-            break
-        if checksum(piece[offset + HEADER_BYTES : stop]) != _CHECKSUM.unpack_from(piece, stop)[0]:
-            break
-        offsets.append(offset := stop + 4)
-    starts = np.array(offsets, np.int64)
-    ids = first_id + np.arange(len(starts) - 1)
-    return np.stack([ids, starts[:-1], np.diff(starts) - FRAME_BYTES, np.zeros_like(ids)], 1)
+def records_in(piece: bytes) -> list[bytes]:
+    """Those of the first frames in memory, up to one that is damaged or not whole. It needs no native op."""
+    records, start, last, length_at = [], HEADER_BYTES, len(piece) - _CHECKSUM.size, _LENGTH.unpack_from
+    while start <= last and (stop := start + length_at(piece, start - HEADER_BYTES)[0]) <= last:
+        records.append(piece[start:stop])
+        start = stop + FRAME_BYTES
+    # A loop over the records would take several times as long to check them.
+    sizes = np.fromiter(map(len, records), np.int64, len(records))
+    crcs = np.fromiter(map(google_crc32c.value, records), np.uint32, len(records))
+    masked = ((crcs >> 15) | (crcs << 17)) + np.uint32(_MASK)
+    headers = np.frombuffer(b"".join(map(header_for, sizes.tolist())), np.uint8).reshape(-1, HEADER_BYTES)
+    data, ends = np.frombuffer(piece, np.uint8), (sizes + FRAME_BYTES).cumsum()[:, None]
+    is_whole = (data[ends - sizes[:, None] - FRAME_BYTES + np.arange(HEADER_BYTES)] == headers).all(1)
+    is_whole &= data[ends + np.arange(-_CHECKSUM.size, 0)].view("<u4")[:, 0] == masked
+    return records if is_whole.all() else records[: is_whole.argmin()]

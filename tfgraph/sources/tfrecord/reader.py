@@ -8,6 +8,7 @@ import numpy as np
 from tfgraph import storage
 from tfgraph.errors import DataError
 from tfgraph.limits import Limits
+from tfgraph.native import library
 from tfgraph.order.ids import INDEX_MASK
 from tfgraph.sources.blocks import Block, ObjectBlock
 from tfgraph.sources.faults import DAMAGE_FIX, BadRecord
@@ -145,13 +146,10 @@ class TFRecordReader(Reader):
                     continue
                 if is_cut or len(data := _at_least(rest, size, pieces)) < size:
                     raise EOFError("it is cut short")
-                if not len(found := frames.locate(data, record_id)):
+                if not len(block := _first_records(data, record_id)):
                     raise OSError("a record does not match its checksum")
-                used = int(locations.end_of(found[-1]))
-                block = FramedBlock(
-                    found[:, locations.ID], found[:, locations.LENGTH], [memoryview(data)[:used]]
-                )
-                record_id, offset, rest = record_id + len(found), offset + used, data[used:]
+                used = int(block.sizes.sum()) + FRAME_BYTES * len(block)
+                record_id, offset, rest = record_id + len(block), offset + used, data[used:]
                 yield from self._within_limit(block)
         except READ_ERRORS as error:
             raise DataError(
@@ -190,6 +188,16 @@ class TFRecordReader(Reader):
         yield ObjectBlock.of(block.ids[: len(records)], records)
         for record_id, offset, _, _ in found[len(records) :][:1]:
             raise DataError(self._cause(record_id, offset).message)
+
+
+def _first_records(data: bytes, first_id: int) -> ObjectBlock:
+    """Up to a frame that is damaged or not whole."""
+    if not library.has_native_ops():
+        records = frames.records_in(data)
+        return ObjectBlock.of(first_id + np.arange(len(records)), records)
+    found = library.scan_piece(data, first_id, len(data) // FRAME_BYTES)
+    used = int(locations.end_of(found[-1])) if len(found) else 0
+    return FramedBlock(found[:, locations.ID], found[:, locations.LENGTH], [memoryview(data)[:used]])
 
 
 def _at_least(data: bytes, size: int, pieces: Iterator[bytes]) -> bytes:
