@@ -59,6 +59,7 @@ def audio(bench):
     racing = {NATIVE: with_tfgraph(files), "by hand": by_hand(files)}
     racing[STOCK] = OnStockOps(lambda: with_tfgraph(files))
     for name in (NATIVE, STOCK):
-        assert_same(racing[name], racing["by hand"])
+        # The two graphs round the same arithmetic differently.
+        assert_same(racing[name], racing["by hand"], tolerance=1e-3)
     ratios = [(NATIVE, "by hand", 1.0), (STOCK, "by hand", None)]
     bench.race("audio", {name: (each, rows_of) for name, each in racing.items()}, ratios)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -32,11 +33,14 @@ def rows_of(batch):
     return first.row_splits.shape[0] - 1 if isinstance(first, tf.RaggedTensor) else first.shape[0]
 
 
-def assert_same(first, second, batches=3):
+def assert_same(first, second, batches=3, tolerance=None):
+    check = (
+        partial(np.testing.assert_allclose, atol=tolerance) if tolerance else np.testing.assert_array_equal
+    )
     for a, b in islice(zip(first, second, strict=False), batches):
         assert sorted(a) == sorted(b), (sorted(a), sorted(b))
         for key in a:
-            np.testing.assert_array_equal(np.asarray(a[key]), np.asarray(b[key]), err_msg=key)
+            check(np.asarray(a[key]), np.asarray(b[key]), err_msg=key)
 
 
 @dataclass

@@ -5,9 +5,11 @@ import re
 import pytest
 import tensorflow as tf
 
-from tests.support import ROOT, run_python
+import tfgraph as tg
+from tests.support import ROOT, compiled, run_python
 from tfgraph import private_tf
 from tfgraph.dataset.batch_dataset import Transformed
+from tfgraph.graph.calling import Function
 
 
 def test_they_are_all_in_one_module():
@@ -95,3 +97,13 @@ batches = iter(tg.Pipeline().compile(source.schema).dataset(source, batch_size=4
 print(next(batches)["x"].shape)
 """
     assert run_python("-c", script, timeout=60).stdout == "(4096,)\n"
+
+
+def test_only_a_graph_with_a_user_s_code_is_optimized():
+    """Otherwise a per-record map would compute its constants, such as a matrix of mel filters, for each record."""
+    prep = compiled(tg.Map(lambda record: {"x": record["x"] + 1}, per_record=True), x=tg.Feature("int64"))
+    specs = [tf.TensorSpec([None], tf.int64)]
+    mapped = Function(lambda x: prep({"x": x})["x"], specs)
+    looping = Function(lambda x: tf.map_fn(lambda each: each + 1, x), specs)
+    assert mapped.traced.is_optimized and not looping.traced.is_optimized
+    assert mapped([1, 2])[0].numpy().tolist() == [2, 3]

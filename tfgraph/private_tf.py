@@ -5,6 +5,7 @@ import os
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import cache, cached_property
 from typing import ParamSpec, Protocol, TypeAlias, TypeVar
 
@@ -48,6 +49,8 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 
+# While `trace` runs: whether anything has asked for the graph to be optimized.
+_wishes = ContextVar[list[bool]]("wishes")
 _CALLS = re.compile("(If|While|Case|Call|Switch)$")
 _SINGLE_DEVICE = "experimental_ints_on_device"
 _Traced: TypeAlias = concrete_function.ConcreteFunction
@@ -135,6 +138,11 @@ def read_counter(handle: tf.Tensor) -> int:
         return int(tf.raw_ops.ReadVariableOp(resource=handle, dtype=tf.int64))
 
 
+def worth_optimizing() -> None:
+    """Says that what is being traced holds a user's code, which may compute constants anew for each record."""
+    _wishes.get([]).append(True)
+
+
 def trace(
     fn: Callable[..., list[tf.Tensor]], specs: Sequence[tf.TensorSpec], for_tf_data: bool = False
 ) -> _Traced:
@@ -143,7 +151,11 @@ def trace(
     For each new iterator, tf.data optimizes every function that may span devices, which takes longer than tracing it.
     So one that runs on one thread of the CPU gets the attribute that binds a function to a single device.
     """
-    graph = func_graph.func_graph_from_py_func("tfgraph", fn, None, None, signature=list(specs))
+    token = _wishes.set(wishes := list[bool]())
+    try:
+        graph = func_graph.func_graph_from_py_func("tfgraph", fn, None, None, signature=list(specs))
+    finally:
+        _wishes.reset(token)
     # On one thread, an op that calls a function would wait for the pool that it runs in, and could deadlock.
     is_straight = not any(
         _CALLS.search(op.type) or op.type in graph._functions for op in graph.get_operations()
@@ -154,16 +166,20 @@ def trace(
     )
     attributes = {_SINGLE_DEVICE: True} if for_tf_data and is_straight and is_local else {}
     traced = _Traced.from_func_graph(graph, kind, attributes)
-    traced.runs_on_one_thread = is_straight and is_local
+    traced.runs_on_one_thread, traced.is_optimized = (
+        is_straight and is_local,
+        bool(wishes) and not is_straight,
+    )
     return traced
 
 
 @cache
-def _call_attributes(on_one_thread: bool) -> tuple[object, ...]:
-    """Optimizing a graph takes longer than tracing it, and gains little on whole blocks."""
+def _call_attributes(on_one_thread: bool, is_optimized: bool) -> tuple[object, ...]:
+    """Optimizing a graph takes longer than tracing it, and tfgraph's own ops on whole blocks gain little by it."""
     config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
-    config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    if not is_optimized:
+        config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
     return (
         "executor_type",
         "SINGLE_THREADED_EXECUTOR" * on_one_thread,
@@ -183,7 +199,7 @@ def call(traced: _Traced, values: Sequence[object], dtypes: Sequence[tf.DType]) 
     """On the CPU, without the time that TensorFlow takes to match arguments with a signature."""
     with tf.device("CPU:0"):
         inputs = [_as_tensor(each, dtype) for each, dtype in zip(values, dtypes, strict=True)]
-        attributes = _call_attributes(traced.runs_on_one_thread)
+        attributes = _call_attributes(traced.runs_on_one_thread, traced.is_optimized)
         name, count = traced.name.decode(), len(traced.outputs)
         return list(
             execute.execute(name, count, inputs + traced.captured_inputs, attributes, context.context()) or ()

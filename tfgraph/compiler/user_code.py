@@ -101,6 +101,7 @@ class UserCode:
         """`batch` needs only the features that the `wanted` results read."""
         results = frozenset(wanted)
         names, concrete = self._trace(results)
+        private_tf.worth_optimizing()
         made = concrete(
             [disguised(batch[name]) for name in names],
             rows,
