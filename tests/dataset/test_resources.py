@@ -134,3 +134,24 @@ dropped.set()
 print(collected.wait(20))
 """
     assert run_python("-c", script, timeout=60).stdout == "True\n"
+
+
+def test_a_collection_on_one_of_the_threads_disturbs_no_tuple_that_another_is_building():
+    script = """
+import gc, sys, threading
+from tfgraph.dataset import closing
+from tfgraph.threads import THREAD_NAME
+closing.guard()
+sys.setswitchinterval(1e-5)
+def collect():
+    for _ in range(3000):
+        young = [[] for _ in range(300)]
+        gc.collect(0)
+thread = threading.Thread(target=collect, name=THREAD_NAME)
+thread.start()
+sizes = set()
+while thread.is_alive():
+    sizes.add(len(tuple(each for each in range(200))))
+print(sizes)
+"""
+    assert run_python("-c", script, timeout=200).stdout == "{200}\n"

@@ -4,8 +4,10 @@ import _thread
 import atexit
 import gc
 import threading
-from collections.abc import Iterable, Mapping
-from functools import cache
+from collections.abc import Mapping
+from functools import cache, partial
+from itertools import chain, compress
+from operator import call
 
 from tfgraph import private_tf
 from tfgraph.exits import in_this_process
@@ -22,13 +24,25 @@ def guard() -> None:
     gc.callbacks.append(_spare_iterators)
 
 
-def _iterators(objects: Iterable[object]) -> list[object]:
-    return [each for each in objects if issubclass(type(each), private_tf.ITERATORS)]
+def _iterators(generation: int | None = None) -> list[object]:
+    """The collector also lists tuples that other threads are still building, which fail to grow while they are held.
+
+    So the objects are listed, sifted and let go of in one call that runs no Python, and no other thread gets a turn.
+    """
+    objects: list[object] = []
+    found: list[object] = []
+    listed = chain.from_iterable(map(gc.get_objects, [generation]))
+    sifted = [
+        compress(objects, map(partial(type.__subclasscheck__, kind), map(type, objects)))
+        for kind in private_tf.ITERATORS
+    ]
+    list(map(call, [partial(objects.extend, listed), partial(found.extend, chain(*sifted)), objects.clear]))
+    return found
 
 
 def _close_all() -> None:
     """A thread that calls Python while that shuts down is killed, and its iterator would wait for it for ever."""
-    for each in _iterators(gc.get_objects()):
+    for each in _iterators():
         vars(each).clear()
     for release in _releases.copy():
         with release:
@@ -48,7 +62,7 @@ def _spare_iterators(phase: str, details: Mapping[str, int]) -> None:
     """
     if phase == "start" and threading.current_thread().name.startswith((THREAD_NAME, "Dummy-")):
         for generation in range(details["generation"] + 1):
-            _held.extend(_iterators(gc.get_objects(generation)))
+            _held.extend(_iterators(generation))
     elif phase == "stop" and _held:
         # Its user may have let go of one meanwhile.
         last = _held.copy()
