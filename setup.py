@@ -71,8 +71,14 @@ test = [
     *excel,
     "sentencepiece>=0.2.2",
 ]
-# Keras's other back ends, a cluster, and a source that the tests read.
-peers = ["jax", "torch==2.13.0", "dask[distributed]", "array_record; sys_platform == 'linux'"]
+# Keras's other back ends, a cluster, and a source and augmentations that the tests use.
+peers = [
+    "jax",
+    "torch==2.13.0",
+    "dask[distributed]",
+    "array_record; sys_platform == 'linux'",
+    "albumentations",
+]
 linters = ["ruff", "mypy", "types-protobuf", "import-linter"]
 rivals = [
     "polars",

@@ -32,6 +32,7 @@ _FUNCTIONS = {
     "tokens": "wordpiece tokenizer_json chunks",
     "chats": "chats",
     "images": "images",
+    "drafts": "drafts",
     "audio": "audio",
     "memory": "memory",
 }

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 import tfgraph as tg
 from tests.pictures import encoded, noise
-from tests.support import ROOT, WITHOUT_TFGRAPH, plain, run_example, run_python
+from tests.support import ROOT, WITHOUT_TFGRAPH, column, plain, run_example, run_python
 from tfgraph.cli.arguments import make_parser
 from tfgraph.cli.main import main
 
@@ -62,6 +62,13 @@ def test_make_demo_goes_from_raw_text_to_a_raw_request(tmp_path, monkeypatch, ca
     assert "--logdir logs/demo-today" in shown
 
 
+def resumes_in_the_rain(step):
+    source = tg.read({"image": [encoded(noise(48, 48, 3))] * 24})
+    prep = tg.Pipeline(tg.Decode("image", "image"), step).compile(source.schema)
+    whole, rest = (column(prep.dataset(source, batch_size=2, seed=0, start_batch=n), "image") for n in (0, 3))
+    return whole[6:] == rest and len(set(map(str, whole))) > 4
+
+
 # The other two have tests of their own.
 PAGES = sorted({each.stem for each in ROOT.glob("docs/*.md")} - {"architecture", "training"})
 RESULTS = {
@@ -70,6 +77,7 @@ RESULTS = {
     "splits": lambda found: set(next(iter(found["batches"]))["corpus"].numpy()) == {0, 1},
     "fitting": lambda found: plain(found["batch"]) == {"age": [2, 0], "job": [3, 1]},
     "writing": lambda found: tg.read("demo/sizes").count() == tg.read("demo/records").count() > 0,
+    "steps": lambda found: resumes_in_the_rain(found["rainy"]),
     "images": lambda found: found["source"].head()[0]["image"] == found["paths"][0].read_bytes(),
     "scaling": lambda found: next(iter(found["batches"]))["label"].shape == [256],
 }

@@ -61,4 +61,8 @@ def why_idle(program: Program, step: int) -> str:
     if observed := [each for each in program.plan.observations if each.step == step and each.subject is None]:
         late = any(value.late for each in observed for value in each.values)
         return f"host, only with a monitor{', from a second run of the device half' if late else ''}"
+    strings = {node.inputs[0] for node in program.plan.nodes if node.step == step and node.op.decoder}
+    for task in program.records.tasks:
+        if any(task.inputs.get(position) in strings for position in task.node.decoders):
+            return f"joined with step {task.node.step + 1}: a large JPEG is decoded as a draft"
     return "not needed" if any(node.step == step for node in program.plan.nodes) else "compile time"

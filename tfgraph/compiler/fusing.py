@@ -7,8 +7,27 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from tfgraph.compiler.plan import Node
 from tfgraph.compiler.tasks import Task
 from tfgraph.compiler.values import Value
+
+
+def with_drafts(nodes: Sequence[Node]) -> tuple[Node, ...]:
+    """A draft has other pixels, so nothing may come between it and its resize. That reads the strings for good."""
+    drafts = {
+        node.outputs[0]: (node.inputs[0], decoder)
+        for node in nodes
+        if (decoder := node.op.decoder) and decoder.is_draft
+    }
+
+    def reading(node: Node) -> Node:
+        own = {position: drafts[each] for position, each in enumerate(node.inputs) if each in drafts}
+        if not (own and node.op.resizes):
+            return node
+        inputs = (own[position][0] if position in own else each for position, each in enumerate(node.inputs))
+        return replace(node, inputs=tuple(inputs), decoders={position: own[position][1] for position in own})
+
+    return tuple(map(reading, nodes))
 
 
 def marked(tasks: Sequence[Task], kept: Iterable[Value]) -> tuple[Task, ...]:
@@ -50,7 +69,10 @@ def fused(tasks: Sequence[Task]) -> tuple[Task, ...]:
         return replace(
             task,
             inputs={**task.inputs, **{position: each.inputs[0] for position, each in own.items()}},
-            decoders={position: each.op.decoder for position, each in own.items() if each.op.decoder},
+            decoders={
+                **task.decoders,
+                **{position: each.op.decoder for position, each in own.items() if each.op.decoder},
+            },
         )
 
     return tuple(reading(task) for task in tasks if task.fused_with not in nodes)

@@ -21,6 +21,8 @@ Columns: TypeAlias = Mapping[int, AnyColumn]
 Results: TypeAlias = Columns | Sequence[AnyColumn]
 # From an image's height and width to the top, left, height and width of a window in it. All are int32.
 Choose: TypeAlias = Callable[[tf.Tensor], tf.Tensor]
+# From a window's height and width to those that it is resized to, as int64.
+SizeFor: TypeAlias = Callable[[tf.Tensor], tf.Tensor]
 
 # Where an op that has moved to the device finds which rows are records. The others must stay zeros.
 REAL = -1
@@ -49,10 +51,14 @@ ROW_WISE = Traits(rows="same", per_row=True, pure=True, random=False, on_device=
 class Decoder(Protocol):
     """Reads a window of an encoded image."""
 
+    @property
+    def is_draft(self) -> bool:
+        """Whether it may give fewer pixels of a window that is to shrink."""
+
     def checked(self, strings: tf.Tensor, limits: Limits) -> tf.Tensor:
         """The strings that `read` takes, once their headers have passed."""
 
-    def read(self, data: tf.Tensor, choose: Choose) -> tuple[tf.Tensor, tf.Tensor]:
+    def read(self, data: tf.Tensor, choose: Choose, size_for: SizeFor | None) -> tuple[tf.Tensor, tf.Tensor]:
         """The window's pixels, and the whole image's height and width."""
 
 
@@ -178,6 +184,11 @@ class Op(ABC):
     @property
     def moves_pixels(self) -> bool:
         """Whether it crops, flips or resizes images."""
+        return False
+
+    @property
+    def resizes(self) -> bool:
+        """For such an op: whether it can start from a draft."""
         return False
 
     @property

@@ -6,7 +6,7 @@ from enum import Enum
 
 from tfgraph.compiler.analyzers import Analyzer, Facts
 from tfgraph.compiler.inverses import Inverse
-from tfgraph.compiler.op import Op
+from tfgraph.compiler.op import Decoder, Op
 from tfgraph.compiler.user_code import UserCode
 from tfgraph.compiler.values import REAL_ROWS, ROW_MASK, Port, Value
 from tfgraph.errors import SchemaError, quote, suggest
@@ -38,6 +38,8 @@ class Node:
     has_effect: bool = False
     # A check without outputs runs whenever this value is used, which a later node makes.
     guards: Value | None = None
+    # How to read the inputs that are images which are still encoded.
+    decoders: Mapping[int, Decoder] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tfgraph.compiler.fills import fills_as_values
+from tfgraph.compiler.fusing import with_drafts
 from tfgraph.compiler.plan import Plan
 from tfgraph.compiler.program import needed_tasks
 from tfgraph.compiler.scope import REVISION, Refusal, Scope
@@ -107,7 +108,7 @@ def _plan(steps: Sequence[Step], scope: Scope, schema: Schema, limits: Limits, t
         limits=limits,
         parsed=parsed,
         record_id=record_id,
-        nodes=tuple(scope.nodes),
+        nodes=with_drafts(scope.nodes),
         cache_step=scope.cache_step,
         observations=tuple(scope.observations),
         outputs=scope.ports(),

@@ -38,7 +38,7 @@ def needed_tasks(nodes: Sequence[Node], live: set[Value], serving: bool) -> list
             read = sorted(node.always_reads.union(*(node.reads[position] for position in outputs)))
         inputs = {position: node.inputs[position] for position in read}
         live.update(inputs.values())
-        tasks.append(Task(node, inputs, outputs))
+        tasks.append(Task(node, inputs, outputs, decoders=node.decoders))
     return tasks[::-1]
 
 

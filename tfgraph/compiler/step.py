@@ -105,6 +105,11 @@ class Step(ABC):
         return self
 
     @property
+    def holds_python(self) -> bool:
+        """Whether it has a user's function that no graph can stand for, so that it cannot be saved."""
+        return False
+
+    @property
     def state(self) -> Mapping[str, Arrays]:
         """What it has learnt from the data, by key."""
         return {}

@@ -9,7 +9,8 @@ from tfgraph.decoding import chunks
 from tfgraph.decoding.branches import as_one_op
 from tfgraph.decoding.chunks import Fields, part
 
-UPRIGHT = 1
+# From the second on, the orientations swap the height and the width.
+UPRIGHT, TRANSPOSED = 1, 5
 _PREFIX = b"Exif\0\0"
 _ORIENTATION_TAG, _ENTRY_BYTES = 0x0112, 12
 # TIFF's unsigned and signed types.
@@ -44,12 +45,21 @@ def upright(image: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
     """Turns an image of shape (height, width, channels). The orientations 5 to 8 swap its height and width."""
 
     def turned() -> tf.Tensor:
-        swapped = tf.cond(orientation >= 5, lambda: tf.transpose(image, [1, 0, 2]), lambda: image)
+        swapped = tf.cond(orientation >= TRANSPOSED, lambda: tf.transpose(image, [1, 0, 2]), lambda: image)
         return tf.reverse(swapped, tf.where(tf.gather(_REVERSED, (orientation - 1) % 4))[:, 0])
 
     result = tf.cond(tf.equal(orientation, UPRIGHT), lambda: image, turned)
     result.set_shape([None, None, image.shape[2] if image.shape.rank else None])
     return result
+
+
+def as_stored(window: tf.Tensor, size: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
+    """Where a window of the upright image, which has that `size`, lies in the stored one."""
+    start, sides = window[:2], window[2:]
+    start = tf.where(tf.gather(_REVERSED, (orientation - 1) % 4), size - start - sides, start)
+    return tf.where(
+        orientation >= TRANSPOSED, tf.concat([start[::-1], sides[::-1]], 0), tf.concat([start, sides], 0)
+    )
 
 
 def _of_jpeg(data: tf.Tensor) -> tf.Tensor:

@@ -35,8 +35,14 @@ class PictureReader:
         )
         if not self.orient:
             return image
+        return exif.upright(image, self.orientation(data))
+
+    def orientation(self, data: tf.Tensor) -> tf.Tensor:
+        """The one by which to turn it."""
+        if not self.orient:
+            return tf.constant(exif.UPRIGHT)
         found = exif.orientation(data)
         if self.doubt:
             message = f"{quote(self.key)} has the EXIF orientation ", found, f", {self.doubt}"
-            return checked(image, tf.equal(found, exif.UPRIGHT), *message)
-        return exif.upright(image, found)
+            return checked(found, tf.equal(found, exif.UPRIGHT), *message)
+        return found

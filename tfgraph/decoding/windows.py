@@ -6,7 +6,7 @@ from functools import partial
 
 import tensorflow as tf
 
-from tfgraph.compiler.op import Choose
+from tfgraph.compiler.op import Choose, SizeFor
 from tfgraph.decoding import exif
 from tfgraph.decoding.branches import as_one_op
 from tfgraph.decoding.encodings import RESIZE_FIX, checked_shape
@@ -35,32 +35,34 @@ class WindowDecoder:
 
     reader: PictureReader
 
+    is_draft = False
+
     def checked(self, strings: tf.Tensor, limits: Limits) -> tf.Tensor:
         return self.reader.checked(strings, limits)
 
-    def read(self, data: tf.Tensor, choose: Choose) -> tuple[tf.Tensor, tf.Tensor]:
+    def window_in(self, size: tf.Tensor, choose: Choose) -> tf.Tensor:
+        item = self.reader.item
+        if item.shape[:2] != (None, None):
+            shape = tf.cast(tf.concat([size, item.shape[2:]], 0), tf.int64)
+            size = checked_shape(size, shape, item, self.reader.key, RESIZE_FIX)[0]
+        return choose(size)
+
+    def of_whole(self, decode: Callable[[], tf.Tensor], choose: Choose) -> tuple[tf.Tensor, tf.Tensor]:
+        image = tf.ensure_shape(decode(), [None, None, self.reader.item.shape[2]])
+        size = tf.shape(image)[:2]
+        return cut(image, self.window_in(size, choose)), size
+
+    def read(self, data: tf.Tensor, choose: Choose, size_for: SizeFor | None) -> tuple[tf.Tensor, tf.Tensor]:
         reader, item = self.reader, self.reader.item
-        channels = item.shape[2]
-
-        def window_of(size: tf.Tensor) -> tf.Tensor:
-            if item.shape[:2] != (None, None):
-                shape = tf.cast(tf.concat([size, [channels]], 0), tf.int64)
-                size = checked_shape(size, shape, item, reader.key, RESIZE_FIX)[0]
-            return choose(size)
-
-        def whole(decode: Callable[[], tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
-            image = tf.ensure_shape(decode(), [None, None, channels])
-            size = tf.shape(image)[:2]
-            return cut(image, window_of(size)), size
-
+        channels, window_of = item.shape[2], partial(self.window_in, choose=choose)
         if not reader.colours or item.dtype != tf.uint8 or channels not in (1, 3):
-            return whole(partial(reader.whole, data))
+            return self.of_whole(partial(reader.whole, data), choose)
         shape = _shape_of_jpeg(data)
         # TensorFlow cannot turn CMYK into grey.
         is_plain = tf.equal(shape[2], 1) | tf.equal(shape[2], 3)
         if reader.orient:
             is_plain &= ~exif.may_be_turned(data)
-        otherwise = partial(whole, as_one_op(partial(reader.whole, data)))
+        otherwise = partial(self.of_whole, as_one_op(partial(reader.whole, data)), choose)
         return tf.cond(is_plain, lambda: _of_jpeg(data, shape[:2], window_of, channels), otherwise)
 
 

@@ -17,7 +17,7 @@ _PREFIX = "code/"
 
 NO_PYTHON = (
     "A saved preprocessor cannot hold Python, which a ByExampleF, BySampleF, Map or Call here needs. "
-    "Use ByKeyValue, ByPredicate and TensorFlow ops."
+    "Use ByKeyValue, ByPredicate and TensorFlow ops. If only training needs it, save prep.for_evaluation()."
 )
 
 

@@ -58,6 +58,8 @@ class _Encoder:
         self._step = number
         if STEPS.get(type(step).__name__) is not type(step):
             raise SchemaError(f"{step!r} is no built-in step, so it cannot be saved. Write it as a Map.")
+        if step.holds_python:
+            raise SchemaError(code_folder.NO_PYTHON)
         return {
             "name": type(step).__name__,
             "revision": step.revision,

@@ -17,6 +17,7 @@ from tfgraph.compiler.values import Value
 from tfgraph.decoding import datetimes
 from tfgraph.decoding.colours import Colour, Colours
 from tfgraph.decoding.datetime_formats import DatetimeFormat
+from tfgraph.decoding.drafts import DraftDecoder
 from tfgraph.decoding.encodings import READERS, checked_raw
 from tfgraph.decoding.readers import PictureReader
 from tfgraph.decoding.windows import WindowDecoder
@@ -57,6 +58,8 @@ class Decode(KeyedStep):
             is turned, but it is an error if a mask needs turning, or an image beside a mask or boxes does.
         background: For `"image"`: what lies behind transparent pixels, as a grey from 0 to 255 or as red, green
             and blue. `None` drops the alpha.
+        draft: For `"image"`: decodes a large JPEG at the smallest scale that the `Resize` or `RandomResizedCrop`
+            after it needs. That is much faster, and the pixels differ a little.
         format: For `"datetime"`: the numeric fields of `strptime`, such as `"%d/%m/%Y %H:%M"`. The default is
             ISO 8601, with or without a time and an offset.
 
@@ -73,6 +76,7 @@ class Decode(KeyedStep):
     sample_rate: int | None = None
     orient: bool | None = None
     background: Colour | None = _WHITE
+    draft: bool = False
     format: str | None = None
 
     def __post_init__(self) -> None:
@@ -95,6 +99,10 @@ class Decode(KeyedStep):
             raise SchemaError(f"Decode: orient must be None, True or False, not {self.orient!r}.")
         if self.orient:
             self._only_for("orient", *_PICTURES)
+        if not isinstance(self.draft, bool):
+            raise SchemaError(f"Decode: draft must be True or False, not {self.draft!r}.")
+        if self.draft:
+            self._only_for("draft", "image")
         self._set("background", None if self.background is None else _as_colour(self.background))
         if self.background not in (None, _WHITE):
             self._only_for("background", "image")
@@ -148,9 +156,17 @@ class Decode(KeyedStep):
                 has_one_rate=self.encoding == "wav" and self.sample_rate is None and scope.revision > 1,
                 reader=self._reader(item, name, scope.revision) if self.encoding in _PICTURES else None,
                 is_list=bool(feature.shape),
+                is_draft=self.draft,
             )
             scope.update(name, op, feature=decoded, stored_key=None, holds_classes=self.encoding == "mask")
             scope.filled.discard(scope[name])
+            if self.draft:
+                if feature.shape or item.dtype != tf.uint8 or item.shape[2] not in (1, 3):
+                    raise SchemaError(
+                        f"draft is for one uint8 image in each record, of 1 or 3 channels, but {quote(name)} would "
+                        f"be {decoded}. Leave it out."
+                    )
+                scope.review_later(partial(_warn_of_no_resize, scope[name]))
             if self.encoding == "image" and self.orient is None:
                 scope.review_later(partial(_doubt_turning, scope[name], op))
 
@@ -216,6 +232,14 @@ def _as_colour(given: Any) -> Colour:
     return tuple(parts) if parts is levels else int(parts[0])
 
 
+def _warn_of_no_resize(image: Value, scope: Scope) -> None:
+    if not any(each.op.resizes and image in each.inputs for each in scope.nodes):
+        scope.warn(
+            f"draft=True gains nothing, since no Resize or RandomResizedCrop takes {quote(image.key)} as it is "
+            "decoded. Put one before the other steps that change the image."
+        )
+
+
 def _doubt_turning(image: Value, op: "DecodeOp", scope: Scope) -> None:
     """Some tools draw masks and boxes on the upright image, and others on the stored one."""
     if op.reader and (beside := first_annotation(scope)):
@@ -251,12 +275,15 @@ class DecodeOp(Op):
     reader: PictureReader | None
     # Whether a record holds several strings.
     is_list: bool
+    is_draft: bool
 
     traits = ROW_WISE
 
     @property
     def decoder(self) -> Decoder | None:
-        return WindowDecoder(self.reader) if self.reader and self.item.shape[2] and not self.is_list else None
+        if not (self.reader and self.item.shape[2]) or self.is_list:
+            return None
+        return (DraftDecoder if self.is_draft else WindowDecoder)(self.reader)
 
     @property
     def most_rows(self) -> int | None:

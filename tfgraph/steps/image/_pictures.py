@@ -11,7 +11,7 @@ from tfgraph.columns.checks import checked, first_bad
 from tfgraph.columns.column import Column, positions_of
 from tfgraph.columns.looping import end_to_end
 from tfgraph.columns.shapes import box_sizes, from_boxes
-from tfgraph.compiler.op import Choose, Columns, Context, Decoder
+from tfgraph.compiler.op import Choose, Columns, Context, Decoder, SizeFor
 from tfgraph.compiler.scope import Scope
 from tfgraph.decoding.windows import cut
 from tfgraph.errors import SchemaError, quote
@@ -87,12 +87,14 @@ def each_image(
     position: int,
     context: Context,
     choose: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
-    change: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] = lambda image, _: image,
+    change: Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor] = lambda image, *_: image,
+    size_for: SizeFor | None = None,
 ) -> Made:
     """Makes the output at `position` from the input there, with one whole image in memory at a time.
 
     `choose` takes a record's row and its image's size, and gives a window. `change` takes the pixels in that,
-    with an axis of channels, and the number of values that it has made so far.
+    with an axis of channels; the whole image's size; and the number of values that it has made so far. With
+    `size_for`, those pixels may be a draft.
     """
     given, made = inputs[position].solid(), context.outputs[position]
     shape, present = made.feature.shape, given.present
@@ -101,13 +103,13 @@ def each_image(
     rows = tf.range(context.rows) if present is None else positions_of(present)
     column = given if present is None else replace(given, present=None).take(rows)
     if decoder := context.decoders.get(position):
-        read = _decoding(decoder, decoder.checked(column.values, context.limits))
+        read = _decoding(decoder, decoder.checked(column.values, context.limits), size_for)
     else:
         read = _reader(column.deepened(2), made.key)
 
     def one(index: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         image, size = read(index, partial(choose, rows[index]))
-        image = change(image, total)
+        image = change(image, size, total)
         return image, tf.concat([size, tf.shape(image)[:2]], 0)
 
     values, sizes = end_to_end(one, tf.size(rows), [made.feature.dtype, tf.int32], at_once=1)
@@ -120,8 +122,8 @@ def each_image(
     )
 
 
-def _decoding(decoder: Decoder, strings: tf.Tensor) -> _Read:
-    return lambda index, choose: decoder.read(strings[index], choose)
+def _decoding(decoder: Decoder, strings: tf.Tensor, size_for: SizeFor | None) -> _Read:
+    return lambda index, choose: decoder.read(strings[index], choose, size_for)
 
 
 def _reader(column: Column, key: str) -> _Read:

@@ -82,14 +82,14 @@ def resized_value(scope: Scope, name: str, size: Shape) -> Value:
 
 @dataclass(frozen=True)
 class ResizingOp(Op):
-    """Resizes a window of each image. `size` is a height and a width, or the shorter side."""
+    """Resizes a window of each image. `size` is a height and a width, or the shorter side of a whole image."""
 
     size: int | tuple[int, ...]
     methods: tuple[str, ...]
     antialias: bool
 
     most_rows = MEDIA_AT_ONCE
-    moves_pixels = True
+    moves_pixels = resizes = True
 
     def resized(
         self,
@@ -100,8 +100,8 @@ class ResizingOp(Op):
     ) -> Made:
         made, limits = context.outputs[position], context.limits
 
-        def change(image: tf.Tensor, earlier: tf.Tensor) -> tf.Tensor:
-            size = self._size_for(tf.shape(image, tf.int64)[:2])
+        def change(image: tf.Tensor, whole: tf.Tensor, earlier: tf.Tensor) -> tf.Tensor:
+            size = self._size_for(whole)
             # In floats, since the product can overflow.
             total = tf.reduce_prod(tf.cast(size, tf.float64)) * image.shape[2] + tf.cast(earlier, tf.float64)
             message = (
@@ -112,9 +112,10 @@ class ResizingOp(Op):
             )
             return resampled(image, size, self.methods[position], self.antialias, made.key, context)
 
-        return each_image(inputs, position, context, choose, change)
+        return each_image(inputs, position, context, choose, change, self._size_for)
 
     def _size_for(self, before: tf.Tensor) -> tf.Tensor:
         if isinstance(self.size, int):
+            before = tf.cast(before, tf.int64)
             return before * self.size // tf.reduce_min(before)
         return tf.constant(self.size, tf.int64)

@@ -19,7 +19,7 @@ from tfgraph.compiler.values import Port, Value
 from tfgraph.errors import SchemaError, quote
 from tfgraph.schema import Feature, Shape
 from tfgraph.steps.selection._conditions import require_host
-from tfgraph.steps.user import _changed_widths, _map_absence, _per_record
+from tfgraph.steps.user import _changed_widths, _map_absence, _per_record, _python
 from tfgraph.tensors import AnySpec, AnyTensor
 
 # A result's name, or the position of the input that stays.
@@ -44,6 +44,8 @@ class Map(Step):
         seeded: Calls it as `fn(batch, seed)`, for stateless random ops.
         per_record: `fn` takes and returns one record's dense tensors instead, before any `Pad`.
         on_device: Starts the device half here, for features of a fixed shape.
+        python: The `Feature` of each result, by name, for a `per_record` function that takes and returns NumPy
+            arrays. An absent value is `None`, and a `seeded` function gets a `numpy.random.Generator`.
 
     >>> step = tg.Map(lambda batch: {"n": batch["x"].row_lengths()})
     >>> n = tg.Pipeline(step).compile({"x": tg.Feature("int64", (None,))})({"x": [[7, 8, 9], [7]]})["n"]
@@ -58,6 +60,7 @@ class Map(Step):
     seeded: bool = False
     per_record: bool = False
     on_device: bool = False
+    python: Mapping[str, Feature] | None = None
 
     def __post_init__(self) -> None:
         if not callable(self.fn):
@@ -66,11 +69,21 @@ class Map(Step):
             raise SchemaError(
                 "Map: per_record runs on the host, so it does not go with on_device. Leave one out."
             )
+        if self.python is not None:
+            self._set("python", _python.as_results(self.python))
+            if not self.per_record:
+                raise SchemaError(
+                    "Map: a function in Python gets one record at a time. Pass per_record=True."
+                )
         tracked = self.track.values() if isinstance(self.track, Mapping) else self.track
         self._set("track", tuple(tracked) if isinstance(self.track, list | tuple | Mapping) else (tracked,))
 
     def for_evaluation(self) -> "Map | None":
         return None if self.training_only else self
+
+    @property
+    def holds_python(self) -> bool:
+        return self.python is not None
 
     def forecast(self, forecast: Forecast) -> None:
         forecast.unsure = True
@@ -101,6 +114,9 @@ class Map(Step):
         return code, code.results
 
     def plan(self, scope: Scope) -> None:
+        if self.python is not None:
+            _python.plan(scope, self.fn, self.python, self.seeded)
+            return
         ports = scope.ports()
         code, specs = self._traced(scope, ports)
         late = scope.first_padding is not None
