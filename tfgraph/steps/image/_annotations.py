@@ -129,11 +129,23 @@ def holds_classes(scope: Scope, value: Value) -> bool:
     return value.holds_classes or (descent.is_mask and not is_soft)
 
 
-def first_annotation(scope: Scope) -> Value | None:
-    """For a whole plan: a mask, boxes or key points that its outputs need."""
+def _annotations(scope: Scope) -> Iterator[Value]:
     found = descents(scope)
     for value in used_values(scope):
         is_boxes = value.feature.shape == (None, 4) or is_named_as_points(value)
         if not (value.hidden or value.per_batch) and (is_boxes or found[value].is_mask):
-            return value
-    return None
+            yield value
+
+
+def first_annotation(scope: Scope) -> Value | None:
+    """For a whole plan: a mask, boxes or key points that its outputs need."""
+    return next(_annotations(scope), None)
+
+
+def has_annotations(scope: Scope, name: str) -> bool:
+    """Whether a mask, boxes or key points stand beside the image `name`, so that its pixels must stay in place.
+
+    While a step plans, this knows the features so far, and stored masks and boxes by their names. Called from
+    `scope.review_later`, it also knows those that later steps decode or tie, and none that a Select leaves out.
+    """
+    return any(each.key != name for each in _annotations(scope))
