@@ -176,6 +176,11 @@ class Op(ABC):
         return False
 
     @property
+    def rearranges(self) -> bool:
+        """Whether it cuts or extends a list or an image, or puts the items or the pixels in other places."""
+        return False
+
+    @property
     def moves_pixels(self) -> bool:
         """Whether it crops, flips or resizes images."""
         return False

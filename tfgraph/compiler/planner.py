@@ -69,10 +69,12 @@ def _as_parsed(schema: Schema, lists: Set[str], forecast: Forecast) -> dict[str,
 
 def plan_step(step: Step, scope: Scope, training: bool) -> None:
     scope.revision = step.revision
-    before = dict(scope.features) if scope.inverses else {}
+    before = dict(scope.features) if scope.inverses or scope.watchers else {}
     if used := step if training else step.for_fitting() if scope.is_fitting else step.for_evaluation():
         with fills_as_values(scope, used.value_keys(scope) if scope.filled else ()):
             used.plan(scope)
+    for watch in scope.watchers:
+        watch(scope, before)
     if scope.inverses:
         scope.follow_inverses(before)
 

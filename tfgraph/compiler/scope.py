@@ -12,6 +12,7 @@ from tfgraph.compiler.ends import Ends
 from tfgraph.compiler.inverses import Inverse, Undo
 from tfgraph.compiler.op import Op
 from tfgraph.compiler.plan import Node, Observation, Phase
+from tfgraph.compiler.ties import Tie
 from tfgraph.compiler.user_code import UserCode
 from tfgraph.compiler.values import MASK, SUFFIXES, Port, Value
 from tfgraph.errors import SchemaError, quote, suggest
@@ -77,6 +78,10 @@ class Scope:
         self.ends: dict[Value, Ends] = {}
         # The images whose height and width are known to be at least so much.
         self.least_side: dict[Value, int] = {}
+        # The boxes that move with an image.
+        self.ties: list[Tie] = []
+        # What earlier steps do after each later one, with the features that this found.
+        self.watchers: list[Callable[[Scope, Mapping[str, Value]], None]] = []
         # By step: what it does once all the steps are planned, such as a check that rests on later ones.
         self.reviews: list[tuple[int, Callable[[Scope], None]]] = []
         # By name: the outputs that a step leaves wrong, with that step and the reason. Asking for one is an error.

@@ -31,6 +31,8 @@ class Cell:
     # Over the leading axes of a padded value.
     mask: np.ndarray | None = None
     is_absent: bool = False
+    # For an image: the left, the top, the right and the bottom of each box that is tied to it.
+    boxes: np.ndarray | None = None
 
     def equals(self, other: "Cell") -> bool:
         return self.is_absent == other.is_absent and _equal(self.items, other.items)

@@ -11,7 +11,7 @@ from tfgraph.errors import SchemaError, whole_number
 from tfgraph.pipeline.preview.result import Preview
 from tfgraph.pipeline.preview.sample import SEARCHED, Sample, joined
 from tfgraph.pipeline.preview.sections import Section, read_section, step_section
-from tfgraph.pipeline.preview.walk import Walk
+from tfgraph.pipeline.preview.walk import Planned, Walk
 from tfgraph.seeds import Seeds, Use
 from tfgraph.sources.source import Source
 
@@ -41,7 +41,7 @@ def preview(
                 notes.append(f"A search of up to {SEARCHED:,} records found none that passes the filters.")
     places = [f"{label.capitalize()}: {place}" for label, place in sample.origins(first).items()]
     sections, moments = [read_section(walk.stored, first, places + notes)], [first, *moments]
-    features = [walk.stored, *(each.features for each in walk.planned)]
+    planned = [Planned((), walk.stored, {}), *walk.planned]
     for index, step in enumerate(plan.steps):
         title = f"{index + 1}. {step}"
         if index in plan.left_out:
@@ -50,6 +50,6 @@ def preview(
             sections.append(Section(title, ["No record is left."]))
         else:
             sections.append(
-                step_section(title, features[index], features[index + 1], moments[index], moments[index + 1])
+                step_section(title, planned[index], planned[index + 1], moments[index], moments[index + 1])
             )
     return Preview(sections)

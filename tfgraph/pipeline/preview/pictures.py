@@ -13,6 +13,7 @@ _SIDE = 144
 _LEAST_MATRIX = 8
 # One channel of integers with no more distinct values than this is taken for a mask.
 _MOST_CLASSES = 32
+_OUTLINE, _SHADOW = (1, 1, 0, 1), (0, 0, 0, 1)
 
 
 def _class_colours(ids: np.ndarray) -> np.ndarray:
@@ -29,6 +30,19 @@ def _levels(pixels: np.ndarray, real: np.ndarray) -> np.ndarray:
     low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
     low, high = (0, 1) if low >= 0 and high <= 1 else (low, high)
     return np.nan_to_num((pixels.astype(np.float64) - low) / (high - low or 1)).clip(0, 1)
+
+
+def _draw(rgba: np.ndarray, boxes: np.ndarray, size: tuple[int, ...]) -> None:
+    """Outlines each box, on a picture of an image of that height and width. A dark line lies within a bright one."""
+    shown = np.array(rgba.shape[1::-1])
+    corners = boxes.reshape(-1, 2, 2) * shown / size[::-1]
+    corners = corners[(corners[:, 0] < shown).all(axis=1) & (corners[:, 1] > 0).all(axis=1)]
+    starts = np.round(corners[:, 0]).clip(0, shown - 1).astype(int)
+    stops = np.round(corners[:, 1]).clip(starts + 1, shown).astype(int)
+    for inset, colour in (1, _SHADOW), (0, _OUTLINE):
+        for (left, top), (right, bottom) in zip(starts + inset, stops - inset, strict=True):
+            if left < right and top < bottom:
+                rgba[[top, bottom - 1], left:right] = rgba[top:bottom, [left, right - 1]] = colour
 
 
 def picture(cell: Cell) -> Html | None:
@@ -56,8 +70,11 @@ def picture(cell: Cell) -> Html | None:
     rgba = np.ones((height, width, 4))
     rgba[..., : max(colours.shape[2], 3)] = colours
     rgba[..., 3] *= is_real
+    if cell.boxes is not None:
+        _draw(rgba, cell.boxes, items.shape[:2])
     png = tf.io.encode_png(np.round(rgba * 255).astype(np.uint8)).numpy()
     kind = "A mask, with a colour for each value" if is_mask else "The values as a picture"
+    kind += "" if cell.boxes is None else ", with its boxes in yellow"
     return tag(
         "img", src=f"data:image/png;base64,{b64encode(png).decode()}", alt=kind, title=kind, style="pad"
     )

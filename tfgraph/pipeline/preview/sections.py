@@ -1,13 +1,16 @@
 """What each step did, from the rows before and after it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
+
+import numpy as np
 
 from tfgraph.compiler.values import Value
 from tfgraph.errors import quote_all
 from tfgraph.grids import counted
 from tfgraph.pipeline.preview.cells import Cell, items_of
-from tfgraph.pipeline.preview.walk import Moment
+from tfgraph.pipeline.preview.walk import Moment, Outlined, Planned
 
 
 class Entry(NamedTuple):
@@ -64,6 +67,25 @@ def _entry(name: str, value: Value, old: Value | None, before: Moment, after: Mo
     return Entry(name, kind, effect if any(changed) or old.feature != value.feature else "", changed)
 
 
+def _corners(cell: Cell, has_corners: bool) -> np.ndarray:
+    boxes = np.asarray(cell.items, np.float64).reshape(-1, 4)
+    if cell.mask is not None:
+        boxes = boxes[cell.mask if cell.mask.ndim == 1 else cell.mask.any(axis=1)]
+    return boxes if has_corners else np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
+
+
+def _with_boxes(entry: Entry, outlined: Sequence[Outlined], moment: Moment) -> Entry:
+    tied = [
+        (_cells(boxes, moment), has_corners) for boxes, has_corners in outlined if boxes in moment.columns
+    ]
+    if not tied:
+        return entry
+    corners = [np.vstack([_corners(own[row], form) for own, form in tied]) for row in range(len(moment.rows))]
+    return entry._replace(
+        cells=[cell and replace(cell, boxes=each) for cell, each in zip(entry.cells, corners, strict=True)]
+    )
+
+
 def _row_notes(after: Moment) -> list[str]:
     notes = []
     if any(task.traits.rows == "fewer" for task in after.tasks) and (after.filtered or after.rows):
@@ -81,10 +103,8 @@ def _row_notes(after: Moment) -> list[str]:
     return notes
 
 
-def step_section(
-    title: str, old: Mapping[str, Value], new: Mapping[str, Value], before: Moment, after: Moment
-) -> Section:
-    """`old` and `new` are the features before and after the step."""
+def step_section(title: str, earlier: Planned, step: Planned, before: Moment, after: Moment) -> Section:
+    old, new = earlier.features, step.features
     touched = {name: value for name, value in new.items() if old.get(name) is not value}
     moved = {value: name for name, value in old.items() if new.get(name) is not value}
     renamed = {moved[value]: name for name, value in touched.items() if value in moved}
@@ -102,6 +122,11 @@ def step_section(
         if after.rows and value in after.columns:
             entry = _entry(name, value, old.get(name), before, after)
             entries.append(entry._replace(effect="; ".join(filter(None, [entry.effect, learnt.get(value)]))))
+    for name, outlined in step.outlined.items():
+        is_newly_tied = name not in touched and len(outlined) > len(earlier.outlined.get(name, ()))
+        if is_newly_tied and after.rows and (image := new[name]) in after.columns and image.feature.shape:
+            entries.append(Entry(name, str(image.feature), "has boxes now", _cells(image, after)))
+    entries = [_with_boxes(entry, step.outlined.get(entry.name, ()), after) for entry in entries]
     # Among very many features, those on which the step shows come first.
     entries.sort(key=lambda entry: not any(entry.cells))
     if not (notes or entries or after.failures):

@@ -23,11 +23,20 @@ from tfgraph.seeds import Seeds
 from tfgraph.sources.running import failure_of
 
 
+class Outlined(NamedTuple):
+    """Boxes that are tied to an image."""
+
+    boxes: Value
+    has_corners: bool
+
+
 class Planned(NamedTuple):
     """One step's nodes, and the features and companions that it leaves, by name."""
 
     nodes: Sequence[Node]
     features: Mapping[str, Value]
+    # By the name of an image.
+    outlined: Mapping[str, Sequence[Outlined]]
 
 
 @dataclass(frozen=True)
@@ -65,7 +74,7 @@ class Walk:
             companions = {
                 key + suffix: value for key, own in scope.companions.items() for suffix, value in own.items()
             }
-            self.planned.append(Planned(scope.nodes[first:], scope.features | companions))
+            self.planned.append(Planned(scope.nodes[first:], scope.features | companions, _outlined(scope)))
         review_steps(steps, scope)
         shown = {value for each in self.planned for value in each.features.values()}
         self._useful = shown | {value.mask for value in shown if value.mask}
@@ -138,6 +147,14 @@ class Walk:
             rest = before.only(kept)
             return replace(rest, columns={**rest.columns, **made}, tasks=tasks, filtered=filtered)
         return _chunked(tasks, before, kept, made)
+
+
+def _outlined(scope: Scope) -> dict[str, list[Outlined]]:
+    found: dict[str, list[Outlined]] = {}
+    for tie in scope.ties:
+        if tie.image and tie.boxes and not tie.doubt:
+            found.setdefault(tie.image, []).append(Outlined(scope[tie.boxes], tie.has_corners))
+    return found
 
 
 def _packed(task: Task, before: Moment) -> Moment:

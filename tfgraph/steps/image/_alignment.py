@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from tfgraph.compiler.program import ancestors
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.values import Value
 from tfgraph.errors import quote
@@ -30,17 +31,27 @@ def check_alignment(scope: Scope) -> None:
             )
             return
     # Many records for classification carry boxes that nobody uses, so only asking for them is an error.
-    for number, name in enumerate(
-        name for name, value in scope.features.items() if is_named_as_points(value)
-    ):
+    for number, name in enumerate(_points_left_behind(scope)):
         message = (
-            f"It does not move {quote(name)}, which seems to hold places in the image. If you use those, "
-            "move both in one seeded Map instead. If not, leave them out with Select."
+            f"It does not move {quote(name)}, which seems to hold places in the image. For boxes, put "
+            f"Boxes({name!r}, image=...) before this step. For points, move them and the image in one seeded Map "
+            "instead. If you do not use them, leave them out with Select."
         )
         if not number:
             scope.warn(message)
         if scope.revision > 1:
             scope.spoilt.setdefault(name, (scope.step, message))
+
+
+def _points_left_behind(scope: Scope) -> Iterator[str]:
+    """A tie answers for its boxes and for what is made from them. The points that follow it are not moved."""
+    tied = set[Value]().union(*(tie.lists for tie in scope.ties))
+    following = {name for tie in scope.ties for name in tie.follow if len(scope[name].feature.shape) > 1}
+    for name, value in scope.features.items():
+        if is_named_as_points(value) and (
+            name in following or tied.isdisjoint(ancestors(scope.nodes, [value]))
+        ):
+            yield name
 
 
 def _misaligned(scope: Scope, found: _Descents) -> Iterator[tuple[str, str, frozenset[int]]]:

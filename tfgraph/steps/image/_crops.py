@@ -12,6 +12,7 @@ from tfgraph.compiler.values import Value
 from tfgraph.errors import SchemaError, quote
 from tfgraph.steps._keys import KeyedStep
 from tfgraph.steps.image._alignment import check_alignment
+from tfgraph.steps.image._moving_boxes import move_boxes, new_windows
 
 RANDOM = replace(ROW_WISE, pure=False, random=True)
 WINDOW_ONLY = "of a JPEG, only the window is decoded"
@@ -27,7 +28,10 @@ class Crop(KeyedStep):
         return kind(**{each.name: getattr(self, each.name) for each in fields(self)})
 
     def _emit(self, scope: Scope, op: Op, given: Sequence[Value], made: Sequence[Value], axes: int) -> None:
-        """Each output needs only its own input, so a request can leave out the mask. The record ids come last."""
+        """Each output needs only its own input, so a request can leave out the mask. The record ids come last.
+
+        After the results, the op gives the windows of the images that have boxes.
+        """
         for axis in range(axes):
             known = [(each.key, size) for each in given if (size := each.feature.shape[axis]) is not None]
             for key, size in known:
@@ -44,8 +48,13 @@ class Crop(KeyedStep):
         if op.moves_at_random:
             scope.review_later(check_alignment)
         ids = [] if self.is_central else [scope.record_id]
-        reads = tuple(frozenset([position]) for position in range(len(given)))
-        scope.emit(op, [*given, *ids], made, reads=reads, always_reads=frozenset([len(given)] * len(ids)))
+        names = [each.key for each in made]
+        windows = new_windows(scope, names)
+        outputs = [*made, *windows.values()]
+        reads = tuple(frozenset([names.index(each.key)]) for each in outputs)
+        scope.emit(op, [*given, *ids], outputs, reads=reads, always_reads=frozenset([len(given)] * len(ids)))
+        for name, window in windows.items():
+            move_boxes(scope, names, name, scope[name], window)
 
 
 def offsets(room: tf.Tensor, draws: tf.Tensor | None) -> tf.Tensor:

@@ -16,6 +16,7 @@ from tfgraph.steps import _first_axis
 from tfgraph.steps._keys import unpadded_names
 from tfgraph.steps.image._annotations import descents, has_channels
 from tfgraph.steps.image._crops import RANDOM, WINDOW_ONLY, Crop, offsets
+from tfgraph.steps.image._geometry import pictures_in, sizes_of
 from tfgraph.steps.image._pictures import NO_IMAGE, Made, each_image, of_one_size, refuse_points
 from tfgraph.steps.image._resizer import as_size
 
@@ -105,6 +106,8 @@ class CropOp(Op):
     # Otherwise it crops lists or audio, which have no masks.
     of_images: bool
 
+    rearranges = True
+
     @property
     def moves_pixels(self) -> bool:
         return self.of_images
@@ -125,22 +128,35 @@ class CropOp(Op):
         draws = None if self.is_central else context.uniforms(inputs[max(inputs)].solid(), len(self.size))
 
         def window(row: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
-            kept = tf.minimum(size, self.size)
-            return tf.concat([offsets(size - kept, None if draws is None else draws[row]), kept], 0)
+            return tf.concat(self._ranges(size, None if draws is None else draws[row]), 0)
 
         made = {
             position: each_image(inputs, position, context, window)
             if position in context.decoders
-            else self._cropped(inputs[position].solid(), value, draws)
-            for position, value in context.outputs.items()
+            else self._cropped(inputs[position].solid(), context.outputs[position], draws)
+            for position in pictures_in(context)
         }
-        return of_one_size(made, context)
+        by_key = {context.outputs[position].key: each for position, each in made.items()}
+        return of_one_size(made, context) | {
+            position: self._windows(by_key[value.key], value.key, draws)
+            for position, value in context.outputs.items()
+            if value.hidden
+        }
+
+    def _ranges(self, sizes: tf.Tensor, draws: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
+        """The starts and the lengths that are kept of these sizes."""
+        kept = tf.minimum(sizes, tf.constant(self.size, sizes.dtype))
+        return offsets(sizes - kept, draws), kept
+
+    def _windows(self, images: Made, key: str, draws: tf.Tensor | None) -> Column:
+        """On the first two axes, however many were cropped."""
+        starts = tf.pad(self._ranges(images.sizes, draws)[0], [[0, 0], [0, 1]])[:, :2]
+        return Column(tf.cast(tf.concat([starts, sizes_of(images.column, key)], 1), tf.int32))
 
     def _cropped(self, given: Column, made: Value, draws: tf.Tensor | None) -> Made:
         column = given.deepened(len(self.size))
         sizes = box_sizes(column, len(self.size), made.key, NO_IMAGE)
-        kept = tf.minimum(sizes, tf.constant(self.size, tf.int64))
-        starts = offsets(sizes - kept, draws)
+        starts, kept = self._ranges(sizes, draws)
         for axis in range(len(self.size)):
             lists = lengths_of(column.bounds(axis))
             start, length = (tf.repeat(each[:, axis], lists)[:, None] for each in (starts, kept))

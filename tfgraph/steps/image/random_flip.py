@@ -15,6 +15,7 @@ from tfgraph.schema import Feature
 from tfgraph.steps._keys import KeyedStep
 from tfgraph.steps.image._alignment import check_alignment
 from tfgraph.steps.image._crops import RANDOM
+from tfgraph.steps.image._moving_boxes import move_boxes
 from tfgraph.steps.image._pictures import image_names
 
 # What a GPU can reverse in its own memory.
@@ -45,7 +46,9 @@ class RandomFlip(KeyedStep):
         chosen = scope.new(names[0], Feature(tf.bool), hidden=True)
         scope.emit(CoinOp(), [scope.record_id], [chosen])
         for name in names:
-            scope.update(name, FlipOp(scope[name].feature.dtype), chosen)
+            image = scope[name]
+            scope.update(name, FlipOp(image.feature.dtype), chosen)
+            move_boxes(scope, names, name, image, chosen)
 
 
 class CoinOp(Op):

@@ -13,6 +13,7 @@ from tfgraph.errors import SchemaError
 from tfgraph.steps._constants import numbers
 from tfgraph.steps._keys import known_names
 from tfgraph.steps.image._crops import RANDOM, WINDOW_ONLY, Crop, offsets
+from tfgraph.steps.image._geometry import pictures_in, windows_of
 from tfgraph.steps.image._pictures import image_names, of_one_size
 from tfgraph.steps.image._resizer import (
     Method,
@@ -108,8 +109,10 @@ class ResizedCropOp(ResizingOp):
         choose = _central
         if not self.is_central:
             choose = self._random(context.uniforms(inputs[max(inputs)].solid(), 2 * _TRIES + 2))
-        made = {position: self.resized(inputs, position, context, choose) for position in context.outputs}
-        return of_one_size(made, context)
+        made = {
+            position: self.resized(inputs, position, context, choose) for position in pictures_in(context)
+        }
+        return of_one_size(made, context) | windows_of(made, context, choose)
 
     def _random(self, draws: tf.Tensor) -> Callable[..., tf.Tensor]:
         for_area, for_ratio, for_place = tf.split(draws, [_TRIES, _TRIES, 2], axis=1)
