@@ -49,3 +49,12 @@ def files_of(files="root", suffix="", **options):
     return " ".join(
         each.removeprefix("root/").removesuffix(suffix) for each in tg.read(files, **options).files
     )
+
+
+def put(names, contents=None, root="root"):
+    """By default each file holds its own name."""
+    for name in names.split():
+        path = Path(root, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        data = name if contents is None else contents
+        path.write_bytes(data.encode(errors="surrogateescape") if isinstance(data, str) else data)

@@ -132,13 +132,13 @@ def hidden_siblings(path: str) -> list[str]:
 
 def exists(path: str) -> bool:
     store = store_of(path)
-    return store.entry(path) is not None if store else bool(tf.io.gfile.exists(path))
+    return store.entry(path) is not None if store else bool(tf.io.gfile.exists(os.fsencode(path)))
 
 
 def is_folder(path: str) -> bool:
     if store := store_of(path):
         return (entry := store.entry(path)) is not None and entry.is_folder
-    return bool(tf.io.gfile.isdir(path))
+    return bool(tf.io.gfile.isdir(path)) if is_remote(path) else os.path.isdir(path)
 
 
 def make_folders(folder: str) -> None:
@@ -253,7 +253,10 @@ def names_in(folder: str) -> list[str]:
     """Every entry, sorted, without the `/` that some file systems put after a folder's name."""
     if store := store_of(folder):
         return sorted(store.listing(folder))
-    return sorted(name.rstrip("/") for name in tf.io.gfile.listdir(folder or "."))
+    if not is_remote(folder):
+        # TensorFlow's fails on a name that is not UTF-8.
+        return sorted(os.listdir(folder or "."))
+    return sorted(name.rstrip("/") for name in tf.io.gfile.listdir(folder))
 
 
 def contents(folder: PathLike) -> list[str]:

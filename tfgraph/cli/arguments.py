@@ -244,8 +244,9 @@ def _add_formats(group: argparse._ArgumentGroup) -> None:
     add(
         "--format",
         metavar="NAME",
-        help="csv, tsv, json, jsonl, xlsx or text, where the suffix does not say it",
+        help="csv, tsv, json, jsonl, xlsx or text, where the suffix does not say it; or image, audio or coco",
     )
+    add("--root", type=_path, metavar="DIR", help="the folder of the images of a COCO file")
     add("--delimiter", type=_delimiter, metavar="CHAR", help="what separates cells; `tab` for a tab")
     add("--decimal", metavar="CHAR", help="the decimal mark in CSV: . or ,")
     add("--thousands", metavar="CHAR", help="what separates the thousands in CSV")

@@ -3,18 +3,17 @@
 import importlib.util
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
 from tfgraph.errors import printable
 from tfgraph.grids import counted as counted
+from tfgraph.sources.progress import progress as progress
 
 _PIPED_WIDTH = 200
 
@@ -50,23 +49,6 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for row in rows:
         grid.add_row(*(Text(printable(str(cell))) for cell in row))
     _console().print(grid)
-
-
-@contextmanager
-def progress(what: str, unit: str = "records", total: int | None = None) -> Iterator[Callable[[int], None]]:
-    """Gives a function that advances the bar. The bar goes to stderr, and only to a terminal."""
-    console = Console(stderr=True)
-    columns = (
-        TextColumn(what),
-        BarColumn(),
-        TextColumn(f"{{task.completed:,.0f}} {unit}"),
-        TimeElapsedColumn(),
-    )
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
-    ) as bar:
-        task = bar.add_task(what, total=total)
-        yield lambda count: bar.advance(task, count)
 
 
 def tensorboard_hint(logdir: str) -> None:

@@ -46,6 +46,7 @@ def open_source(args: argparse.Namespace, files: Files, schema: Any = None) -> S
         on_error="skip" if args.skip_errors else "raise",
         limits=limits_of(args),
         split=args.split,
+        root=args.root,
         **asdict(table_options(args)),
     )
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tfgraph.errors import DataError
+from tfgraph.order.ids import file_id
 
 # Clauses that advise skipping. Messages take them from here, so that `without_skip_advice` finds them.
 OR_SKIP_DAMAGE = ', or pass on_error="skip" (--skip-errors) to keep what can be read'
@@ -59,3 +60,9 @@ class Faults:
                     more = " Further faults are only counted." if len(self.found) == _MOST_WARNINGS else ""
                     cause = self.worded(message.partition(DAMAGE_FIX)[0].rstrip())
                     _log.warning("Skipped: %s%s", cause, more)
+
+
+def report_losses(messages: list[str], faults: Faults) -> None:
+    """Files that no pass will stumble over. They count under the last ids of the first file, which no record has."""
+    for number, message in enumerate(messages, 1):
+        faults.report(file_id(0) - number, message)

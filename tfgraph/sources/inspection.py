@@ -83,6 +83,6 @@ def verified(
             open_record(record)
         except DataError as error:
             source.faults.report(record_id, f"{source.describe(record_id)}: {error}")
-    if opened.formats or how.schema is not None:
+    if not isinstance(source, RecordSource) or how.schema is not None:
         deque(source.as_arrays(source.schema), 0)
     return source

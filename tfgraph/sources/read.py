@@ -1,15 +1,16 @@
 """`read`: from the names of files to a Source."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, cast
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from tfgraph import storage
 from tfgraph.errors import DataError, SchemaError, one_of, quote_all, whole_number
 from tfgraph.limits import Limits
 from tfgraph.notices import warn
-from tfgraph.order.ids import file_id
 from tfgraph.schema import Feature, as_schema
-from tfgraph.sources.faults import Faults
+from tfgraph.sources.faults import Faults, report_losses
 from tfgraph.sources.file_source import FileSource
 from tfgraph.sources.files import hugging_face, named_splits, shard_sets, sidecars
 from tfgraph.sources.files.data_file import DataFile, sniff
@@ -17,7 +18,8 @@ from tfgraph.sources.files.logged_tables import refuse_logged_tables
 from tfgraph.sources.files.names import Files, Found, expand
 from tfgraph.sources.files.repeats import once_each, refuse_copies
 from tfgraph.sources.files.round_trips import READS, at_once
-from tfgraph.sources.formats import reader_class
+from tfgraph.sources.formats import COCO, reader_class
+from tfgraph.sources.media.search import Media, search
 from tfgraph.sources.reader import Reader
 from tfgraph.sources.sequence import ExampleSequenceReader, Indexable, Items, is_indexable
 from tfgraph.sources.source import Source
@@ -27,6 +29,9 @@ from tfgraph.sources.tfrecord.infer import glance, infer
 from tfgraph.sources.tfrecord.source import RecordSource
 from tfgraph.stores.store import Store
 from tfgraph.threads import parallel_map
+
+if TYPE_CHECKING:
+    from tfgraph.sources.media.folder import Chosen
 
 
 class Opened(NamedTuple):
@@ -41,6 +46,12 @@ class Opened(NamedTuple):
     is_split: bool
     # For each file, the folders between it and the one that was searched.
     folders: list[list[str]]
+    # In the place of all those: photos or clips, or COCO's annotation file and the folder of its images.
+    media: "Chosen | None" = None
+    coco: tuple[str, str | None] | None = None
+
+
+_NOTHING = Opened([], [], [], [], False, [])
 
 
 def read(
@@ -52,6 +63,7 @@ def read(
     limits: Limits | None = None,
     split: str | None = None,
     format: str | None = None,
+    root: storage.PathLike | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
     skip_rows: int = 0,
@@ -65,7 +77,7 @@ def read(
     sheet: str | int | None = None,
     storage_options: storage.StorageOptions = None,
 ) -> Source:
-    """Opens TFRecord, tar, Parquet, Arrow, CSV, TSV, JSON, Excel or text files, or data in memory.
+    """Opens TFRecord, tar, Parquet, Arrow, CSV, TSV, JSON, Excel or text files, photos, clips, or data in memory.
 
     Args:
         files: A path, a glob, a folder, `name@16`, `shard-{000..009}.tar`, or a list of those. Or a dict of lists
@@ -78,6 +90,8 @@ def read(
         limits: Bounds on the sizes of records, tar members, lines and the schema.
         split: Which to read of a folder or glob that holds several, such as `"train"`, or `"all"`.
         format: `"csv"`, `"tsv"`, `"json"`, `"jsonl"`, `"xlsx"` or `"text"`, for files whose suffix does not say it.
+            `"image"` or `"audio"` for only those files of a folder, or `"coco"` for an annotation file.
+        root: For `"coco"`: the folder of the images. By default it is that of the annotation file.
         delimiter: What separates the cells of CSV. By default, whichever of `,`, `;`, tab, `|` and `::` fits.
         decimal: The decimal mark in CSV, `"."` or `","`. By default the numbers show it.
         skip_rows: How many lines to pass over at the start of each text file, such as a title.
@@ -112,8 +126,9 @@ def read(
         None if schema is None else as_schema(schema), sample, Faults(on_error == "skip"), limits or Limits()
     )
     if is_in_memory(files) or is_indexable(files):
+        _check_root(root, None)
         return _of_memory(files, split, options, how)
-    opened = open_files(files, how.faults.skipping, format, split, storage_options)  # type: ignore[arg-type]
+    opened = open_files(files, how.faults.skipping, format, split, storage_options, root)  # type: ignore[arg-type]
     if opened.missing and not how.faults.skipping:
         raise DataError(
             f"{describe_missing(opened.missing, most=2)} Restore them, list the files to read by name, or pass "
@@ -128,21 +143,53 @@ def describe_missing(missing: list[str], most: int = 12) -> str:
     return f"Shards are missing, going by the names of the others: {quote_all(missing, most)}{more}."
 
 
-def report_losses(messages: list[str], faults: Faults) -> None:
-    """Files that no pass will stumble over. They count under the last ids of the first file, which no record has."""
-    for number, message in enumerate(messages, 1):
-        faults.report(file_id(0) - number, message)
-
-
 def open_files(
     files: Files,
     skipping: bool,
     table_format: str | None,
     split: str | None,
     options: storage.StorageOptions = None,
+    root: storage.PathLike | None = None,
 ) -> Opened:
+    _check_root(root, table_format)
     with Store(options).remembering() as store:
-        return _opened(expand(files, store), skipping, table_format, split)
+        if table_format == COCO:
+            path = _annotation_file(expand(files, store), split)
+            return _NOTHING._replace(coco=(path, None if root is None else storage.located(root, store)))
+        found = search(files, store, table_format)
+        return (
+            _of_media(found, split)
+            if isinstance(found, Media)
+            else _opened(found, skipping, table_format, split)
+        )
+
+
+def _check_root(root: object, table_format: str | None) -> None:
+    if root is not None and table_format != COCO:
+        raise SchemaError('read: root= is for format="coco". For a table of paths, give it to the step Open.')
+
+
+def _annotation_file(found: list[Found], split: str | None) -> str:
+    if len(found) > 1 or split not in (None, named_splits.ALL):
+        raise SchemaError(
+            'read: format="coco" takes one annotation file, and no split=. Name the file, and give the folder of '
+            "its images as root= (--root). To join several, use tg.mix."
+        )
+    return found[0].path
+
+
+def _of_media(found: Media, split: str | None) -> Opened:
+    from tfgraph.sources.media.folder import choose
+
+    chosen = choose(found, split)
+    _mention(chosen.passed_over)
+    # Whoever has only such files has a way to decode them.
+    if 0 < len(chosen.undecoded) < len(chosen.files):
+        warn(
+            f"Decode does not read the kind of {quote_all(chosen.undecoded, most=3)}, and takes each for a bad record. "
+            "Convert them, or give a glob that matches only the others."
+        )
+    return _NOTHING._replace(media=chosen)
 
 
 def _opened(named: list[Found], skipping: bool, table_format: str | None, split: str | None) -> Opened:
@@ -178,6 +225,17 @@ def _mention(passed_over: Mapping[str, list[str]]) -> None:
 
 
 def source_of(opened: Opened, options: TableOptions, how: Inference) -> FileSource:
+    if opened.coco:
+        from tfgraph.sources.media.coco import coco_source
+
+        options.check_use((), "a COCO file")
+        return coco_source(*opened.coco, how)
+    if opened.media:
+        from tfgraph.sources.media.opening import folder_source
+
+        if not opened.media.metadata:
+            options.check_use((), "a folder without a metadata file")
+        return folder_source(opened.media, how, partial(_of_metadata, replace(options, format=None)))
     readers: list[Any] = []
     names = opened.formats or [each.container or "tfrecord" for each in opened.data_files]
     for data_file, name in zip(opened.data_files, names, strict=True):
@@ -192,6 +250,10 @@ def source_of(opened: Opened, options: TableOptions, how: Inference) -> FileSour
     for reader, folders in zip(readers, opened.folders, strict=True):
         reader.from_folders = hive.values_in(folders)
     return TableSource(readers, options, how)
+
+
+def _of_metadata(options: TableOptions, paths: Sequence[str], how: Inference) -> Source:
+    return source_of(_opened(list(map(Found, paths)), how.faults.skipping, None, None), options, how)
 
 
 def _of_memory(data: object, split: str | None, options: TableOptions, how: Inference) -> FileSource:

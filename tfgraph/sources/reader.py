@@ -134,6 +134,11 @@ class Reader(ABC):
     def first_index(self) -> int:
         return self.within.first if self.within else 0
 
+    def contents(self) -> object:
+        """It is the same for a copy of the records, and tells others apart."""
+        file = self.last_seen
+        return file and (file.size, file.version.start_digest, file.version.end_digest)
+
     def pinned(self) -> "Reader":
         """One for which any rewrite is an error."""
         if not self.follows_rewrites:

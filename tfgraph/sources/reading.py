@@ -248,7 +248,4 @@ class FileStream(Stream):
         return self.reading.within(file, some)
 
     def contents(self) -> object:
-        files = (self.reading.readers[file].last_seen for file in self.reading.shard.files)
-        return self.count, [
-            each and (each.size, each.version.start_digest, each.version.end_digest) for each in files
-        ]
+        return self.count, [self.reading.readers[file].contents() for file in self.reading.shard.files]

@@ -125,7 +125,9 @@ class Source(ABC):
     @property
     def files(self) -> list[str]:
         """The paths that it reads, in order."""
-        return [str(data_file.name) for data_file in self.data_files]
+        return [
+            str(name) for each in self.data_files for part in each.parts or [[each.name]] for name in part
+        ]
 
     @property
     def skipped(self) -> int:

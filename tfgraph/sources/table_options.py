@@ -9,7 +9,7 @@ from tfgraph.errors import SchemaError, one_of, quote, whole_number
 from tfgraph.limits import Limits
 from tfgraph.schema import Schema
 from tfgraph.sources.faults import Faults
-from tfgraph.sources.formats import TABLE_FORMATS
+from tfgraph.sources.formats import MEDIA_FORMATS, TABLE_FORMATS
 
 # As a delimiter, any run of spaces and tabs. pandas writes it so too.
 WHITE_SPACE = r"\s+"
@@ -44,7 +44,7 @@ class TableOptions:
 
     def __post_init__(self) -> None:
         if self.format is not None:
-            one_of("read: format", self.format, TABLE_FORMATS)
+            one_of("read: format", self.format, [*TABLE_FORMATS, *MEDIA_FORMATS])
         if self.header is not None and not isinstance(self.header, bool):
             raise SchemaError(
                 f"read: header must be True or False, not {self.header!r}. To pass over lines above it, use skip_rows=."

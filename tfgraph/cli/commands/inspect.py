@@ -8,9 +8,9 @@ from tfgraph.grids import brief_value
 from tfgraph.profiling.hints import Hint, hints
 from tfgraph.profiling.scan import profile
 from tfgraph.profiling.stats import Profile
-from tfgraph.sources.faults import Faults
+from tfgraph.sources.faults import Faults, report_losses
 from tfgraph.sources.inspection import overview, verified
-from tfgraph.sources.read import describe_missing, open_files, report_losses
+from tfgraph.sources.read import describe_missing, open_files
 from tfgraph.sources.source import Source
 from tfgraph.sources.table_options import SAMPLE_RECORDS, Inference
 
@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
         )
         loading.report_skipped(source)
         return 0
-    opened = open_files(args.files, True, args.format, args.split)
+    opened = open_files(args.files, True, args.format, args.split, root=args.root)
     how = Inference(loading.schema_of(args), args.sample, Faults(skipping=True), loading.limits_of(args))
     report_losses(opened.damage, how.faults)
     with display.progress("Verifying") as advance:

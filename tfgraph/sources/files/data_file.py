@@ -2,6 +2,7 @@
 
 import re
 import tarfile
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from tfgraph import storage
 from tfgraph.errors import DataError, quote
 from tfgraph.sources.files.streams import INFLATE_ERRORS, READ_ERRORS, ByteStream, Inflated, opened
 from tfgraph.sources.files.versions import END_BYTES, FileVersion, status
-from tfgraph.sources.formats import TABLE_FORMATS
+from tfgraph.sources.formats import TABLE_FORMATS, media_suffix
 from tfgraph.sources.tfrecord.frames import HEADER_BYTES, length_in
 
 ARRAY_RECORD = "ArrayRecord (Riegeli)"
@@ -28,7 +29,6 @@ _OTHER_FORMATS = {
     **{magic: name.title() for name, each in TABLE_FORMATS.items() for magic in each.magic},
     b"version https://git-lfs": "a Git LFS pointer",
 }
-_MEDIA = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".wav")
 _FIXES = {
     "zip": 'unpack it, pass format="xlsx" if it is an Excel file',
     "an old or encrypted Office file": "save it as .xlsx without a password",
@@ -52,6 +52,8 @@ class DataFile:
     looks_like: str = ""
     # Whether any later write must show in the file's status.
     settled: bool = False
+    # For a folder of photos or clips, which counts as one file: the names of those that it stands for.
+    parts: tuple[Sequence[str], ...] = ()
 
     @property
     def size(self) -> int:
@@ -61,6 +63,10 @@ class DataFile:
     def is_seekable(self) -> bool:
         """Whether its records can be read quickly in any order. A file of no known format has none."""
         return not storage.is_remote(self.path) and not (self.container and self.compression)
+
+    @property
+    def is_media(self) -> bool:
+        return bool(media_suffix(self.name))
 
     def unrecognised(self) -> str:
         if self.looks_like == ARRAY_RECORD:
@@ -75,10 +81,8 @@ class DataFile:
     @property
     def advice(self) -> str:
         """For a file of no format that tfgraph reads."""
-        if self.name.lower().endswith(_MEDIA):
-            return (
-                'Make a table of such files, as in tg.read({"image": [path.read_bytes() for path in paths]}).'
-            )
+        if self.is_media:
+            return 'Leave it out, or to read only the photos or clips, pass format="image" or "audio" (--format).'
         if not self.looks_like:
             return (
                 "If it is CSV, JSONL or text, pass format= (--format). If it is damaged, replace it, or "

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from tfgraph import storage
@@ -32,7 +32,8 @@ def choose(found: list[Found], split: str | None) -> Choice:
     if split is None or split == ALL:
         return Choice(split, found, {}, [])
     names = split_names(found, str(split))
-    wanted = _resolved(str(split), names)
+    likely = [name for each, name in names.items() if _LIKELY_DATA.fullmatch(each.path)]
+    wanted = resolved(str(split), names.values(), likely)
     chosen = {each: name for each, name in names.items() if name.name == wanted}
     suffixes = set(map(_suffix, chosen))
     unassigned = [
@@ -50,16 +51,16 @@ def _suffix(found: Found) -> str:
     return suffix_of(found.path).partition("-")[0]
 
 
-def _resolved(split: str, names: Mapping[Found, SplitName]) -> str:
+def resolved(split: str, names: Collection[SplitName], likely: Collection[SplitName] = ()) -> str:
+    """The name that the user means. `likely` are those that no sidecar would bear."""
     if not names:
         raise SchemaError(
             "read: these files have no named splits. Give a folder or a glob that holds them, or leave split= "
             "out and call source.split."
         )
-    likely = [name for each, name in names.items() if _LIKELY_DATA.fullmatch(each.path)]
-    meant = meant_by(split, likely) or meant_by(split, names.values())
+    meant = meant_by(split, likely) or meant_by(split, names)
     if not meant:
-        known = {each.name for each in likely or names.values()}
+        known = {each.name for each in likely or names}
         raise SchemaError(
             f"read: there is no split {quote(split)}. {suggest(split, known)} For a part of one, call "
             "source.split; to join two, tg.mix."
@@ -80,13 +81,14 @@ def check(data: list[Found], lesser: list[Found], choice: Choice) -> None:
         names = split_names(data, None)
     _refuse_several_datasets({each: name for each, name in names.items() if choice.names or name.is_stated})
     if choice.split is None:
-        _refuse_several_splits(split_names(data + lesser, None) if names and lesser else names)
+        names = split_names(data + lesser, None) if names and lesser else names
+        refuse_several_splits((each.search, name) for each, name in names.items())
 
 
-def _refuse_several_splits(names: Mapping[Found, SplitName]) -> None:
+def refuse_several_splits(names: Iterable[tuple[Search | None, SplitName]]) -> None:
     searches: dict[Search | None, dict[str, SplitName]] = defaultdict(dict)
-    for each, name in names.items():
-        searches[each.search].setdefault(name.name, name)
+    for search, name in names:
+        searches[search].setdefault(name.name, name)
     for search, splits in searches.items():
         if search and len(splits) > 1:
             examples = quote_all([each.bearer[-1] for each in splits.values() if each.bearer][:2])
@@ -102,6 +104,11 @@ def _refuse_several_datasets(names: Mapping[Found, SplitName]) -> None:
     for each, name in names.items():
         assert each.search is not None
         homes[each.search, name.name].add(tuple(folder for folder in name.bearer[:-1] if "=" not in folder))
+    refuse_several_homes(homes)
+
+
+def refuse_several_homes(homes: Mapping[tuple[Search, str], set[tuple[str, ...]]]) -> None:
+    """For each search and split, the ways to the folders that hold it."""
     for (search, split), folders in homes.items():
         if len(folders) > 1:
             paths = [storage.join(search.root, *each) for each in sorted(folders)]

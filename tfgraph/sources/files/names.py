@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import tensorflow as tf
 
 from tfgraph import storage
 from tfgraph.errors import DataError, SchemaError, quote, suggest
-from tfgraph.sources.files.round_trips import LOOKUPS
+from tfgraph.sources.files.round_trips import LOOKUPS, at_once
 from tfgraph.stores.connection import DeniedError
 from tfgraph.stores.store import Store
 from tfgraph.threads import parallel_map
@@ -70,6 +70,23 @@ class Found(NamedTuple):
     glob: str = "*"
 
 
+class Aside(Protocol):
+    """It takes some files out of a search, to hold them in less memory. Its length is how many it has."""
+
+    def __call__(self, paths: Iterable[str], search: Search | None) -> list[str]:
+        """The paths that it leaves."""
+
+    def __len__(self) -> int: ...
+
+
+class _NoAside:
+    def __call__(self, paths: Iterable[str], search: Search | None) -> list[str]:
+        return list(paths)
+
+    def __len__(self) -> int:
+        return 0
+
+
 def is_ordinary_sidecar(path: str) -> bool:
     return bool(_ORDINARY.fullmatch(storage.split(path)[1]))
 
@@ -88,46 +105,56 @@ def _not_files(given: object) -> SchemaError:
     )
 
 
-def expand(files: Files, store: Store | None = None) -> list[Found]:
-    patterns = [files] if isinstance(files, str | os.PathLike) else files
+def patterns_in(files: Files) -> list[storage.PathLike]:
+    given = [files] if isinstance(files, str | os.PathLike) else files
     # A dataset can be iterated, but that would run it.
-    if not isinstance(patterns, Iterable) or isinstance(patterns, (bytes, *DATASETS)):
+    if not isinstance(given, Iterable) or isinstance(given, (bytes, *DATASETS)):
         raise _not_files(files)
-    found: list[Found] = []
-    for pattern in patterns:
+    patterns = []
+    for pattern in given:
         if not isinstance(pattern, str | os.PathLike):
             raise _not_files(pattern)
+        patterns.append(pattern)
+    if not patterns:
+        raise DataError("The list of files is empty. Give at least one path.")
+    return patterns
+
+
+def expand(files: Files, store: Store | None = None, aside: Aside | None = None) -> list[Found]:
+    """All but those that `aside` takes."""
+    found: list[Found] = []
+    for pattern in patterns_in(files):
         try:
-            found += _expand(storage.located(pattern, store))
+            found += _expand(storage.located(pattern, store), _NoAside() if aside is None else aside)
         except storage.FILE_ERRORS as error:
             raise DataError(
                 f"Cannot list {quote(pattern)}: {storage.reason(error)}. Check the path."
             ) from None
-    if not found:
-        raise DataError("The list of files is empty. Give at least one path.")
     return found
 
 
-def _expand(pattern: str) -> list[Found]:
-    names = [storage.like(name, pattern) for name in _alternatives(pattern)]
+def _expand(pattern: str, aside: Aside) -> list[Found]:
+    names, before = [storage.like(name, pattern) for name in _alternatives(pattern)], len(aside)
     # To someone who may only fetch files, a store refuses a name that does not exist.
     with suppress(*[DeniedError] * bool(names)):
         # A name that exists is never a pattern, whatever characters it holds.
         if pattern and storage.is_folder(pattern):
-            if found := _walk(pattern, Search(pattern, pattern), ()):
+            if (found := _walk(pattern, Search(pattern, pattern), (), aside)) or len(aside) > before:
                 return found
             raise DataError(f"The folder {quote(pattern)} holds no file. Check the path.")
         if pattern and storage.exists(pattern):
-            return [Found(pattern)]
+            return list(map(Found, aside([pattern], None)))
     if names:
         _list_ahead(names)
         return [
             each
             for name, is_file in _look_up(_is_file, names)
-            for each in ([Found(name)] if is_file else _expand(name))
+            for each in (map(Found, aside([name], None)) if is_file else _expand(name, aside))
         ]
-    found = _files_among(_glob(pattern), Search(pattern, _root(pattern)), storage.split(pattern)[1], ())
-    if not found:
+    found = _files_among(
+        _glob(pattern), Search(pattern, _root(pattern)), storage.split(pattern)[1], (), aside
+    )
+    if not found and len(aside) == before:
         folder, name = storage.split(pattern)
         near = storage.names_in(folder) if storage.is_folder(folder or ".") else []
         hint = suggest(name, near) if near else "Check the path."
@@ -159,18 +186,20 @@ def _is_file(path: str) -> bool:
     return not storage.is_folder(path) and storage.exists(path)
 
 
-def _look_up(question: Callable[[str], bool], paths: Iterable[str]) -> Iterator[tuple[str, bool]]:
+def _look_up(question: Callable[[str], bool], paths: list[str]) -> Iterator[tuple[str, bool]]:
     """Each path with its answer, in order."""
-    return parallel_map(lambda path: (path, question(path)), paths, LOOKUPS)
+    return parallel_map(lambda path: (path, question(path)), paths, at_once(paths[:1], LOOKUPS))
 
 
-def _files_among(paths: list[str], search: Search, glob: str, around: tuple[str, ...]) -> list[Found]:
+def _files_among(
+    given: Iterable[str], search: Search, glob: str, around: tuple[str, ...], aside: Aside
+) -> list[Found]:
     """The files, and those under the folders. `around` are the folders that the walk has entered."""
     found: list[Found] = []
-    listed = set(paths)
+    listed = set(paths := aside(given, search))
     for path, is_folder in _look_up(storage.is_folder, paths):
         if is_folder:
-            found += _walk(path, search, around or (search.root,))
+            found += _walk(path, search, around or (search.root,), aside)
         else:
             data_file = _NAMED_AFTER.fullmatch(path)
             named_after = data_file is not None and data_file[1] in listed
@@ -179,11 +208,15 @@ def _files_among(paths: list[str], search: Search, glob: str, around: tuple[str,
     return found
 
 
-def _walk(folder: str, search: Search, around: tuple[str, ...]) -> list[Found]:
+def _walk(folder: str, search: Search, around: tuple[str, ...], aside: Aside) -> list[Found]:
     if _leads_back(folder, around):
         return []
-    paths = [storage.join(folder, name) for name in _matches(folder, "*")]
-    return _files_among(paths, search, "*", (*around, folder))
+    return _files_among(_within(folder, "*"), search, "*", (*around, folder), aside)
+
+
+def _within(folder: str, glob: str) -> Iterator[str]:
+    start = storage.join(folder, "")
+    return (storage.like(start + name, folder) for name in _matches(folder, glob))
 
 
 def _leads_back(folder: str, around: tuple[str, ...]) -> bool:
@@ -219,7 +252,7 @@ def _glob(pattern: str) -> list[str]:
         folders = [each for folder in _folders_among(_glob(above)) for each in _tree(folder, ())]
     else:
         folders = _folders_among(_glob(parent))
-    return [storage.join(folder, each) for folder in folders for each in _matches(folder, name)]
+    return [each for folder in folders for each in _within(folder, name)]
 
 
 def _folders_among(paths: list[str]) -> list[str]:
@@ -232,5 +265,5 @@ def _tree(folder: str, around: tuple[str, ...]) -> list[str]:
     """The folder, and those under it at any depth."""
     if _leads_back(folder, around):
         return []
-    inner = _folders_among([storage.join(folder, name) for name in _matches(folder, "*")])
+    inner = _folders_among(list(_within(folder, "*")))
     return [folder, *(each for path in inner for each in _tree(path, (*around, folder)))]

@@ -121,7 +121,9 @@ def worth_a_word(data: list[File], others: list[File]) -> dict[str, list[str]]:
     """The names of the other files that may be data, by the reason why they are not read."""
     data_files = [each.data_file for each in others]
     if data[0].format is not None:
-        return {"not of the same kind as the other tables": [each.name for each in data_files]}
+        has_media = any(each.is_media for each in data_files)
+        hint = ' (format="image" or "audio" reads the photos or clips in their place)' * has_media
+        return {f"not of the same kind as the other tables{hint}": [each.name for each in data_files]}
     # A table that is named after a shard describes it, as img2dataset's `00000.parquet` does `00000.tar`.
     stems = {_stem(each.data_file) for each in data}
     return {

@@ -80,22 +80,27 @@ def _words(text: str) -> list[str]:
     return [each for each in _SEPARATORS.split(text.lower()) if each in _SPELLINGS]
 
 
+def without_split_words(name: str) -> str:
+    """What `seg_train` and `seg_test` share."""
+    return " ".join(each for each in _SEPARATORS.split(name.lower()) if each and each not in _SPELLINGS)
+
+
 def _whole(name: str, bearer: tuple[str, ...]) -> SplitName:
     """For text that is known to be a split's name, whatever it says."""
     return SplitName(_spelt(name), next(map(_spelt, _words(name)), ""), bearer)
 
 
-def _by_words(text: str, bearer: tuple[str, ...]) -> SplitName | None:
+def by_words(text: str, bearer: tuple[str, ...]) -> SplitName | None:
     """Two words, as in `train_val`, name a split that is neither."""
     words = {_spelt(each): each for each in _words(text)}
     return _whole("_".join(words.values()), bearer) if words else None
 
 
-def _of_folder(name: str, bearer: tuple[str, ...]) -> SplitName | None:
+def of_folder(name: str, bearer: tuple[str, ...]) -> SplitName | None:
     column, _, value = name.rpartition("=")
     if column.lower() == "split":
         return _whole(value, bearer)
-    found = _by_words(value, bearer)
+    found = by_words(value, bearer)
     return found and found._replace(is_vague=value.lower() not in _SPELLINGS)
 
 
@@ -117,15 +122,15 @@ class _Namer:
     def names(self, found: Found) -> Iterator[SplitName]:
         """From the outermost on. The folders above the root say nothing: they may be `~/dev` or `test_run`."""
         below, (folder, name) = tuple(self._search.below(found.path)), storage.split(found.path)
-        if (root := _of_folder(storage.split(self._search.root)[1], ())) and not root.is_vague:
+        if (root := of_folder(storage.split(self._search.root)[1], ())) and not root.is_vague:
             yield root._replace(is_vague=True)
         for depth, each in enumerate(below[:-1], 1):
             is_arrow_folder = depth == len(below) - 1 and name.endswith(".arrow")
             if is_arrow_folder and self._saved_splits(storage.split(folder)[0]):
                 yield _whole(each, below[:depth])
-            elif own := _of_folder(each, below[:depth]):
+            elif own := of_folder(each, below[:depth]):
                 yield own
-        if own := self._stated(folder, below) or self._of_shard(folder, below) or _by_words(name, below):
+        if own := self._stated(folder, below) or self._of_shard(folder, below) or by_words(name, below):
             yield own
 
     def _stated(self, folder: str, below: tuple[str, ...]) -> SplitName | None:

@@ -1,0 +1,1 @@
+"""Photos and clips, each in a file of its own: folders of them, and COCO's annotation files."""
