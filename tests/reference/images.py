@@ -5,6 +5,7 @@ tests/steps/image/test_crops.py checks the draws themselves.
 """
 
 import numpy as np
+import tensorflow as tf
 
 import tfgraph as tg
 from tests.reference.steps import has_room, one_of, reference
@@ -72,6 +73,29 @@ def random_resized_crop(rng, case):
     size = rng.randint(1, 3), rng.randint(1, 3)
     resized(case, key, "RandomResizedCrop", size)
     return tg.RandomResizedCrop(key, size, method={key: "bilinear" if is_whole else "nearest"})
+
+
+@reference("Boxes")
+def boxes(rng, case):
+    """On a copy of an image. A Resize clips and scales one box, and drops the other, which lies outside."""
+    if case.padded or not (
+        key := one_of(rng, case.unpadded(lambda each: is_image(each) and not each.optional))
+    ):
+        return None
+    image, name, column = f"{case.new_key()}_image", case.new_key(), case.columns[key]
+    given = tf.constant([[[1, 0, 9, 1], [4, 0, 1, 1]]])
+    case.steps += [
+        tg.Copy({key: image}),
+        tg.Resize(image, (2, 4), method="nearest"),
+        tg.Map(lambda batch: {name: tf.repeat(given, tf.shape(batch[image])[0], axis=0)}),
+        tg.Boxes(name, image=image),
+        tg.Resize(image, (4, 8), method="nearest"),
+    ]
+    names = case.names()
+    case.columns[name] = column.after(
+        "Boxes", lambda _: [[2.0, 0.0, 6.0, 2.0]], dtype="float32", shape=(None, 4), encoding=None
+    )
+    return tg.Select(*names, name)
 
 
 @reference("RandomFlip")

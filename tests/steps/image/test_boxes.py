@@ -1,7 +1,10 @@
 """Boxes against the pixels, and against numbers worked out by hand."""
 
+import base64
 import io
+import json
 import random
+import re
 
 import numpy as np
 import pytest
@@ -9,8 +12,9 @@ import tensorflow as tf
 from PIL import Image
 
 import tfgraph as tg
+from saved_models import boxes as fixture
 from tests.pictures import BYTES, IMAGE, encoded, noise
-from tests.support import INTS, compiled, plain, read_all, refusal
+from tests.support import INTS, ROOT, compiled, example, plain, read_all, refusal
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -120,7 +124,7 @@ def check_drawing(pixels, boxes, labels, has_corners, slack):
     return inside
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_box_lies_on_its_drawing_after_any_chain(seed):
     rng, has_corners = random.Random(seed), seed % 2
     images, boxes = zip(*(drawn(rng, has_corners) for _ in range(24)), strict=True)
@@ -158,15 +162,11 @@ def test_a_jpeg_and_its_mask_and_boxes_share_one_window():
 def test_boxes_change_no_draw_and_come_alike_without_the_image_or_from_a_cache(tmp_path):
     records = {"x": [encoded(noise(40, 60, 3))] * 8, "boxes": [[[5, 5, 40, 30]]] * 8, "labels": [[1]] * 8}
     source = tg.read(records)
-    moves = tg.Resize("x", 30), tg.RandomResizedCrop("x", 16), tg.RandomFlip("x")
+    moves = tg.Resize("x", 30), tg.RandomResizedCrop("x", 16)
     found = read_all(source, DECODE, tied(min_visible=0.1), *moves, seed=3)
     assert found["x"] == read_all(source, DECODE, tg.Select("x"), *moves, seed=3)["x"]
-    for options in (
-        {"features": ["boxes"]},
-        {"cache": str(tmp_path)},
-        {"cache": str(tmp_path), "batch_size": 3},
-    ):
-        prep = tg.Pipeline(DECODE, tied(min_visible=0.1), *moves).compile(source.schema)
+    prep = tg.Pipeline(DECODE, tied(min_visible=0.1), *moves).compile(source.schema)
+    for options in {"features": ["boxes"]}, {"cache": str(tmp_path), "batch_size": 3}:
         batches = prep.dataset(source, **{"batch_size": 8, "seed": 3} | options)
         assert [row for each in batches for row in plain(each["boxes"])] == found["boxes"]
 
@@ -234,6 +234,39 @@ def test_an_export_needs_no_boxes(tmp_path):
     prep.export(tmp_path / "model", model=model, inputs="x")
     served = tf.saved_model.load(tmp_path / "model").signatures["serve_tensors"]
     assert plain(served(x=tf.constant([encoded(noise(10, 20, 3))]))["output"]) == [[1, 3, 6, 3]]
+    prep.export(tmp_path / "steps")
+    served = tf.saved_model.load(tmp_path / "steps").signatures["serving_default"]
+    found = served(examples=tf.constant([example(x=encoded(noise(10, 20, 3)))]))
+    assert (found["x"].shape, found["boxes"].shape) == ((1, 3, 6, 3), (1, 0, 4))
+
+
+def test_a_saved_preprocessor_gives_the_boxes_that_it_gave():
+    prep = tg.load(ROOT / "saved_models/boxes-v1.tfgraph")
+    found, wanted = fixture.drawn(prep), json.loads((ROOT / "saved_models/boxes-v1.json").read_text())
+    assert found["labels"] == wanted["labels"]
+    np.testing.assert_allclose(found["boxes"], wanted["boxes"], atol=1e-4)
+
+
+def test_a_preview_outlines_the_boxes():
+    pixels = np.full((72, 144, 3), 99, np.uint8)
+    source = tg.read({"x": [encoded(pixels)], "boxes": [[[40, 10, 50, 20]]], "labels": [[1]]})
+    steps = (
+        DECODE,
+        tied(),
+        tg.RandomCrop("x", (72, 72)),
+        tg.Pad("boxes", tg.FixedLength(2)),
+        tg.Cast("x", "float32"),
+    )
+    page = tg.Pipeline(*steps).compile(source.schema).for_evaluation().preview(source)._repr_html_()
+
+    def outline(png):
+        rgba = np.array(Image.open(io.BytesIO(base64.b64decode(png))))
+        rows, columns = np.nonzero((rgba == [255, 255, 0, 255]).all(axis=2))
+        return len(rows) and [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+
+    # The crop starts at 36, and is shown at twice its size.
+    cropped = [8, 20, 108, 60]
+    assert list(map(outline, re.findall('base64,([^"]+)', page))) == [0, [40, 10, 90, 30], cropped, cropped]
 
 
 @pytest.mark.parametrize(

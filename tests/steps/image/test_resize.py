@@ -181,3 +181,29 @@ def test_what_cannot_be_resized(image, size, limits, words):
 def test_mistakes(make, feature, words):
     with pytest.raises(tg.SchemaError, match=words):
         compiled(make(), x=feature)
+
+
+@pytest.mark.parametrize(
+    ("before", "size", "max_size", "after"),
+    [
+        ((48, 64), 80, 133, (80, 106)),
+        ((30, 100), 80, 133, (40, 133)),
+        ((100, 37), 80, 133, (133, 49)),
+        ((20, 20), 8, 8, (8, 8)),
+        ((1, 90), 4, 9, (1, 9)),
+    ],
+)
+def test_max_size_bounds_the_longer_side(before, size, max_size, after):
+    pixels, step = noise(*before, 3), tg.Resize("x", size, max_size=max_size)
+    wanted = compiled(tg.Resize("x", after), x=IMAGE)({"x": pixels[None]})["x"].numpy().tolist()
+    fixed = compiled(step, x=tg.Feature("uint8", pixels.shape))
+    assert fixed.output_spec["x"].shape[1:3] == after
+    assert plain(fixed({"x": pixels[None]})["x"]) == wanted
+    assert plain(compiled(tg.Decode("x", "image"), step, x=BYTES)({"x": [encoded(pixels)]})["x"]) == wanted
+
+
+def test_max_size_needs_a_shorter_side_and_promises_none():
+    for size in (8, 8), 10:
+        assert "size <= max_size" in refusal(lambda size=size: tg.Resize("x", size, max_size=9))
+    cropped = compiled(tg.Resize("x", 8, max_size=9), tg.RandomCrop("x", (8, 8)), x=IMAGE)
+    assert np.shape(plain(cropped({"x": noise(1, 10, 30, 3)})["x"])) == (1, 3, 8, 3)

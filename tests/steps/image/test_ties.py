@@ -120,6 +120,31 @@ def test_steps_that_would_part_them(name):
     assert cause in refusal(lambda: compiled(tied(), *steps, **SCHEMA))
 
 
+MOVING = {
+    "mirrored": lambda x, seed: tf.image.flip_left_right(x),
+    "mirrored by a draw": tf.image.stateless_random_flip_up_down,
+    "by a slice": lambda x, seed: x[:, ::-1],
+    "by a slice from the end": lambda x, seed: x[..., ::-1, :],
+    "turned": lambda x, seed: tf.image.rot90(x, 2),
+    "rolled": lambda x, seed: tf.roll(x, 3, 1),
+}
+RECOLOURING = {
+    "BGR": lambda x, seed: x[..., ::-1],
+    "BGR by its axis": lambda x, seed: tf.reverse(x[:, :, ::-1], [2]),
+    "hue": lambda x, seed: tf.image.stateless_random_hue(x, 0.1, seed),
+}
+
+
+@pytest.mark.parametrize("name", MOVING | RECOLOURING)
+def test_a_map_that_keeps_the_size(name):
+    change = (MOVING | RECOLOURING)[name]
+    step = tg.Map(lambda record, seed: {"x": change(record["x"], seed)}, per_record=True, seeded=True)
+    if name in MOVING:
+        assert "mirrors, turns or warps `x`" in refusal(lambda: compiled(tied(), step, **SCHEMA))
+    else:
+        assert plain(compiled(tied(), step, **SCHEMA)(GIVEN)["boxes"]) == GIVEN["boxes"]
+
+
 FAILING = {
     "a Map resizes the image": ([HALVED], "from [50 100] to [25 50]"),
     "under another name": (

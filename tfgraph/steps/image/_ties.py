@@ -18,6 +18,7 @@ from tfgraph.compiler.values import Value
 from tfgraph.errors import SchemaError, quote, quote_all
 from tfgraph.steps.image._annotations import has_channels, has_pixels, holds_points
 from tfgraph.steps.image._geometry import lists_of, sizes_of
+from tfgraph.steps.image._map_moves import moves_pixels
 
 # The names that data sets give to lists with an item for each box, in lower case.
 _LIST_NAME = re.compile(
@@ -159,13 +160,17 @@ def _heir(scope: Scope, tie: Tie, image: Value) -> str | None:
 def _follow_image(scope: Scope, tie: Tie, name: str, old: Value) -> None:
     new = scope[name]
     since = ancestors(scope.nodes, [new]) - ancestors(scope.nodes, [old])
-    ops = [
-        node.op for node in scope.nodes if any(each in since and each.key == name for each in node.outputs)
+    nodes = [node for node in scope.nodes if any(each in since and each.key == name for each in node.outputs)]
+    ops, steps = [node.op for node in nodes], {node.step for node in nodes}
+    codes = [
+        each for (step, _), own in scope.code.items() if step in steps for each in own if name in each.results
     ]
     before, after, is_pure = old.feature.shape, new.feature.shape, all(op.traits.pure for op in ops)
     subject = f"{quote(name)}, and leaves its boxes {quote(tie.boxes)} as they are."
     if any(op.rearranges for op in ops):
         raise Refusal(f"It cuts or shifts the pixels of {subject} {_WITH_BOXES}")
+    if any(moves_pixels(each, name, len(after) > 2) for each in codes):
+        raise Refusal(f"It mirrors, turns or warps {subject} {_WITH_BOXES}")
     if old.feature.dtype == tf.string:
         if not (is_pure or new.feature.dtype == tf.string):
             raise Refusal(f"It may give any size to {subject} Put Boxes after it.")
