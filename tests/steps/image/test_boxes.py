@@ -193,6 +193,14 @@ def test_absent_images_and_absent_boxes(step):
     assert plain(prep({"x": [None, file, file], "boxes": [box, None, box]})["boxes"]) == [[], [], box]
 
 
+def test_fractions_become_pixels_in_a_map():
+    def in_pixels(record):
+        return {"boxes": record["boxes"] * tf.cast(tf.tile(tf.shape(record["x"])[1::-1], [2]), tf.float32)}
+
+    steps = tg.Resize("x", 10), tg.Map(in_pixels, per_record=True), tied(), tg.Resize("x", 20)
+    assert evaluated(steps, [[0.25, 0.5, 0.5, 0.5]]) == ([[10, 10, 20, 10]], [0])
+
+
 def test_lists_of_any_kind_follow():
     features = {"words": tg.Feature("string", (None, None)), "pairs": tg.Feature("int64", (2, 2))}
     steps = tied(follow=list(features)), tg.RandomCrop("x", (2, 2))

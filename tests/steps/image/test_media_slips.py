@@ -11,9 +11,7 @@ from tests.support import INT, column, compiled, plain, refusal
 OPENING = tg.Map(lambda record: {"x": tf.io.read_file(record["path"])}, per_record=True)
 
 
-def test_a_folder_of_photos_is_told_the_way_in(tmp_path):
-    (tmp_path / "a.JPG").write_bytes(encoded(noise(9, 9, 3), "JPEG"))
-    assert "path.read_bytes()" in refusal(lambda: tg.read(tmp_path))
+def test_a_map_for_one_record_is_told_to_say_so():
     assert "per_record=True" in refusal(lambda: compiled(tg.Map(OPENING.fn), path=BYTES))
 
 

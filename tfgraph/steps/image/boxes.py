@@ -75,8 +75,9 @@ class Boxes(Step):
         names = [self.key, *self.follow]
         unpadded_names(scope, (*names, self.image), "Boxes")
         self._check_types(scope)
+        was_tied = any(tie.boxes == self.key for tie in scope.ties)
         self._untie(scope, names)
-        is_moved = self._check_moves(scope)
+        is_moved = self._check_moves(scope) or was_tied
         given = [scope.take_as_list(name) for name in names]
         for name, value in zip(names, given, strict=True):
             feature = replace(value.feature, shape=list_shape(value.feature.shape))
@@ -164,7 +165,7 @@ class BoxesOp(Op):
     """Checks the boxes and the lengths of the lists that follow them. It reads no image."""
 
     has_corners: bool
-    # A crop may have left a mere corner of a box, so small numbers are no sign of fractions.
+    # A crop, or a Map since an earlier Boxes, may have left a mere corner of a box, which is no sign of fractions.
     is_moved: bool
 
     traits = ROW_WISE
