@@ -23,6 +23,7 @@ from tfgraph.sources.read import read as read
 from tfgraph.sources.source import Source as Source
 from tfgraph.steps.cache import Cache as Cache
 from tfgraph.steps.decode import Decode as Decode
+from tfgraph.steps.image.boxes import Boxes as Boxes
 from tfgraph.steps.image.random_crop import RandomCrop as RandomCrop
 from tfgraph.steps.image.random_flip import RandomFlip as RandomFlip
 from tfgraph.steps.image.random_resized_crop import RandomResizedCrop as RandomResizedCrop

@@ -23,7 +23,10 @@ from tfgraph.steps.selection.selections import Keys
 _Read = Callable[[tf.Tensor, Choose], tuple[tf.Tensor, tf.Tensor]]
 
 NO_IMAGE = "so it is no image. Fill them up in a Map."
-MOVE_BOTH = "Move the image and them together, in one Map that is per_record and seeded."
+MOVE_BOTH = (
+    "Leave it out of the keys. Boxes move with their image after Boxes(key, image=). For points, move them and "
+    "the image in one Map that is per_record and seeded."
+)
 
 
 class Made(NamedTuple):

@@ -128,6 +128,10 @@ class PadOp(LayoutOp):
     inner_buckets: bool
 
     @property
+    def rearranges(self) -> bool:
+        return self.left
+
+    @property
     def remark(self) -> str:
         return (
             "Buckets on an inner axis only picks the width, and groups no records"

@@ -101,6 +101,7 @@ class ChunkOp(Op):
     overlap: int
 
     traits = replace(ROW_WISE, rows="more")
+    rearranges = True
 
     def carries(self, position: int) -> tuple[int, object] | None:
         # Two equal steps would pair each chunk of one list with every chunk of the other.

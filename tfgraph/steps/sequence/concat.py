@@ -210,6 +210,7 @@ class ConcatOp(Op):
 
     traits = ROW_WISE
     can_fail = False
+    rearranges = True
 
     @property
     def added_ids(self) -> list[int]:

@@ -80,6 +80,7 @@ class ShiftOp(Op):
 
     traits = ROW_WISE
     can_fail = False
+    rearranges = True
 
     def carries(self, position: int) -> tuple[int, object] | None:
         return 0, None

@@ -149,6 +149,7 @@ class OwnSliceOp(Op):
     clamp: bool
 
     traits = ROW_WISE
+    rearranges = True
 
     def _grid(self, side: str, inputs: Columns, context: Context) -> tuple[tf.Tensor, tf.Tensor]:
         """A row of bounds for each record, with 0 for an open end; and which records state theirs."""
@@ -208,6 +209,10 @@ class SliceOp(Op):
     clamp: bool
 
     traits = ROW_WISE
+
+    @property
+    def rearranges(self) -> bool:
+        return any(each != (0, None) for each in self.bounds[:2])
 
     def lower(self, inputs: Columns, context: Context) -> Results:
         shape, key = context.made.feature.shape, context.made.key

@@ -139,6 +139,10 @@ class TruncateOp(Op):
     can_fail = False
     only_cuts = True
 
+    @property
+    def rearranges(self) -> bool:
+        return not self.axis
+
     def carries(self, position: int) -> tuple[int, object] | None:
         return None if position else (0, self)
 
