@@ -33,6 +33,17 @@ def own_programs(page):
     return [each for each in blocks if not any(each in example for example in examples)]
 
 
+def assert_outputs(page, printed):
+    """A `text` block straight after one of a page's own programs is what that prints. `...` stands for anything."""
+    text, rest = (ROOT / page).read_text(), " ".join(printed.split())
+    for program in own_programs(page):
+        if shown := re.search(re.escape(program) + r"```\s*```text\n(.*?)```", text, re.DOTALL):
+            parts = (" ".join(each.split()) for each in shown[1].split("..."))
+            found = re.search(".*?".join(map(re.escape, parts)), rest)
+            assert found, f"{page} shows\n{shown[1]}\nbut prints\n{printed}"
+            rest = rest[found.end() :]
+
+
 def ran(programs, file):
     # Autograph reads a function's source from its file.
     file.write_text(code := "\n".join(programs))
@@ -84,9 +95,10 @@ RESULTS = {
 
 
 @pytest.mark.parametrize("page", [each for each in PAGES if own_programs(f"docs/{each}.md")])
-def test_python_in_the_docs(page, demo_folder, monkeypatch):
+def test_python_in_the_docs(page, demo_folder, monkeypatch, capsys):
     monkeypatch.chdir(demo_folder)
     found = ran(own_programs(f"docs/{page}.md"), demo_folder / f"{page}_page.py")
+    assert_outputs(f"docs/{page}.md", capsys.readouterr().out)
     assert page not in RESULTS or RESULTS[page](found)
 
 
