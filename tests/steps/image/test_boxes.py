@@ -306,3 +306,45 @@ def test_bad_records(changes, options, cause):
 )
 def test_bad_arguments(options, features, cause):
     assert cause in refusal(lambda: compiled(tied(**options), **SCHEMA | features))
+
+
+@pytest.mark.parametrize(
+    "step", [tg.Resize("x", 40, max_size=48), tg.RandomResizedCrop("x", 48, area=(0.5, 1))]
+)
+def test_a_box_lies_on_its_drawing_in_a_draft(step):
+    pixels = np.zeros((803, 1205, 3), np.uint8)
+    pixels[200:600, 300:800] = 255
+    data = {"x": [encoded(pixels, "JPEG")] * 6, "boxes": [[[300, 200, 500, 400]]] * 6, "labels": [[1]] * 6}
+    found = read_all(tg.read(data), tg.Decode("x", "image", draft=True), tied(), step, seed=0)
+    for image, ((left, top, width, height),) in zip(found["x"], found["boxes"], strict=True):
+        rows, columns = np.nonzero(np.array(image)[..., 0] > 127)
+        drawn = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
+        np.testing.assert_allclose(drawn, [left, top, left + width, top + height], atol=1)
+
+
+def test_a_map_in_python_may_resize_the_image_only_together_with_its_boxes():
+    def doubled(record):
+        return {"x": record["x"].repeat(2, 0).repeat(2, 1), "boxes": record["boxes"] * 2}
+
+    both = tg.Map(doubled, per_record=True, python={"x": IMAGE, "boxes": BOXES})
+    assert evaluated([tied(), both, tied(), tg.Resize("x", 25)], [[10, 12, 20, 30]]) == (
+        [[5, 6, 10, 15]],
+        [0],
+    )
+    alone = tg.Map(lambda record: {"x": doubled(record)["x"]}, per_record=True, python={"x": IMAGE})
+    assert "changes the size of `x`" in refusal(lambda: evaluated([tied(), alone], [[10, 12, 20, 30]]))
+
+
+def test_a_graph_function_moves_boxes():
+    steps = (
+        DECODE,
+        tg.Reshape("boxes", (None, 4)),
+        tied(),
+        tg.Resize("x", (25, 50)),
+        tg.Pad(["boxes", "labels"]),
+    )
+    prep = compiled(*steps, x=BYTES, boxes=tg.Feature("float32", (None,)), labels=INTS)
+    boxes, *_ = prep.graph_function(
+        [example(x=[encoded(noise(50, 100, 3))], boxes=[10.0, 12.0, 20.0, 30.0], labels=[7])]
+    )
+    assert plain(boxes) == [[[5, 6, 10, 15]]]
