@@ -101,8 +101,8 @@ def parser(rng: random.Random) -> Iterator[bytes]:
 
 
 # In the order of their names, which is how the target numbers them.
-FETCH, FILL, GATHER, HISTOGRAM, JOIN, NARROW, PAD = range(7)
-PARSE, RESIZE, SCALE, STANDARDIZE, STRINGS, TAKE, UNPACK = range(7, 14)
+ADJUST, FETCH, FILL, GATHER, HISTOGRAM, JOIN, NARROW, PAD = range(8)
+PARSE, RESIZE, SCALE, STANDARDIZE, STRINGS, TAKE, UNPACK = range(8, 15)
 # TensorFlow's numbers for types.
 DT_FLOAT, DT_DOUBLE, DT_UINT8, DT_INT16, DT_STRING, DT_INT64 = 1, 2, 4, 5, 7, 9
 
@@ -203,6 +203,13 @@ def number_ops() -> Iterator[bytes]:
         for height, width, *size in (4, 2, 2, 5), (1, 1, 3, 3), (9, 40, 7, 3):
             image = tensor(b"\0\xff\x80\xff\7", height * width * channels)
             yield call(RESIZE, antialias, image, ints(height, width, channels, *size))
+    for channels, kind in product((1, 3), range(11)):
+        images = tensor(b"\0\xff\x80\xff\7", (17 * 19 + 2) * channels), ints(17, 19, 0, 4, 2, 1)
+        amounts, matrices = (
+            tensor(struct.pack("<2f", 1.5, -3), 24),
+            ints(*[2**16, 9000, -5, -9000, 2**16, 7] * 6),
+        )
+        yield call(ADJUST, channels, 2, *images, ints(*[kind, 10 - kind] * 3), amounts, matrices)
     for line in 3, 70:
         floats = tensor(struct.pack("<3f", 0.5, 0, 255), 4 * line)
         yield call(SCALE, tensor(b"abcd", 2 * line), floats, floats)

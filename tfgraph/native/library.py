@@ -20,7 +20,7 @@ from tfgraph.errors import DataError
 # Takes locations, and their records or None where they could not be read. Gives mended records, or raises.
 Advisor: TypeAlias = Callable[[np.ndarray, Sequence[bytes | None]], Sequence[bytes]]
 
-_INTERFACE = 5
+_INTERFACE = 6
 _Pointer, _Number = ctypes.c_void_p, ctypes.c_int64
 _Advise = ctypes.CFUNCTYPE(
     ctypes.c_bool, _Number, ctypes.POINTER(_Number), ctypes.POINTER(_Pointer), ctypes.c_size_t, _Pointer

@@ -140,6 +140,28 @@ def scale(lines: tf.Tensor, origin: tf.Tensor, unit: tf.Tensor) -> tf.Tensor:
     return shaped(private_tf.add_op("TfgraphScale", values=lines, origin=origin, unit=unit), lines.shape)[0]
 
 
+def adjust(
+    pixels: tf.Tensor,
+    sizes: tf.Tensor,
+    channels: int,
+    kinds: tf.Tensor,
+    amounts: tf.Tensor,
+    matrices: tf.Tensor,
+) -> tf.Tensor:
+    """For uint8 images end to end. The other tensors have a row for each."""
+    made = private_tf.add_op(
+        "TfgraphAdjust",
+        pixels=pixels,
+        sizes=sizes,
+        kinds=kinds,
+        amounts=amounts,
+        matrices=matrices,
+        channels=channels,
+        changes=kinds.shape[1],
+    )
+    return shaped(made, [None])[0]
+
+
 def _flags(present: tf.Tensor | None) -> tf.Tensor:
     return tf.constant([], tf.bool) if present is None else present
 

@@ -23,7 +23,7 @@ void look_up(void* framework, const char* name, Function& function) {
 }  // namespace
 
 // It goes up with any change that Python sees, so that a binary left over from other sources is not used.
-TFGRAPH_EXPORT int tfgraph_interface() { return 5; }
+TFGRAPH_EXPORT int tfgraph_interface() { return 6; }
 
 // `framework` is the handle of TensorFlow's library. Gives null, or what went wrong.
 TFGRAPH_EXPORT const char* tfgraph_register(void* framework, Advise python) {
@@ -35,7 +35,7 @@ TFGRAPH_EXPORT const char* tfgraph_register(void* framework, Advise python) {
     for (const auto each :
          {register_fetch, register_strings, register_parse, register_unpack, register_gather, register_pad,
           register_narrow, register_join, register_histogram, register_resize, register_scale,
-          register_standardize, register_take, register_fill}) {
+          register_standardize, register_take, register_fill, register_adjust}) {
       each();
     }
     return nullptr;

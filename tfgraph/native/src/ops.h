@@ -17,5 +17,6 @@ void register_scale();
 void register_standardize();
 void register_take();
 void register_fill();
+void register_adjust();
 
 }  // namespace tfgraph
