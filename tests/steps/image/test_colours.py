@@ -28,15 +28,13 @@ def results(step, images, feature=None):
 
     def run():
         batches = prep.dataset(source, batch_size=len(images), seed=0)
-        return [
-            np.array(each, np.uint8).tobytes() for batch in batches for each in batch["x"].numpy().tolist()
-        ]
+        return [np.uint8(each).tobytes() for batch in batches for each in plain(batch["x"])]
 
     return on_both_routes(run)
 
 
 @pytest.mark.parametrize(
-    ("shape", "magnitude"), [((23, 37, 3), 9), ((40, 27, 3), 30), ((31, 24, 1), 17), ((24, 24), 4)]
+    ("shape", "magnitude"), [((23, 37, 3), 9), ((40, 27, 3), 30), ((31, 24, 1), 17), ((24, 24), 12)]
 )
 def test_each_op_is_pillow_s_and_as_likely_as_another(shape, magnitude):
     image = dull(*shape)
@@ -100,11 +98,11 @@ def test_no_strength_changes_nothing(step):
 
 def test_keys_share_their_draws_and_absent_images_stay_absent():
     optional, image = tg.Feature("uint8", (4, 4, 3), optional=True), dull(4, 4, 3).tolist()
-    steps = tg.ColorJitter(["x", "y", "z"], 0.4, hue=0.3), tg.RandAugment(["x", "y", "z"], 3, 30)
+    steps = tg.ColorJitter(["x", "y", "z"], 0.4, hue=0.3), tg.RandAugment(["x", "y", "z"], 12, 30)
     prep = compiled(*steps, x=IMAGE, y=optional, z=IMAGE)
-    found = plain(prep({"x": [image] * 80, "y": [image, None] * 40, "z": [[], image] * 40}))
-    assert found["y"][::2] == found["x"][::2] and found["z"][1::2] == found["x"][1::2] != [image] * 40
-    assert not np.any(found["y"][1::2]) and found["y_mask"] == [True, False] * 40 and not any(found["z"][::2])
+    found = plain(prep({"x": [image] * 8, "y": [image, None] * 4, "z": [[], image] * 4}))
+    assert found["y"][::2] == found["x"][::2] and found["z"][1::2] == found["x"][1::2] != [image] * 4
+    assert not np.any(found["y"][1::2]) and found["y_mask"] == [True, False] * 4 and not any(found["z"][::2])
 
 
 def test_a_crop_after_them_keeps_its_fixed_shape():

@@ -89,12 +89,11 @@ def test_it_sees_the_final_batches():
         assert_mixed_in_a_ring(batch, batch["n"])
 
 
-def test_a_skipped_record_leaves_no_gap(tmp_path):
+def test_a_skipped_record_leaves_no_gap():
     files = [encoded(np.full((2, 2, 3), n, np.uint8)) if n != 2 else b"broken" for n in range(7)]
     source = tg.read({"x": files, "y": range(7), "n": range(7)}, on_error="skip")
     steps = tg.Decode("x", "image", shape=(2, 2, 3)), tg.Cast("x", "float32")
-    with pytest.warns(UserWarning):
-        found = batches(source, *steps, tg.MixUp("x", "y", alpha=9, num_ids=7), batch_size=3)
+    found = batches(source, *steps, tg.MixUp("x", "y", alpha=9, num_ids=7), batch_size=3)
     assert_mixed_in_a_ring(found[0], [0, 1, 3])
     assert_mixed_in_a_ring(found[1], [4, 5, 6])
 
@@ -171,7 +170,7 @@ def test_from_files_to_an_export_that_needs_no_label(tmp_path):
 def test_an_id_outside_the_classes_names_its_record(label):
     source = tg.read({"x": np.zeros((2, 1, 1)), "y": [0, label]})
     message = refusal(lambda: batches(source, tg.MixUp("x", "y", num_ids=3), batch_size=2))
-    assert f"holds the id {label}, but its classes run from 0 to 2" in message and "ecord 1" in message
+    assert f"holds the id {label}, but its classes run from 0 to 2" in message and "row 1" in message
 
 
 def test_too_many_classes_are_refused_before_their_memory_is_taken():

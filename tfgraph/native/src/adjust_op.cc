@@ -100,7 +100,8 @@ TFGRAPH_VECTORIZED void turn_hue(const uint8_t* in, size_t pixels, int32_t shift
     const int32_t is_blue = 1 - is_red - is_green;
     const int32_t ahead = is_red * blue + is_green * red + is_blue * green;
     const int32_t behind = is_red * green + is_green * blue + is_blue * red;
-    const float sixths = 2 * is_green + 4 * is_blue + share(value - ahead, range) - share(value - behind, range);
+    const float sixths =
+        2 * is_green + 4 * is_blue + share(value - ahead, range) - share(value - behind, range);
     const float turns = sixths / 6.0 + (is_red & (blue > green));
     const int32_t angle = 6 * ((static_cast<int32_t>(turns * 255.0) + shift) & 255);
     const auto saturation = static_cast<int32_t>(share(range, value) * 255);
@@ -149,7 +150,8 @@ Table spread(const Counts& counts, Kind kind, size_t pixels) {
       table[level] = level;
     } else {
       const double scale = 255.0 / static_cast<double>(high - low);
-      table[level] = static_cast<int32_t>(static_cast<double>(level) * scale - static_cast<double>(low) * scale);
+      table[level] =
+          static_cast<int32_t>(static_cast<double>(level) * scale - static_cast<double>(low) * scale);
     }
   }
   return table;
@@ -177,7 +179,8 @@ void move_pixels(const Image image, const uint64_t* matrix, uint8_t* __restrict 
   for (size_t row = 0; row < image.height; ++row) {
     uint64_t x = matrix[1] * row + matrix[2];
     uint64_t y = matrix[4] * row + matrix[5];
-    for (size_t column = 0; column < image.width; ++column, x += matrix[0], y += matrix[3], out += kChannels) {
+    for (size_t column = 0; column < image.width;
+         ++column, x += matrix[0], y += matrix[3], out += kChannels) {
       const bool is_inside = x >> 16 < image.width && y >> 16 < image.height;
       const size_t at = ((y >> 16) * image.width + (x >> 16)) * kChannels;
       std::memcpy(out, is_inside ? image.data + at : kBlack.data(), kChannels);
@@ -219,7 +222,8 @@ class AdjustOp : public Kernel {
  public:
   explicit AdjustOp(const Attributes& attributes)
       : channels_(attributes.count("channels")), changes_(attributes.count("changes")) {
-    require((channels_ == 1 || channels_ == 3) && changes_ > 0, "It changes images of one or three channels.");
+    require((channels_ == 1 || channels_ == 3) && changes_ > 0,
+            "It changes images of one or three channels.");
   }
 
   void run(const Call& call) const override {
@@ -270,10 +274,11 @@ class AdjustOp : public Kernel {
 }  // namespace
 
 void register_adjust() {
-  register_op<AdjustOp>({"TfgraphAdjust",
-                         {"pixels: uint8", "sizes: int64", "kinds: int64", "amounts: float", "matrices: int64"},
-                         {"adjusted: uint8"},
-                         {"channels: int", "changes: int"}});
+  register_op<AdjustOp>(
+      {"TfgraphAdjust",
+       {"pixels: uint8", "sizes: int64", "kinds: int64", "amounts: float", "matrices: int64"},
+       {"adjusted: uint8"},
+       {"channels: int", "changes: int"}});
 }
 
 }  // namespace tfgraph
