@@ -11,22 +11,17 @@ import tensorflow as tf
 from PIL import Image, ImageEnhance, ImageOps
 
 import tfgraph as tg
-from benchmarks.images import BATCH, RECORDS, SIDE, photos
+from benchmarks.images import BATCH, RECORDS, SIDE, made_up, photos
 from benchmarks.workloads import example_of
 
 OPS, MAGNITUDE = 2, 9
 
 
 def finer_photos(folder):
-    """The same photos with new grain, at quality 90."""
-    if not (path := Path(folder, "photos-regrained.tfrecord")).exists():
-        rng = np.random.default_rng(0)
+    if not (path := Path(folder, "photos-90.tfrecord")).exists():
         with tf.io.TFRecordWriter(str(path)) as writer:
-            for record in tg.read(photos(folder)).head(RECORDS):
-                pixels = np.asarray(Image.open(io.BytesIO(record["image"])))
-                pixels = (pixels + rng.normal(0, 6, (*pixels.shape[:2], 1))).clip(0, 255).astype(np.uint8)
-                Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=90)
-                writer.write(example_of({"image": file.getvalue(), "label": np.array([record["label"]])}))
+            for number, image in enumerate(made_up(90)):
+                writer.write(example_of({"image": image, "label": np.array([number % 1000])}))
     return str(path)
 
 
