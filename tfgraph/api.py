@@ -23,6 +23,9 @@ from tfgraph.sources.read import read as read
 from tfgraph.sources.source import Source as Source
 from tfgraph.steps.cache import Cache as Cache
 from tfgraph.steps.decode import Decode as Decode
+from tfgraph.steps.image.color_jitter import ColorJitter as ColorJitter
+from tfgraph.steps.image.mix_up import MixUp as MixUp
+from tfgraph.steps.image.rand_augment import RandAugment as RandAugment
 from tfgraph.steps.image.random_crop import RandomCrop as RandomCrop
 from tfgraph.steps.image.random_flip import RandomFlip as RandomFlip
 from tfgraph.steps.image.random_resized_crop import RandomResizedCrop as RandomResizedCrop

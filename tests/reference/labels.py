@@ -32,7 +32,9 @@ def mask_tokens(rng, case):
     column, labels = case.columns[key], case.new_key()
     # An export masks nothing, so it agrees with a call only if all ids are kept. Else the labels alone are known.
     keep = {each for each in column.items if case.servable or each % 3 == 0} | {8}  # A Concat adds the 8.
-    case.steps.append(tg.MaskTokens(key, mask_id=200, rate=1, keep=keep, labels=labels, num_ids=200))
+    case.steps.append(
+        tg.MaskTokens(key, mask_id=200, rate=1, keep=list(map(int, keep)), labels=labels, num_ids=200)
+    )
     case.columns[lifted(case, labels)] = column.after(
         "MaskTokens", lambda ids: [0 if each in keep else each + 100 for each in ids]
     )

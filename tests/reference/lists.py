@@ -110,7 +110,7 @@ def cache(rng, case):
     if (
         case.padded
         or "Cache plain" in case.effects
-        or any(type(each).__name__.startswith(("Random", "MaskTokens")) for each in case.steps)
+        or any(type(each).__name__.startswith(("Rand", "ColorJitter", "MaskTokens")) for each in case.steps)
     ):
         return None
     case.effects.add("Cache plain")
