@@ -33,6 +33,7 @@ _FUNCTIONS = {
     "chats": "chats",
     "images": "images",
     "drafts": "drafts",
+    "augmenting": "augment",
     "audio": "audio",
     "memory": "memory",
 }
