@@ -1,5 +1,6 @@
 """Tells media files apart by their first bytes, so that an error or a hint can name what it found."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -45,14 +46,15 @@ KINDS = (
     Kind("RF64", "audio", (b"RF64????WAVE", b"BW64????WAVE")),
     Kind("RIFX", "audio", (b"RIFX????WAVE",)),
     Kind("Wave64", "audio", (b"riff\x2e\x91",)),
-    Kind("FLAC", "audio", (b"fLaC",)),
+    Kind("FLAC", "audio", (b"fLaC",), "audio"),
     Kind(
         "MP3",
         "audio",
         (b"ID3\2", b"ID3\3", b"ID3\4", *(bytes([255, n]) for n in b"\xfb\xfa\xf3\xf2\xe3\xe2")),
+        "audio",
     ),
     Kind("AAC", "audio", (b"\xff\xf1", b"\xff\xf9")),
-    Kind("Ogg", "audio", (b"OggS\0",)),
+    Kind("Ogg", "audio", (b"OggS\0",), "audio"),
     Kind("AIFF", "audio", (b"FORM????AIF",)),
     Kind("AU", "audio", (b".snd\0",)),
     Kind("CAF", "audio", (b"caff\0\1",)),
@@ -74,16 +76,25 @@ def kind_of(data: bytes) -> Kind | None:
     return None
 
 
-def checked_kind(strings: tf.Tensor, ok: tf.Tensor, key: str, wanted: str, holds: str, fix: str) -> tf.Tensor:
+def checked_kind(
+    strings: tf.Tensor,
+    ok: tf.Tensor,
+    key: str,
+    wanted: str,
+    holds: str,
+    fix: str,
+    fixes: Mapping[str, str] | None = None,
+) -> tf.Tensor:
     """Returns `strings` once all are `ok`. The error names the kind of the first that is not.
 
     `fix` is the advice for a kind that `holds` the right thing, "images" or "audio", in the wrong format.
+    `fixes` has other advice for the kinds of some encodings.
     """
 
     def sentence(kind: Kind) -> str:
         other = f"Decode it as {kind.encoding}." if kind.encoding else f"Store the {holds} in its place."
         advice = fix if holds in kind.holds else other
-        return f"It seems to be {kind.name}. {advice}"
+        return f"It seems to be {kind.name}. {(fixes or {}).get(kind.encoding, advice)}"
 
     def found() -> tf.Tensor:
         head = first_bad(tf.io.decode_raw(strings, tf.uint8, fixed_length=_HEAD), ok)

@@ -2,30 +2,78 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from tfgraph.columns.casts import cast
 from tfgraph.columns.checks import checked
 from tfgraph.columns.column import Column, positions_of, size_of
-from tfgraph.columns.deferred import joined
+from tfgraph.columns.deferred import byte_lengths, joined
 from tfgraph.columns.shapes import from_boxes
-from tfgraph.decoding.chunks import MOST_CHUNKS, Fields
+from tfgraph.decoding.chunks import MOST_CHUNKS, Fields, part
+from tfgraph.decoding.clip_rules import CONVERT, DAMAGED, Rule, checked_rules
 from tfgraph.decoding.file_kinds import checked_kind
-from tfgraph.decoding.refusals import refused_unless
 from tfgraph.decoding.wav_headers import CODECS, FLOAT, PCM, Headers, read_headers
 from tfgraph.errors import quote
 from tfgraph.graph_errors import NO_RECORD_IS_BAD
 from tfgraph.limits import Limits
 from tfgraph.schema import Feature
 
-_CONVERT = "Convert it to PCM WAV, as with: ffmpeg -i IN -c:a pcm_s16le OUT.wav"
-_DAMAGED = "The file is cut short or damaged; replace it."
 # The tag and the bytes of a sample, for each format that is read.
 _FORMATS = [(PCM, 2), (PCM, 1), (PCM, 3), (PCM, 4), (FLOAT, 4), (FLOAT, 8)]
 
-# For each clip, whether it passes; and a message, whose tensors have an int64 for each clip.
-_Rule = tuple[tf.Tensor, list[str | tf.Tensor]]
+_USE_AUDIO = 'Decode it as "audio" with a sample_rate=, which'
+
+
+class Clips(NamedTuple):
+    """WAV files by their headers. Nothing here holds before the `rules` have passed."""
+
+    headers: Headers
+    frames: tf.Tensor
+    formats: tf.Tensor  # Positions in _FORMATS.
+    rules: list[Rule]
+
+    @classmethod
+    def of(cls, strings: tf.Tensor) -> "Clips":
+        headers = read_headers(strings)
+        # A sample of 12 or 20 bits lies in the top of its bytes, so it reads like one that fills them.
+        layout = tf.stack([headers.tag, (headers.bits + 7) // 8], axis=1)
+        matches = tf.reduce_all(tf.equal(layout[:, None], _FORMATS), axis=2)
+        return cls(
+            headers,
+            headers.size // tf.maximum(headers.frame_bytes, 1),
+            tf.argmax(matches, axis=1, output_type=tf.int32),
+            _file_rules(headers, tf.reduce_any(matches, axis=1)),
+        )
+
+    def samples(self, data: tf.Tensor, index: tf.Tensor, key: str) -> tf.Tensor:
+        """Those of the clip at `index`, whose bytes are `data`."""
+        size = self.frames[index] * self.headers.frame_bytes[index]
+        return _of_format(
+            tf.strings.substr(data, self.headers.start[index], size)[None], self.formats[index], key
+        )
+
+
+def is_wav(strings: tf.Tensor) -> tf.Tensor:
+    head = Fields.at(strings, 0, 12)
+    return head.holds(0, b"RIFF") & head.holds(8, b"WAVE")
+
+
+def ends_with_its_samples(strings: tf.Tensor, headers: Headers) -> Rule:
+    """A recorder that is stopped by force leaves a size from some time before."""
+    tail = part(strings, headers.start + headers.size, byte_lengths(strings))
+    size = byte_lengths(tail)
+    ok = (size < 8) | tf.strings.regex_full_match(tail, r"\x00*|\x00?(TAG|ID3|APETAGEX)\C*")
+    # Another chunk may follow, with or without the byte that pads an odd one.
+    head = Fields.at(tail, 0, 9)
+    is_text = (head.values >= 32) & (head.values < 127)
+    for at in 0, 1:
+        ok |= tf.reduce_all(is_text[:, at : at + 4], axis=1) & (head.number(at + 4, 4) <= size)
+    return ok, [
+        *("holds a WAV that claims ", headers.size, " bytes of samples, but ", size, " more bytes follow. "),
+        "Mend its header, as with: ffmpeg -ignore_length 1 -i IN OUT.wav",
+    ]
 
 
 def read(
@@ -37,29 +85,19 @@ def read(
     with_earlier: Callable[[tf.Tensor], tf.Tensor] | None = None,
 ) -> Column:
     """`with_earlier` adds to these clips' rates those of the clips before. If it is given, all must be equal."""
-    head = Fields.at(strings, 0, 12)
-    strings = checked_kind(
-        strings, head.holds(0, b"RIFF") & head.holds(8, b"WAVE"), key, "a WAV file", "audio", _CONVERT
-    )
-    headers = read_headers(strings)
-    frames = headers.size // tf.maximum(headers.frame_bytes, 1)
-    # A sample of 12 or 20 bits lies in the top of its bytes, so it reads like one that fills them.
-    layout = tf.stack([headers.tag, (headers.bits + 7) // 8], axis=1)
-    matches = tf.reduce_all(tf.equal(layout[:, None], _FORMATS), axis=2)
-    rules = [
-        *_file_rules(headers, tf.reduce_any(matches, axis=1)),
-        *_declared_rules(headers, frames, item, limits, sample_rate),
-    ]
+    fixes = {"audio": f"{_USE_AUDIO} reads that too."}
+    strings = checked_kind(strings, is_wav(strings), key, "a WAV file", "audio", CONVERT, fixes)
+    headers, frames, formats, rules = Clips.of(strings)
+    rules = [*rules, *_declared_rules(headers, frames, item, limits, sample_rate)]
     # Every allocation is sized by the frames, so none comes before the checks.
-    frames = _checked_rules(frames, rules, key)
+    frames = checked_rules(frames, rules, key)
     if with_earlier:
         # A clip that is refused, and perhaps skipped, has no say in the rate.
         with tf.control_dependencies([frames]):
             frames = _checked_one_rate(frames, with_earlier(tf.identity(headers.rate)), key)
     bodies = tf.strings.substr(strings, headers.start, frames * headers.frame_bytes)
-    formats = tf.argmax(matches, axis=1, output_type=tf.int32)
     values = tf.cond(
-        tf.reduce_all(matches[:, 0]),
+        tf.reduce_all(tf.equal(formats, 0)),
         lambda: _samples(bodies, *_FORMATS[0], key),
         lambda: _samples_by_runs(bodies, formats, key),
     )
@@ -69,25 +107,21 @@ def read(
 def _checked_one_rate(subject: tf.Tensor, rates: tf.Tensor, key: str) -> tf.Tensor:
     least, most = tf.reduce_min(rates), tf.reduce_max(rates)
     message = (
-        *(f"{quote(key)} holds clips at ", least, " Hz and at ", most, " Hz, and Decode does not resample. "),
-        *(
-            "Give them one rate, as with: ffmpeg -i IN -ar ",
-            least,
-            " OUT.wav. Or state sample_rate=, and read ",
-        ),
-        f"with on_error=skip to leave out the others. {NO_RECORD_IS_BAD}",
+        *(f"{quote(key)} holds clips at ", least, " Hz and at ", most, " Hz, and "),
+        f'"wav" does not resample. {_USE_AUDIO} does. Or state sample_rate= here, and read with on_error=skip to ',
+        f"leave out the others. {NO_RECORD_IS_BAD}",
     )
     return checked(subject, most <= least, *message)
 
 
-def _file_rules(headers: Headers, is_read: tf.Tensor) -> list[_Rule]:
+def _file_rules(headers: Headers, is_read: tf.Tensor) -> list[Rule]:
     tag, size, frame = headers.tag, headers.size, headers.frame_bytes
-    unread = f"which Decode does not read. {_CONVERT}"
+    unread = f"which Decode does not read. {CONVERT}"
     spare = size % tf.maximum(frame, 1)
     return [
         (
             headers.found,
-            [f"holds a WAV without whole fmt and data chunks among its first {MOST_CHUNKS}. {_DAMAGED}"],
+            [f"holds a WAV without whole fmt and data chunks among its first {MOST_CHUNKS}. {DAMAGED}"],
         ),
         *(
             (ok, [f"holds {name} in a WAV, {unread}"])
@@ -101,34 +135,34 @@ def _file_rules(headers: Headers, is_read: tf.Tensor) -> list[_Rule]:
             [
                 "holds a WAV of ",
                 headers.bits,
-                f"-bit samples, not PCM of up to 32 or float of 32 or 64. {_CONVERT}",
+                f"-bit samples, not PCM of up to 32 or float of 32 or 64. {CONVERT}",
             ],
         ),
         (
             (frame > 0) & tf.equal(frame, headers.channels * ((headers.bits + 7) // 8)),
             [
                 *("holds a WAV that claims ", headers.channels, " channels of ", headers.bits),
-                *(" bits in frames of ", frame, f" bytes. {_DAMAGED}"),
+                *(" bits in frames of ", frame, f" bytes. {DAMAGED}"),
             ],
         ),
         (
             size <= headers.rest,
-            ["holds a WAV that claims ", size, " bytes of samples, but has ", headers.rest, f". {_DAMAGED}"],
+            ["holds a WAV that claims ", size, " bytes of samples, but has ", headers.rest, f". {DAMAGED}"],
         ),
         (
             # The size may count the byte that pads an odd chunk.
             spare <= (size - spare) % 2,
-            ["holds a WAV whose ", size, " bytes of samples end within a frame of ", frame, f". {_DAMAGED}"],
+            ["holds a WAV whose ", size, " bytes of samples end within a frame of ", frame, f". {DAMAGED}"],
         ),
     ]
 
 
 def _declared_rules(
     headers: Headers, frames: tf.Tensor, item: Feature, limits: Limits, sample_rate: int | None
-) -> list[_Rule]:
+) -> list[Rule]:
     length, channels = (*item.shape, 1)[:2]
     size = frames * headers.channels * tf.float32.size
-    rules: list[_Rule] = [
+    rules: list[Rule] = [
         (
             size <= limits.record_bytes,
             [
@@ -139,8 +173,8 @@ def _declared_rules(
     ]
     if sample_rate is not None:
         message = [
-            *("holds a WAV at ", headers.rate, f" Hz, but Decode states sample_rate={sample_rate}. "),
-            f"Correct that, or resample the file, as with: ffmpeg -i IN -ar {sample_rate} OUT.wav",
+            *("holds a WAV at ", headers.rate, f" Hz, but the steps state sample_rate={sample_rate}. "),
+            f"{_USE_AUDIO} resamples it.",
         ]
         rules.append((tf.equal(headers.rate, sample_rate), message))
     if channels is not None:
@@ -150,7 +184,8 @@ def _declared_rules(
                 headers.channels,
                 f", but Decode states {item.shape}. ",
             ),
-            *(f"Pass shape=({length}, ", headers.channels, f"), or shape=({length}, None) for any count."),
+            *(f"Pass shape=({length}, ", headers.channels, f"), or shape=({length}, None) for any count. "),
+            f"Or {_USE_AUDIO} mixes the channels down.",
         ]
         rules.append((tf.equal(headers.channels, channels), message))
     if length is not None:
@@ -160,25 +195,6 @@ def _declared_rules(
         ]
         rules.append((tf.equal(frames, length), message))
     return rules
-
-
-def _checked_rules(subject: tf.Tensor, rules: list[_Rule], key: str) -> tf.Tensor:
-    """The error is that of the first rule that the first bad clip breaks, since later rules rest on earlier ones."""
-    broken = ~tf.stack([ok for ok, _ in rules], axis=1)
-
-    def sentence() -> tf.Tensor:
-        clip, rule = tf.unstack(tf.gather(tf.where(broken), 0))
-
-        # One table of all the parts takes few ops, and tf.data optimizes each op whenever an iterator starts.
-        parts = [part for _, message in rules for part in message]
-        numbers = tf.stack([part for part in parts if not isinstance(part, str)], axis=1)
-        places = tf.constant([[place] for place, part in enumerate(parts) if not isinstance(part, str)])
-        texts = [part if isinstance(part, str) else "" for part in parts]
-        words = tf.tensor_scatter_nd_update(texts, places, tf.strings.as_string(tf.gather(numbers, clip)))
-        owners = tf.constant([at for at, (_, message) in enumerate(rules) for _ in message], tf.int64)
-        return tf.strings.reduce_join(tf.where(tf.equal(owners, rule), words, ""))
-
-    return refused_unless(subject, ~broken, key, sentence)
 
 
 def _samples(bodies: tf.Tensor, tag: int, width: int, key: str) -> tf.Tensor:
@@ -201,6 +217,10 @@ def _samples(bodies: tf.Tensor, tag: int, width: int, key: str) -> tf.Tensor:
     return tf.cast(numbers, tf.float32) * 2.0**-31
 
 
+def _of_format(bodies: tf.Tensor, position: tf.Tensor, key: str) -> tf.Tensor:
+    return tf.switch_case(position, [partial(_samples, bodies, *each, key) for each in _FORMATS])
+
+
 def _samples_by_runs(bodies: tf.Tensor, formats: tf.Tensor, key: str) -> tf.Tensor:
     """Neighbours of one format are decoded together."""
     changes = positions_of(tf.not_equal(formats[1:], formats[:-1])) + 1
@@ -208,10 +228,7 @@ def _samples_by_runs(bodies: tf.Tensor, formats: tf.Tensor, key: str) -> tf.Tens
     count = tf.size(changes) + 1
 
     def step(run: tf.Tensor, parts: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
-        own = bodies[bounds[run] : bounds[run + 1]]
-        samples = tf.switch_case(
-            formats[bounds[run]], [partial(_samples, own, *each, key) for each in _FORMATS]
-        )
+        samples = _of_format(bodies[bounds[run] : bounds[run + 1]], formats[bounds[run]], key)
         return run + 1, parts.write(run, samples)
 
     parts = tf.TensorArray(tf.float32, count, infer_shape=False, element_shape=[None])
