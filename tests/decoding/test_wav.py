@@ -145,8 +145,16 @@ def test_lists_of_clips_and_absent_ones():
 
 
 BAD = {
-    "stereo": (clip(channels=2), {}, r"channel count of 2.*shape=\(None, 2\), or shape=\(None, None\)"),
-    "rate": (clip(channels=2, rate=44100), {"shape": (None, 2), "sample_rate": 8000}, "44100 Hz.*=8000"),
+    "stereo": (
+        clip(channels=2),
+        {},
+        r"channel count of 2.*shape=\(None, 2\), or shape=\(None, None\).*audio.*mixes",
+    ),
+    "rate": (
+        clip(channels=2, rate=44100),
+        {"shape": (None, 2), "sample_rate": 8000},
+        "44100 Hz.*=8000.*audio",
+    ),
     "short": (clip()[:-2], {}, "claims 10 bytes of samples, but has 8"),
     "huge": (riff(form(bits=8), chunk(b"data", PCM, 2**32 - 2)), ANY, "claims 4294967294 bytes"),
     "half a frame": (riff(form(), chunk(b"data", PCM[:5])), {}, "5 bytes of samples end within a frame"),
@@ -189,9 +197,14 @@ def test_clips_that_are_refused(name):
 @pytest.mark.parametrize(("name", "data"), OTHER_AUDIO, ids=[name for name, _ in OTHER_AUDIO])
 def test_other_formats_are_named(name, data, tmp_path):
     message = refusal(lambda: decoded(clip(), data))
-    assert message.startswith(f"`x` is not a WAV file. It seems to be {name}. Convert it to PCM WAV")
+    is_read = name in ("FLAC", "MP3", "Ogg")
+    fix = 'Decode it as "audio"' if is_read else "Convert it to PCM WAV"
+    assert message.startswith(f"`x` is not a WAV file. It seems to be {name}. {fix}")
     hint = hints(tg.read(write(tmp_path / "a", rows(data))))["x"]
-    assert hint.holds.endswith(f"Decode reads no {name}") and not hint.step
+    if is_read:
+        assert hint == (f"{name} audio", "tg.Decode('x', 'audio', sample_rate=16000)")
+    else:
+        assert hint.holds.endswith(f"Decode reads no {name}") and not hint.step
 
 
 def test_a_file_cut_anywhere_is_refused_by_name():
@@ -209,7 +222,7 @@ def test_the_limit():
 @pytest.mark.parametrize(
     ("encoding", "options", "words"),
     [
-        ("image", {"sample_rate": 8000}, "sample_rate is for the encoding 'wav', not 'image'"),
+        ("image", {"sample_rate": 8000}, "sample_rate is for the encoding 'wav' or 'audio', not 'image'"),
         ("wav", {"sample_rate": 0}, "at least 1"),
         ("wav", {"sample_rate": "16k"}, "whole number"),
         ("wav", {"dtype": "int16"}, "A WAV is float32"),
@@ -282,7 +295,7 @@ def test_only_a_stated_rate_says_which_clips_to_skip(is_table, tmp_path):
     clips = [clip(rate=44100), *[clip()] * 40]
     source = tg.read({"x": clips} if is_table else write(tmp_path / "a", rows(*clips)), on_error="skip")
     message = refusal(lambda: read_all(source, WAV))
-    assert TWO_RATES in message and "sample_rate=" in message and source.skipped == 0
+    assert TWO_RATES in message and '"audio" with a sample_rate=' in message and source.skipped == 0
     assert len(read_all(source, tg.Decode("x", "wav", sample_rate=8000))["x"]) == 40
     assert source.skipped == 1
 
@@ -314,25 +327,25 @@ def test_a_decode_that_was_saved_without_the_options_loads(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("clips", "holds", "options"),
+    ("clips", "holds", "arguments"),
     [
-        ([clip(), clip(3)], "WAV audio, 8000 Hz, 1-channel", ", sample_rate=8000"),
-        ([clip(channels=2), riff()], "WAV audio, 8000 Hz, 2-channel", ", shape=(None, 2), sample_rate=8000"),
+        ([clip(), clip(3)], "WAV audio, 8000 Hz, 1-channel", "'wav', sample_rate=8000"),
+        (
+            [clip(channels=2), riff()],
+            "WAV audio, 8000 Hz, 2-channel",
+            "'wav', shape=(None, 2), sample_rate=8000",
+        ),
         (
             [clip(), clip(2, 2, rate=9000)],
             "WAV audio, 8000 or 9000 Hz, 1 or 2-channel",
-            ", shape=(None, None), sample_rate=8000",
+            "'audio', sample_rate=8000",
         ),
-        (
-            [clip(), b"fLaC"],
-            "FLAC and WAV audio, 8000 Hz, 1-channel; Decode reads no FLAC",
-            ", sample_rate=8000",
-        ),
+        ([clip(), b"fLaC"], "FLAC and WAV audio", "'audio', sample_rate=16000"),
         ([BAD["mu-law"][0]], "WAV audio, 8000 Hz, 1-channel; Decode reads no mu-law", None),
         ([riff()], "WAV audio, damaged", None),
     ],
     ids=["mono", "stereo", "mixed", "with FLAC", "mu-law", "damaged"],
 )
-def test_hints(clips, holds, options, tmp_path):
+def test_hints(clips, holds, arguments, tmp_path):
     hint = hints(tg.read(write(tmp_path / "a", rows(*clips))))["x"]
-    assert hint == (holds, f"tg.Decode('x', 'wav'{options})" if options else "")
+    assert hint == (holds, f"tg.Decode('x', {arguments})" if arguments else "")

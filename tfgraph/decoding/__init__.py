@@ -1,1 +1,1 @@
-"""What `Decode` reads: images, masks, WAV clips and tensors, from their bytes."""
+"""What `Decode` reads: images, masks, clips and tensors, from their bytes."""

@@ -50,6 +50,9 @@ def found_in(data: bytes) -> tuple[str, bytes]:
 
 def _flac(data: bytes) -> tuple[bytes, int | None]:
     """libsndfile stops at the stated length, so that is blanked. A file that was written to a pipe states none."""
+    # The magic with the head of the first block, which is too long to lie in the sound by chance.
+    if len(re.findall(rb"fLaC[\0\x80]\0\0\x22", data)) > 1:
+        raise BadStream(f"is joined from several files. {_REWRITE}")
     others, frames = divmod(int.from_bytes(data[_FLAC_LENGTH]), 2**_FLAC_LENGTH_BITS)
     blank = (others << _FLAC_LENGTH_BITS).to_bytes(5)
     end = -128 if data[-128:].startswith(b"TAG") else None

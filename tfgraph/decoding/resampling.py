@@ -4,8 +4,6 @@ Where the rates are as `down` to `up`, a period is `down` old samples and `up` n
 overlap by the margins that the filter reaches into.
 """
 
-import math
-
 import numpy as np
 import tensorflow as tf
 
@@ -60,5 +58,6 @@ def _power_of_two(least: tf.Tensor) -> tf.Tensor:
 def _gains(count: tf.Tensor) -> tf.Tensor:
     """For the frequencies below the lower rate's Nyquist frequency. They end at zero, so nothing is aliased."""
     shares = tf.cast(tf.range(count), tf.float32) / tf.cast(count, tf.float32)
-    last = math.erfc((1 - _CUTOFF) / (_SPREAD * 2**0.5))
-    return (tf.math.erfc((shares - _CUTOFF) / (_SPREAD * 2**0.5)) - last) / (2 - last)
+    tails = tf.math.erfc((shares - _CUTOFF) * (0.5**0.5 / _SPREAD))
+    # An optimized graph, such as an export's, would round a division by a constant otherwise.
+    return (tails - tails[-1]) / (tails[0] - tails[-1])
