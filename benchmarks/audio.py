@@ -1,5 +1,6 @@
-"""WAV clips of 1 to 10 seconds, to padded log-mel frames."""
+"""WAV clips of 1 to 10 seconds to padded log-mel frames, and FLAC clips to Whisper's features."""
 
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from benchmarks.measure import assert_same, rows_of
 from benchmarks.workloads import BANDS, SHARDS, example_of
 
 RATE, CLIPS, BATCH = 16_000, 512, 32
+FLAC_RATES, FLAC_CLIPS, WHISPER_BATCH = (16_000, 22_050, 44_100, 48_000), 256, 16
 
 
 def clips(folder):
@@ -26,7 +28,7 @@ def clips(folder):
 
 
 def log_mel(samples):
-    """Both sides run this, as examples/speech.py has it."""
+    """Both sides run this."""
     spectra = tf.signal.stft(samples, frame_length=400, frame_step=160, fft_length=512)
     power = tf.math.real(spectra) ** 2 + tf.math.imag(spectra) ** 2
     return tf.math.log(power @ tf.signal.linear_to_mel_weight_matrix(BANDS, 257, RATE, 20, 7600) + 1e-6)
@@ -63,3 +65,66 @@ def audio(bench):
         assert_same(racing[name], racing["by hand"], tolerance=1e-3)
     ratios = [(NATIVE, "by hand", 1.0), (STOCK, "by hand", None)]
     bench.race("audio", {name: (each, rows_of) for name, each in racing.items()}, ratios)
+
+
+def flac_folder(folder):
+    """Clips of 2 to 20 seconds, of noise that swells and fades. The rates take turns."""
+    import soundfile
+
+    root, rng = Path(folder, "flac"), np.random.default_rng(0)
+    if not root.exists():
+        root.mkdir()
+        for number in range(FLAC_CLIPS):
+            rate = FLAC_RATES[number % len(FLAC_RATES)]
+            seconds = np.arange(rng.integers(2 * rate, 20 * rate)) / rate
+            samples = rng.normal(0, 0.05, len(seconds)) * np.sin(5 * seconds) ** 2
+            soundfile.write(root / f"{number:04}.flac", samples, rate)
+    return root
+
+
+class WhisperClips:
+    """A PyTorch dataset. The extractor is faster on each clip than on a batch."""
+
+    def __init__(self, root):
+        import transformers
+
+        self._paths, self._extract = sorted(root.iterdir()), transformers.WhisperFeatureExtractor()
+
+    def __len__(self):
+        return len(self._paths)
+
+    def __getitem__(self, index):
+        import soundfile
+        import soxr
+
+        samples, rate = soundfile.read(self._paths[index], dtype="float32")
+        samples = samples if rate == RATE else soxr.resample(samples, rate, RATE)
+        return {"features": self._extract(samples, sampling_rate=RATE).input_features[0]}
+
+
+def whisper(bench):
+    from torch.utils.data import DataLoader
+
+    root = flac_folder(bench.folder)
+    source = tg.read(root)
+    prep = tg.Pipeline(
+        tg.Decode("audio", "audio", sample_rate=RATE),
+        tg.LogMel("audio", "features", style="whisper"),
+        tg.Select("features"),
+    ).compile(source.schema)
+    # One long epoch, so that the workers never wait at an end.
+    loader = DataLoader(
+        WhisperClips(root),
+        WHISPER_BATCH,
+        sampler=list(range(FLAC_CLIPS)) * 1000,
+        num_workers=2,
+        multiprocessing_context="spawn",
+        persistent_workers=True,
+    )
+    racing = {"tfgraph": prep.dataset(source, batch_size=WHISPER_BATCH, epochs=None), "two processes": loader}
+    for ours, theirs in islice(zip(*racing.values(), strict=False), 2):
+        # The two resamplers differ a little at the highest frequencies.
+        apart = np.abs(np.asarray(ours["features"]) - np.asarray(theirs["features"]))
+        assert apart.max() < 0.02 and apart.mean() < 1e-4, (apart.max(), apart.mean())
+    ratios = [("tfgraph", "two processes", 1.2)]
+    bench.race("whisper", {name: (each, WHISPER_BATCH) for name, each in racing.items()}, ratios)

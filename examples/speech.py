@@ -1,50 +1,59 @@
-"""WAV clips to log-mel spectrograms, in batches of similar length."""
+"""From WAV and FLAC clips of several rates to a server that takes their bytes: python examples/speech.py [FOLDER]"""
 
+import sys
 import tempfile
+from pathlib import Path
 
+import keras
 import numpy as np
+import soundfile
 import tensorflow as tf
 
 import tfgraph as tg
 
-RATE, BANDS = 16_000, 80
+folder, rng = Path(sys.argv[1] if len(sys.argv) > 1 else tempfile.mkdtemp()), np.random.default_rng(0)
+NOTES = {"alto": 330, "bass": 110, "soprano": 660}
 
 
-def log_mel(record):
-    """For one clip: a frame of 25 ms every 10 ms."""
-    spectra = tf.signal.stft(record["audio"], frame_length=400, frame_step=160, fft_length=512)
-    power = tf.math.real(spectra) ** 2 + tf.math.imag(spectra) ** 2
-    mel = power @ tf.signal.linear_to_mel_weight_matrix(BANDS, 257, RATE, 20, 7600)
-    return {"frames": tf.math.log(mel + 1e-6)}
+def record(path, voice, rate):
+    """Made up: each voice hums its own note, into one or two microphones."""
+    seconds = np.arange(rng.integers(rate, 10 * rate))[:, None] / rate
+    hum = 0.3 * np.sin(2 * np.pi * NOTES[voice] * seconds)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, hum + rng.normal(0, 0.01, (len(hum), rng.integers(1, 3))), rate)
+    return path
 
 
-pipeline = tg.Pipeline(
-    tg.Decode("audio", "wav", shape=(None,), sample_rate=RATE),
-    tg.Truncate("audio", 8 * RATE),
-    tg.Map(log_mel, per_record=True),
-    tg.Select("frames", "speaker"),
-    tg.Pad("frames", tg.Buckets([200, 400, 800]), lengths=True),
-)
+for voice in NOTES:
+    for number, rate in enumerate([8000, 16000, 22050, 44100, 48000] * 2):
+        record(folder / f"clips/{voice}/{number}.{['wav', 'flac'][number % 2]}", voice, rate)
 
+source = tg.read(folder / "clips")
+prep = tg.Pipeline(
+    tg.Decode("audio", "audio", sample_rate=16000),
+    tg.LogMel("audio", "frames"),
+    tg.Truncate("frames", 800),
+    tg.Standardize("frames"),
+    tg.Vocabulary("label"),
+    tg.Select("frames", "label"),
+    tg.Pad("frames", tg.Buckets([200, 400, 800])),
+).fit(source)
+inputs = ["frames", "frames_mask"]
+batches = prep.dataset(source, tokens_per_batch=6400, shuffle=True, cache=True, inputs=inputs, label="label")
+for (frames, _), _ in batches:
+    print("frames", frames.shape)
 
-def write_clips(path):
-    """Made-up speakers, who each hum one note."""
-    rng = np.random.default_rng(0)
-    with tf.io.TFRecordWriter(path) as writer:
-        for speaker in rng.integers(0, 4, 48):
-            seconds = np.arange(rng.integers(RATE, 10 * RATE), dtype=np.float32) / RATE
-            hum = 0.3 * np.sin(2 * np.pi * 220 * (int(speaker) + 1) * seconds)
-            example = tf.train.Example()
-            wav = tf.audio.encode_wav(hum[:, None], RATE).numpy()
-            example.features.feature["audio"].bytes_list.value.append(wav)
-            example.features.feature["speaker"].int64_list.value.append(speaker)
-            writer.write(example.SerializeToString())
+frames, mask = keras.Input((None, 80), name="frames"), keras.Input((None,), dtype="bool", name="frames_mask")
+pooled = keras.layers.GlobalAveragePooling1D()(frames, mask=mask)
+scores = keras.layers.Dense(prep.num_ids("label"), "softmax")(pooled)
+model = keras.Model([frames, mask], scores)
+model.compile(keras.optimizers.Adam(0.05), "sparse_categorical_crossentropy")
+model.fit(batches, epochs=8, shuffle=False, verbose=0)
+prep.export(folder / "served", model=model)
 
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        write_clips(f"{folder}/clips.tfrecord")
-        source = tg.read(f"{folder}/clips.tfrecord")
-        prep = pipeline.compile(source.schema)
-        for batch in prep.dataset(source, tokens_per_batch=6400, shuffle=True, seed=0, device="auto"):
-            print("frames", batch["frames"].shape, "lengths", batch["frames_length"].numpy())
+served = tf.saved_model.load(folder / "served")
+requests = [
+    record(folder / f"{voice}.wav", voice, 32000).read_bytes() for voice in ("soprano", "bass", "alto")
+]
+(scores,) = served.signatures["serve_tensors"](audio=tf.constant(requests)).values()
+print("Served voices:", *prep.invert("label", np.argmax(scores, axis=1)))

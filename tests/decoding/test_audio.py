@@ -72,10 +72,15 @@ def pages(ogg):
     return [b"OggS" + each for each in ogg.split(b"OggS")[1:]]
 
 
+def with_bytes(ogg, page, at, new):
+    found = pages(ogg)
+    own = found[page][:at] + new + found[page][at + len(new) :]
+    found[page] = own[:22] + audio_streams._ogg_checksum(own) + own[26:]
+    return b"".join(found)
+
+
 def with_end(ogg, samples):
-    *others, last = pages(ogg)
-    last = last[:6] + struct.pack("<q", samples) + last[14:]
-    return b"".join(others) + last[:22] + audio_streams._ogg_checksum(last) + last[26:]
+    return with_bytes(ogg, -1, 6, struct.pack("<q", samples))
 
 
 def spoilt(data, at):
@@ -129,6 +134,7 @@ DAMAGE = {
     "Ogg without its end": ("Vorbis", lambda data: b"".join(pages(data)[:-1]), "lacks its last page"),
     "Ogg with a hole": ("Opus", lambda data: data.replace(pages(data)[3], b""), "out of order"),
     "Ogg, spoilt at its end": ("Vorbis", lambda data: spoilt(data, len(data) - 20), "broken page"),
+    "Ogg of another codec": ("Vorbis", lambda data: with_bytes(data, 0, 28, b"Speex"), "neither Vorbis nor"),
     "Ogg, chained": ("Vorbis", lambda data: data * 2, "several streams"),
     "Ogg that claims fewer": ("Opus", lambda data: with_end(data, 1000), "out of order"),
     "Ogg that claims more": ("Vorbis", lambda data: with_end(data, 99000), "99000 frames, but has"),

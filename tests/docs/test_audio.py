@@ -1,59 +1,27 @@
-"""The recipe for speech: examples/speech.py and docs/audio.md."""
+"""The recipe for speech, and the other programs in docs/audio.md."""
 
-import runpy
+import re
 
 import numpy as np
-import pytest
 import tensorflow as tf
 
 import tfgraph as tg
-from tests.support import ROOT, example, plain, write
-
-RATE = 16_000
-
-
-@pytest.fixture(scope="module")
-def speech():
-    return runpy.run_path(str(ROOT / "examples/speech.py"))
+from tests.clips import encoded, noise
+from tests.docs import test_docs
+from tests.support import run_example
 
 
-def clip(samples, loudness):
-    noise = np.random.default_rng(samples).uniform(-loudness, loudness, (samples, 1)).astype(np.float32)
-    return example(audio=tf.audio.encode_wav(noise, RATE).numpy(), speaker=samples)
+def test_a_model_that_learnt_from_mixed_clips_is_served_on_their_bytes(tmp_path, capsys):
+    run_example("speech", tmp_path)
+    shown = capsys.readouterr().out
+    assert {each.suffix for each in tmp_path.glob("clips/*/*")} == {".wav", ".flac"}
+    assert re.search(r"frames \(8, 800, 80\)", shown) and "Served voices: soprano bass alto" in shown
+    served = tf.saved_model.load(tmp_path / "served")
+    assert list(served.signatures["serve_tensors"].structured_input_signature[1]) == ["audio"]
 
 
-def test_a_quiet_clip_is_the_same_alone_and_beside_a_loud_longer_one(speech, tmp_path):
-    def scaled(record):
-        frames = speech["log_mel"](record)["frames"]
-        # As Whisper does it. Over a padded batch, this would take the loud clip's peak.
-        return {"frames": tf.maximum(frames, tf.reduce_max(frames) - 8)}
-
-    steps = tg.Decode("audio", "wav", shape=(None,)), tg.Map(scaled, per_record=True)
-    quiet, loud, short = clip(4_000, 0.001), clip(9_000, 1), clip(100, 1)
-    source = tg.read(write(tmp_path / "a", [loud, quiet, short]))
-    prep = tg.Pipeline(*steps, tg.Select("frames"), tg.Pad(lengths=True)).compile(source.schema)
-    alone = prep(quiet)["frames"]
-    assert alone.shape == (23, 80)
-    prep.export(tmp_path / "model")
-    served = tf.saved_model.load(tmp_path / "model").signatures["serving_default"]
-    (batch,) = prep.dataset(source, batch_size=3)
-    for each in (batch, prep([loud, quiet, short]), served(examples=tf.constant([loud, quiet, short]))):
-        assert plain(each["frames_length"]) == [54, 23, 0]
-        np.testing.assert_allclose(each["frames"][1, :23], alone, atol=1e-4)
-        assert np.max(alone) < np.max(each["frames"][0]) - 8
-
-
-def test_the_example_s_spectrograms_show_each_speaker_s_note(speech, tmp_path):
-    speech["write_clips"](path := str(tmp_path / "clips.tfrecord"))
-    source = tg.read(path)
-    batches = (
-        speech["pipeline"].compile(source.schema).dataset(source, tokens_per_batch=6400, shuffle=True, seed=0)
-    )
-    peaks = sorted(
-        (int(speaker), int(np.argmax(frames[0])))
-        for batch in batches
-        for speaker, frames in zip(batch["speaker"], batch["frames"], strict=True)
-    )
-    # Each speaker hums a higher note than the last.
-    bands = [band for _, band in dict.fromkeys(peaks)]
-    assert len(peaks) == 48 and len(bands) == 4 and bands == sorted(set(bands))
+def test_a_quiet_clip_is_scaled_by_its_own_peak_beside_a_loud_one(tmp_path):
+    page = test_docs.ran(test_docs.own_programs("docs/audio.md")[-1:], tmp_path / "page.py")
+    source = tg.read({"audio": [encoded(noise(900), 8000), encoded(noise(400) / 1000, 44100, "FLAC")]})
+    (batch,) = page["pipeline"].compile(source.schema).dataset(source, batch_size=2)
+    assert np.abs(batch["audio"]).max(axis=1).tolist() == [1, 1]

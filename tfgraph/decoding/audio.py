@@ -1,7 +1,6 @@
 """Decodes clips to one channel at one rate. The graph does it all, except that Python unpacks what is not WAV."""
 
 import struct
-from functools import partial
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -62,21 +61,26 @@ def read(
 
     def one(index: tf.Tensor, _: tf.Tensor) -> list[tf.Tensor]:
         frames, channels, rate = (each[index] for each in claims)
-        of_wav = partial(clips.samples, wavs[index], index, key)
-        if has_python:
-            samples = tf.cond(is_wav[index], of_wav, lambda: _unpacked(others[index], frames, key))
-        else:
-            samples = of_wav()
+
+        def of_wav() -> tuple[tf.Tensor, tf.Tensor]:
+            return clips.samples(wavs[index], index, key), tf.constant("")
+
+        samples, problem = (
+            tf.cond(is_wav[index], of_wav, lambda: _unpacked(others[index], frames))
+            if has_python
+            else of_wav()
+        )
         # A mean along the short axis takes twice as long as both of these.
-        mono = tf.reduce_mean(tf.transpose(tf.reshape(samples, [frames, channels])), axis=0)
-        return [
-            tf.cond(tf.equal(rate, sample_rate), lambda: mono, lambda: resampled(mono, rate, sample_rate))
-        ]
+        mono = tf.reduce_mean(tf.transpose(tf.reshape(samples, [-1, channels])), axis=0)
+        is_right = tf.equal(rate, sample_rate)
+        return [tf.cond(is_right, lambda: mono, lambda: resampled(mono, rate, sample_rate)), problem]
 
     # No clip is decoded before the checks have passed.
     with tf.control_dependencies([lengths]):
         count = tf.identity(tf.size(lengths))
-    return Column(end_to_end(one, count, [tf.float32], at_once=2)[0], (splits_of(lengths),))
+    values, problems = end_to_end(one, count, [tf.float32, tf.string], at_once=2)
+    with tf.control_dependencies([values := _refused_for(values, problems, key)]):
+        return Column(values, (splits_of(lengths),))
 
 
 def _rules(claims: _Claims, lengths: tf.Tensor, limits: Limits, target: int) -> list[Rule]:
@@ -116,9 +120,9 @@ def _surveyed(strings: tf.Tensor, is_wav: tf.Tensor, key: str, limits: Limits) -
         return files, _refused_for(tf.ensure_shape(claims, [len(_Claims._fields), None]), problems, key)
 
 
-def _unpacked(data: tf.Tensor, frames: tf.Tensor, key: str) -> tf.Tensor:
+def _unpacked(data: tf.Tensor, frames: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Python is called for each clip, so that only one at a time is held with all its channels and samples."""
     samples, problem = tf.numpy_function(
         compressed_audio.unpack, [data[None], frames], [tf.float32, tf.string], False, VOUCHED
     )
-    return _refused_for(tf.ensure_shape(samples, [None]), tf.reshape(problem, [1]), key)
+    return tf.ensure_shape(samples, [None]), tf.ensure_shape(problem, [])

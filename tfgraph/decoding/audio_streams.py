@@ -11,7 +11,8 @@ from functools import lru_cache
 from tfgraph.decoding.clip_rules import DAMAGED
 from tfgraph.decoding.file_kinds import kind_of
 
-_REWRITE = "Write it anew, as with: ffmpeg -i IN OUT.flac"
+_REWRITE = "write it anew, as with: ffmpeg -i IN OUT.flac"
+IF_WHOLE = f"Replace it if it is cut short or damaged, and otherwise {_REWRITE}"
 
 _FLAC_LENGTH, _FLAC_LENGTH_BITS = slice(21, 26), 36
 
@@ -52,7 +53,7 @@ def _flac(data: bytes) -> tuple[bytes, int | None]:
     """libsndfile stops at the stated length, so that is blanked. A file that was written to a pipe states none."""
     # The magic with the head of the first block, which is too long to lie in the sound by chance.
     if len(re.findall(rb"fLaC[\0\x80]\0\0\x22", data)) > 1:
-        raise BadStream(f"is joined from several files. {_REWRITE}")
+        raise BadStream("is joined from several files. Store each by itself.")
     others, frames = divmod(int.from_bytes(data[_FLAC_LENGTH]), 2**_FLAC_LENGTH_BITS)
     blank = (others << _FLAC_LENGTH_BITS).to_bytes(5)
     end = -128 if data[-128:].startswith(b"TAG") else None
@@ -92,15 +93,13 @@ def _next_mp3_run(data: bytes, start: int) -> int | None:
 def _mp3(data: bytes) -> tuple[bytes, int | None]:
     start = 0 if _mp3_frame(data[:4])[0] else _next_mp3_run(data, 0)
     if start is None:
-        raise BadStream(
-            f"has no frames of layer III with a stated bit rate. If it plays, mend it. {_REWRITE}"
-        )
+        raise BadStream(f"has no frames of layer III with a stated bit rate. {IF_WHOLE}")
     data = data[start:]
     count, end = _mp3_run(data, 0)
     if end > len(data) or (0 < len(data) - end < 4 and data[end] == 0xFF):
-        raise BadStream(f"ends within a frame. {DAMAGED}")
+        raise BadStream(f"ends within a frame. {IF_WHOLE}")
     if _next_mp3_run(data, end) is not None:
-        raise BadStream(f"is damaged after {count} frames, or joined from several files. {_REWRITE}")
+        raise BadStream(f"is damaged after {count} frames, or joined from several files. {IF_WHOLE}")
     size, rate, is_mono = _mp3_frame(data[:4])
     # The first frame may hold a count of the others, after what would describe its channels.
     at = 4 + ((32, 17), (17, 9))[rate < 32000][is_mono]
@@ -110,8 +109,7 @@ def _mp3(data: bytes) -> tuple[bytes, int | None]:
         if claimed == count:
             return data, None
         if claimed:
-            fix = DAMAGED if claimed > count else _REWRITE
-            raise BadStream(f"claims {claimed} MP3 frames, but has {count}. {fix}")
+            raise BadStream(f"claims {claimed} MP3 frames, but has {count}. {IF_WHOLE}")
         start, size = size, _mp3_frame(data[size : size + 4])[0]
         data, end = data[start:], end - start
     # Without a count, libsndfile takes all frames to be as large as the first, and stops where that would end them.
@@ -129,9 +127,7 @@ def _ogg(data: bytes) -> tuple[bytes, int | None]:
     at, flags, last, reached = 0, 0, None, 0
     while not flags & _OGG_LAST:
         if at == len(data):
-            raise BadStream(
-                f"lacks its last page, so it may be cut short. If it is whole, mend it. {_REWRITE}"
-            )
+            raise BadStream(f"lacks its last page. {IF_WHOLE}")
         body = at + _OGG_PAGE.size
         _, flags, samples, stream, number, checksum, parts = _OGG_PAGE.unpack(data[at:body].ljust(body - at))
         end = body + parts + sum(data[body : body + parts])
@@ -144,7 +140,11 @@ def _ogg(data: bytes) -> tuple[bytes, int | None]:
             raise BadStream(f"has a page out of order at byte {at}. {DAMAGED}")
         at, last, reached = end, (stream, number), max(samples, reached)
     if data.startswith(b"OggS", at):
-        raise BadStream(f"has several streams, of which only the first would be read. {_REWRITE}")
+        raise BadStream(
+            f"has several streams, of which only the first would be read. To join them, {_REWRITE}"
+        )
+    if not data.startswith((b"\1vorbis", b"OpusHead"), _OGG_PAGE.size + 1):
+        raise BadStream(f"is neither Vorbis nor Opus. To convert it, {_REWRITE}")
     return data[:at], None
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfgraph.decoding import audio_streams
-from tfgraph.decoding.audio_streams import BadStream
+from tfgraph.decoding.audio_streams import IF_WHOLE, BadStream
 from tfgraph.decoding.clip_rules import DAMAGED
 from tfgraph.errors import printable
 from tfgraph.graph_errors import NO_RECORD_IS_BAD
@@ -80,9 +80,9 @@ def unpack(strings: np.ndarray, frames: int) -> tuple[np.ndarray, bytes]:
         with _opened(strings[0]) as file:
             samples = file.read(int(frames), "float32")
             if len(samples) < frames:
-                raise BadStream(f"claims {frames} frames, but has {len(samples)}. {DAMAGED}")
+                raise BadStream(f"claims {frames} frames, but has {len(samples)}. {IF_WHOLE}")
             if file.format == "FLAC" and _goes_on(file):
-                raise BadStream(f"claims {frames} frames, but has more. {DAMAGED}")
+                raise BadStream(f"claims {frames} frames, but has more. {IF_WHOLE}")
     except (BadStream, RuntimeError) as error:
         return np.zeros(0, np.float32), _problem("a clip", error)
     return samples.reshape(-1), b""
