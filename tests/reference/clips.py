@@ -13,7 +13,7 @@ OPTIONS, FILTER = {"sample_rate": 8, "bands": 1, "window": 4, "hop": 2}, [0, 0.5
 def rounded_frames(samples):
     padded = np.pad(np.array(samples, float), 2)
     frames = [padded[at : at + 4] * [0, 0.5, 1, 0.5] for at in range(0, len(samples) + 1, 2) if samples]
-    return [[int(np.log(max(np.abs(np.fft.rfft(each)) ** 2 @ FILTER, 1e-10)) + 30)] for each in frames]
+    return [[int(np.log(max(np.abs(np.fft.rfft(each)) ** 2 @ FILTER, 1e-10)) + 30.5)] for each in frames]
 
 
 @reference("LogMel")
@@ -27,4 +27,4 @@ def log_mel(rng, case):
         return None
     case.steps.append(tg.LogMel(key, into := case.new_key(), **OPTIONS))
     case.columns[into] = case.columns.pop(key).after("LogMel", rounded_frames, shape=(None, 1))
-    return tg.Map(lambda batch: {into: tf.floor(batch[into] + 30)})
+    return tg.Map(lambda batch: {into: tf.floor(batch[into] + 30.5)})
