@@ -56,6 +56,7 @@ required = [
 ]
 # openpyxl guards against XML bombs only where it finds defusedxml.
 excel = ["openpyxl>=3.1", "defusedxml"]
+audio = "soundfile>=0.12"
 # An older jinja2 lets a chat template leave its sandbox.
 tokenizers, jinja = "tokenizers>=0.20,<2", "jinja2>=3.1.6"
 tensorboard = "tensorboard>=2.19"
@@ -69,6 +70,8 @@ test = [
     "pandas",
     "polars",
     *excel,
+    audio,
+    "soxr",
     "sentencepiece>=0.2.2",
 ]
 # Keras's other back ends, a cluster, and a source that the tests read.
@@ -89,11 +92,12 @@ extras = {
     "gpu": [f"tensorflow[and-cuda]{RANGE}"],
     "text": [*tensorflow_text, tokenizers, jinja],
     "excel": excel,
+    "audio": [audio],
     "tensorboard": [tensorboard],
     "s3": s3,
     "test": [*test, tensorboard, tokenizers, jinja, *s3],
     "dev": [*test, *linters, *peers, "build", *tensorflow_text, tensorboard, tokenizers, jinja, *s3],
-    "bench": [*tensorflow_text, *rivals, "matplotlib"],
+    "bench": [*tensorflow_text, *rivals, audio, "soxr", "matplotlib"],
 }
 
 # Python loads it with ctypes, so one binary serves every release of Python.

@@ -32,7 +32,7 @@ _FUNCTIONS = {
     "tokens": "wordpiece tokenizer_json chunks",
     "chats": "chats",
     "images": "images",
-    "audio": "audio",
+    "audio": "audio whisper",
     "memory": "memory",
 }
 SECTIONS = {name: module for module, names in _FUNCTIONS.items() for name in names.split()}

@@ -15,6 +15,7 @@ import tensorflow as tf
 
 import tfgraph as tg
 from saved_models import streams
+from saved_models.clips import add_clips
 from tests.chat_models import chat, small_model, template
 from tests.tokenizer_files import small_sentencepiece, small_wordpiece
 from tfgraph.dataset.cache.file_format import FORMAT_VERSION
@@ -380,6 +381,7 @@ if __name__ == "__main__":
     add_chat()
     add_photo_preprocessor()
     add_masking()
+    add_clips()
     add_profile()
     add_orders("order-v1.json", streams.ORDERS, streams.order)
     add_orders("order-chunks-v1.json", streams.CHUNKS, streams.order)

@@ -21,6 +21,7 @@ from tfgraph.schema import Schema as Schema
 from tfgraph.sources.mixture import mix as mix
 from tfgraph.sources.read import read as read
 from tfgraph.sources.source import Source as Source
+from tfgraph.steps.audio.log_mel import LogMel as LogMel
 from tfgraph.steps.cache import Cache as Cache
 from tfgraph.steps.decode import Decode as Decode
 from tfgraph.steps.image.random_crop import RandomCrop as RandomCrop

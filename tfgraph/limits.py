@@ -13,7 +13,7 @@ class Limits:
 
     Args:
         record_bytes: The size of one TFRecord, for `read`. For `compile`, what a decoded tensor claims beyond
-            the values that it stores, and the bytes that a WAV clip decodes to.
+            the values that it stores, and the bytes that a clip decodes to, before and after resampling.
         member_bytes: The size of one tar member, unpacked. For `read`.
         image_pixels: One image's height times its width. For `compile`.
         batch_elements: The values in one feature of a padded, packed or one-hot batch. For `compile`.

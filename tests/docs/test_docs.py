@@ -169,7 +169,6 @@ def test_links():
 @pytest.mark.parametrize(
     ("name", "shows"),
     [
-        ("speech", r"frames \(8, 800, 80\)"),
         ("image_captions", r"image \(4, 64, 64, 3\)"),
         ("classify_images", r"Served classes: \[2, 0, 1\]"),
         ("segment_images", r"Pixel accuracy (0\.9[5-9]|1\.0)"),

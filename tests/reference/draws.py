@@ -2,7 +2,7 @@
 
 import random
 
-from tests.reference import chats, images, labels, lists, tables, values  # noqa: F401 (they add their entries)
+from tests.reference import chats, clips, images, labels, lists, tables, values  # noqa: F401 (they add their entries)
 from tests.reference.steps import REFERENCES, pad
 from tests.reference.stored import new_case
 

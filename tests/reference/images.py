@@ -42,6 +42,9 @@ def resized(case, key, form, size):
 
 def image_that_repeats(rng, case, size, repeated):
     """The key of an image that has only `size` different pixels, spread over the size `repeated`."""
+    # A random step must move an image and its mask together.
+    if (stored := case.stored.get("s")) and stored.encoding["encoding"] == "mask":
+        return None
     if key := one_of(rng, case.unpadded(is_image)):
         case.steps += [resized(case, key, "Resize nearest", each) for each in (size, repeated)]
     return key

@@ -83,6 +83,9 @@ def _media_hint(key: str, strings: list[bytes], kinds: list[Kind]) -> Hint:
         hint = _image_hint(key, read, holds)
     elif encodings == {"wav"}:
         hint = _wav_hint(key, read, holds)
+    elif encodings - {"wav"} == {"audio"}:
+        # Most models for speech take this rate.
+        hint = Hint(holds, f"tg.Decode({key!r}, 'audio', sample_rate=16000)")
     return _with_unread(hint, {kind.name for kind in kinds if not kind.encoding})
 
 
@@ -115,10 +118,10 @@ def _wav_hint(key: str, strings: list[bytes], holds: str) -> Hint:
     tags, rates, channels = (sorted(set(each)) for each in zip(*clips, strict=True))
     holds += f", {' or '.join(map(str, rates))} Hz, {' or '.join(map(str, channels))}-channel"
     options = "" if channels == [1] else f", shape={(None, channels[0] if len(channels) == 1 else None)}"
-    # Decode takes one rate. With the commonest, the error or the count of skipped records names the others.
+    encoding, options = ("wav", options) if len(rates) == 1 else ("audio", "")
     options += f", sample_rate={max(rates, key=[rate for _, rate, _ in clips].count)}"
     unread = {CODECS.get(tag, f"format {tag}") for tag in tags if tag not in (PCM, FLOAT)}
-    step = f"tg.Decode({key!r}, 'wav'{options})" if {PCM, FLOAT} & set(tags) else ""
+    step = f"tg.Decode({key!r}, {encoding!r}{options})" if {PCM, FLOAT} & set(tags) else ""
     return _with_unread(Hint(holds, step), unread)
 
 

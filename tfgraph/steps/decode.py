@@ -23,12 +23,14 @@ from tfgraph.decoding.windows import WindowDecoder
 from tfgraph.errors import SchemaError, one_of, quote, whole_number
 from tfgraph.schema import Feature, as_dtype, as_shape, fixed_elements
 from tfgraph.steps._keys import KeyedStep, known_names, unpadded_names
+from tfgraph.steps.audio._decoding import AudioOp, check_audio
 from tfgraph.steps.image._annotations import first_annotation
 
 _DEFAULT_ITEMS = {
     "image": Feature(tf.uint8, (None, None, 3)),
     "mask": Feature(tf.uint8, (None, None, 1)),
     "wav": Feature(tf.float32, (None, 1)),
+    "audio": Feature(tf.float32, (None,)),
     "number": Feature(tf.int64),
     "datetime": Feature(tf.int64),
 }
@@ -45,14 +47,15 @@ class Decode(KeyedStep):
 
     Args:
         keys: A name, a list of names or a key selection.
-        encoding: `"raw"`, `"tensor"`, `"npy"`, `"image"`, `"mask"`, `"wav"`, `"number"` or `"datetime"`.
+        encoding: `"raw"`, `"tensor"`, `"npy"`, `"image"`, `"mask"`, `"wav"`, `"audio"`, `"number"` or
+            `"datetime"`. `"audio"` gives float32 `(None,)` from WAV, FLAC, MP3 or Ogg, with its channels mixed down.
             The last gives int64 microseconds since 1970, in UTC.
         dtype: The tensor's. By default an image or a mask is uint8, a WAV float32 and a number int64. The others
             need one.
         shape: The tensor's. By default an image is `(None, None, 3)`, a mask `(None, None, 1)`, a WAV `(None, 1)`
             for its frames and channels, and a number `()`. The others need one.
         sample_rate: For `"wav"`: the rate in Hz that every clip must have. Without it, the clips must share
-            one rate. Nothing is resampled.
+            one rate. `"audio"` needs it, and resamples each clip to it.
         orient: For `"image"` and `"mask"`: whether to turn each as its EXIF orientation says. By default an image
             is turned, but it is an error if a mask needs turning, or an image beside a mask or boxes does.
         background: For `"image"`: what lies behind transparent pixels, as a grey from 0 to 255 or as red, green
@@ -89,8 +92,10 @@ class Decode(KeyedStep):
             self._only_for("format", "datetime")
             DatetimeFormat.of(self.format)
         if self.sample_rate is not None:
-            self._only_for("sample_rate", "wav")
+            self._only_for("sample_rate", "wav", "audio")
             self._set("sample_rate", whole_number("Decode: sample_rate", self.sample_rate, 1))
+        if self.encoding == "audio":
+            check_audio(self.sample_rate, self.dtype, self.shape)
         if not isinstance(self.orient, bool | None):
             raise SchemaError(f"Decode: orient must be None, True or False, not {self.orient!r}.")
         if self.orient:
@@ -141,6 +146,10 @@ class Decode(KeyedStep):
                 scope.update(name, DatetimeOp(DatetimeFormat.of(self.format)), feature=times, stored_key=None)
                 continue
             decoded = Feature(item.dtype, feature.shape + item.shape, feature.optional)
+            if self.encoding == "audio" and self.sample_rate:
+                scope.update(name, AudioOp(self.sample_rate), feature=decoded, stored_key=None)
+                scope.filled.discard(scope[name])
+                continue
             op = DecodeOp(
                 self.encoding,
                 item,
