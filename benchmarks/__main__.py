@@ -34,7 +34,7 @@ _FUNCTIONS = {
     "images": "images",
     "drafts": "drafts",
     "augmenting": "augment",
-    "audio": "audio",
+    "audio": "audio whisper",
     "memory": "memory",
 }
 SECTIONS = {name: module for module, names in _FUNCTIONS.items() for name in names.split()}
