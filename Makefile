@@ -8,7 +8,7 @@ CPP_HEADERS := $(filter %.h,$(CPP_FILES))
 CPP_FLAGS := -std=c++17 -I$(NATIVE)
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: demo test lint lint-cpp fuzz fuzz-framing fuzz-parser fuzz-ops bench kernel-table
+.PHONY: demo test lint lint-cpp fuzz fuzz-framing fuzz-parser fuzz-ops bench docs kernel-table
 
 demo: .venv/tensorboard.installed
 	$(BIN)/tfgraph demo --logdir logs/demo-$(shell date +%Y%m%d-%H%M%S)
@@ -24,6 +24,10 @@ lint: .venv/dev.installed
 
 bench: .venv/bench.installed
 	TF_CPP_MIN_LOG_LEVEL=2 $(BIN)/python -m benchmarks $(ARGS)
+
+# Into build/site. It finds ruff on the path, to lay out the signatures.
+docs: .venv/docs.installed
+	PATH="$(BIN):$$PATH" mkdocs build
 
 # For a TensorFlow that was built without GPU kernels. Run it when the newest supported release changes.
 kernel-table: .venv/dev.installed

@@ -103,6 +103,7 @@ extras = {
     "s3": s3,
     "test": [*test, tensorboard, tokenizers, jinja, *s3],
     "dev": [*test, *linters, *peers, "build", *tensorflow_text, tensorboard, tokenizers, jinja, *s3],
+    "docs": ["mkdocs>=1.6,<2", "mkdocstrings[python]>=1", "ruff"],
     "bench": [*tensorflow_text, *rivals, audio, "soxr", "matplotlib"],
 }
 

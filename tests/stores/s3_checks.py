@@ -293,7 +293,7 @@ def test_the_manual_and_the_commands_with_keys_from_the_environment(server, monk
     s3fs.S3FileSystem.clear_instance_cache()
     server.system.mkdir("reviews")
     server.put("s3://reviews/raw/train.csv", b"stars\n5\n1\n")
-    (code,) = re.findall(r"```python s3\n(.*?)```", (ROOT / "docs/reading.md").read_text(), re.DOTALL)
+    (code,) = re.findall(r"```python3\n(.*?)```", (ROOT / "docs/reading.md").read_text(), re.DOTALL)
     exec(code, names := {"tg": tg})
     assert sorted(next(iter(names["batches"]))["stars"].numpy()) == [1, 5]
     assert main(["inspect", "s3://reviews/records", "--verify"]) == 0 and "stars" in capsys.readouterr().out
