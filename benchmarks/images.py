@@ -13,26 +13,32 @@ from benchmarks import rivals
 from benchmarks.workloads import example_of
 
 SIDE, BATCH, RECORDS = 224, 32, 1024
+# Pillow's default.
+QUALITY = 75
 MEAN, STDDEV = [123.675, 116.28, 103.53], [58.395, 57.12, 57.375]
 
 
-def photo(rng, height, width):
+def photo(rng, height, width, quality=QUALITY):
     """Blotches with grain, which at 500 x 375 take about 38 KB, as a photo does."""
     coarse = Image.fromarray(rng.integers(0, 256, (height // 24 + 1, width // 24 + 1, 3), np.uint8))
     pixels = np.asarray(coarse.resize((width, height), Image.BICUBIC)) + rng.normal(
         0, 7.5, (height, width, 1)
     )
-    Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(file := io.BytesIO(), "JPEG")
+    Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(file := io.BytesIO(), "JPEG", quality=quality)
     return file.getvalue()
+
+
+def made_up(quality=QUALITY):
+    rng = np.random.default_rng(0)
+    for number in range(RECORDS):
+        size = rng.integers(335, 416), rng.integers(460, 541)
+        yield photo(rng, *size[:: -1 if number % 4 == 0 else 1], quality)
 
 
 def photos(folder):
     if not (path := Path(folder, "photos.tfrecord")).exists():
-        rng = np.random.default_rng(0)
         with tf.io.TFRecordWriter(str(path)) as writer:
-            for number in range(RECORDS):
-                size = rng.integers(335, 416), rng.integers(460, 541)
-                image = photo(rng, *size[:: -1 if number % 4 == 0 else 1])
+            for number, image in enumerate(made_up()):
                 writer.write(example_of({"image": image, "label": np.array([number % 1000])}))
     return str(path)
 
@@ -52,7 +58,7 @@ def ours(path, antialias, device=None):
     return prep.dataset(source, batch_size=BATCH, epochs=None, device=device)
 
 
-def _window(size):
+def crop_window(size):
     """The windows that tfgraph and DALI draw. Those of `sample_distorted_bounding_box` have other areas."""
     sides = tf.cast(size, tf.float32)
     area = tf.random.uniform([10], 0.08, 1) * sides[0] * sides[1]
@@ -68,7 +74,7 @@ def expert(path, antialias):
 
     def one(record):
         parsed = tf.io.parse_single_example(record, spec)
-        window = _window(tf.image.extract_jpeg_shape(parsed["image"])[:2])
+        window = crop_window(tf.image.extract_jpeg_shape(parsed["image"])[:2])
         image = tf.io.decode_and_crop_jpeg(parsed["image"], window, channels=3)
         image = tf.image.random_flip_left_right(tf.image.resize(image, [SIDE, SIDE], antialias=antialias))
         return parsed | {"image": (image - MEAN) / STDDEV}

@@ -1,10 +1,14 @@
-"""Writes made-up tables for flight_delays.py, forecast.py and recommend.py: python examples/made_up.py FOLDER"""
+"""Writes made-up data: python examples/made_up.py FOLDER
+
+The tables are for flight_delays.py, forecast.py and recommend.py, and the photos for classify_images.py.
+"""
 
 import csv
 import sys
 from pathlib import Path
 
 import numpy as np
+import tensorflow as tf
 
 folder, rng = Path(sys.argv[1]), np.random.default_rng(0)
 folder.mkdir(parents=True, exist_ok=True)
@@ -49,3 +53,12 @@ for user, song in enumerate(rng.integers(60, size=400).tolist()):
         song = song // 10 * 10 + ((song + 1) % 10 if rng.random() < 0.7 else rng.integers(10))
         plays.append((user, np.datetime64("2024-01-01T00:00") + 60 * hour, f"song {song}"))
 write("plays.csv", ["user", "time", "song"], sorted(plays, key=lambda each: each[1]))
+
+# Noise of any size that is mostly one colour, in a folder for each, with the strays that such folders collect.
+for channel, colour in enumerate(["red", "green", "blue"]):
+    (own := folder / "photos" / colour).mkdir(parents=True, exist_ok=True)
+    (own / "Thumbs.db").write_bytes(bytes(16))
+    for n in range(80):
+        pixels = rng.integers(0, 128, (*rng.integers(40, 120, 2), 3)) + 100 * np.eye(3)[channel]
+        encode, suffix = (tf.io.encode_jpeg, "JPG") if n % 8 else (tf.io.encode_png, "png")
+        (own / f"{n:02}.{suffix}").write_bytes(encode(pixels.astype(np.uint8)).numpy())

@@ -14,6 +14,7 @@ import pytest
 import tensorflow as tf
 
 import tfgraph as tg
+from tests.folders import put
 from tests.support import (
     INT,
     GraphError,
@@ -82,6 +83,31 @@ def hive(folder, values, on_error):
         (folder / f"table/day={n}").mkdir(parents=True)
         parquet(folder / f"table/day={n}/part{n}", values[part])
     return tg.read(folder / "table", on_error=on_error), {}
+
+
+def photos(folder, values, on_error):
+    """Two classes, whose metadata has the text."""
+    names = [f"{'cat' if n < 8 else 'dog'}/{n:02}.jpg" for n in range(COUNT)]
+    put(" ".join(names), root=folder / "photos")
+    table = [b"%s,%s" % (name.encode(), value) for name, value in zip(names, values, strict=True)]
+    lines(folder / "photos/metadata.csv", table[::-1], header=b"file_name,text\n")
+    return tg.read(folder / "photos", schema=SCHEMA, on_error=on_error), {}
+
+
+def in_files(suffix, annotated=False):
+    def make(folder, values, on_error):
+        """Each file holds its value."""
+        names = [f"{'cat' if n < 8 else 'dog'}/{n:02}.{suffix}" for n in range(COUNT)]
+        for name, value in zip(names, values, strict=True):
+            put(name, value, root=folder / "media")
+        if not annotated:
+            return tg.read(folder / "media", on_error=on_error), {}
+        images = [{"id": n, "file_name": name} for n, name in enumerate(names)]
+        boxes = [{"image_id": n // 3, "bbox": [0, 0, 1, n], "category_id": n} for n in range(COUNT)]
+        put("coco.json", json.dumps({"images": images, "annotations": boxes}), root=folder)
+        return tg.read(folder / "coco.json", format="coco", root=folder / "media", on_error=on_error), {}
+
+    return make
 
 
 def in_memory(make):
@@ -192,6 +218,9 @@ KINDS = {
     "json array": files(json_array, reading={"format": "json", "schema": SCHEMA}),
     "excel": files(excel, reading={"format": "xlsx", "schema": SCHEMA}),
     "hive": hive,
+    "clips": in_files("wav"),
+    "coco": in_files("jpg", annotated=True),
+    "photos with metadata": photos,
     "memory": in_memory(lambda values: {"text": values}),
     "polars": in_memory(lambda values: pl.DataFrame({"text": values})),
     "pyarrow dataset": lambda folder, values, on_error: (
@@ -217,6 +246,9 @@ WITH_FILES = [kind for kind in KINDS if kind != "dataset"]
 INDEXED = ["tfrecord", "plain tar", "tar and tfrecord", "cache", "arrow", "memory", "split", "mixture"]
 INDEXED += ["polars", "dicts", "examples", "split by order", "stratified mixture"]
 INDEXED += ["windows of csv", "windows of records"]
+INDEXED += ["clips", "coco", "photos with metadata"]
+# Where the values are, if not in `text`.
+KEYS = dict.fromkeys(KINDS, "text") | {"clips": "audio", "coco": "image"}
 # How an error names the record 9.
 WHERE = dict.fromkeys(KINDS, "part2`, record 1") | {
     **dict.fromkeys(["parquet", "arrow", "mixture", "stratified mixture", "hive"], "part2`, row 1"),
@@ -224,6 +256,8 @@ WHERE = dict.fromkeys(KINDS, "part2`, record 1") | {
     **dict.fromkeys(["csv", "windows of csv"], "part2`, line 3"),
     "json array": "part2`, line 3, item 1",
     "excel": "part2`, row 3",
+    "clips": "dog/09.wav`",
+    **dict.fromkeys(["coco", "photos with metadata"], "dog/09.jpg`"),
     **dict.fromkeys(["memory", "polars", "pyarrow dataset"], "The table, row 9"),
     **dict.fromkeys(["dicts", "examples"], "The Items, item 9"),
 }
@@ -238,7 +272,8 @@ def opened(request, tmp_path, monkeypatch):
     def open_source(kind, *steps, bad=None, on_error="raise"):
         values = [b"oops" if n == bad else b"%d" % n for n in range(COUNT)]
         source, options = KINDS[kind](tmp_path, values, on_error)
-        prep = compiled(tg.Decode("text", "number"), tg.Rename({"text": "x"}), *steps, **SCHEMA)
+        key = KEYS[kind]
+        prep = compiled(tg.Decode(key, "number"), tg.Rename({key: "x"}), *steps, **{key: SCHEMA["text"]})
         return source, partial(prep.dataset, source, **options)
 
     return open_source
@@ -296,7 +331,7 @@ def test_an_iterator_s_checkpoint(opened, kind, tmp_path):
 
 @pytest.mark.parametrize("kind", WITH_FILES)
 def test_an_error_names_the_record(opened, kind):
-    with pytest.raises((GraphError, tg.DataError), match=f"{WHERE[kind]}: `text` holds .*oops"):
+    with pytest.raises((GraphError, tg.DataError), match=f"{WHERE[kind]}: `{KEYS[kind]}` holds .*oops"):
         list(opened(kind, bad=9)[1](batch_size=3, shuffle=4))
 
 
@@ -326,7 +361,7 @@ def test_permuted_shards_are_complete_have_a_length_and_resume(opened, kind):
 
 @pytest.mark.parametrize("kind", INDEXED)
 def test_a_bad_record_in_a_permutation_is_named_or_skipped(opened, kind):
-    with pytest.raises((GraphError, tg.DataError), match=f"{WHERE[kind]}: `text` holds .*oops"):
+    with pytest.raises((GraphError, tg.DataError), match=f"{WHERE[kind]}: `{KEYS[kind]}` holds .*oops"):
         list(opened(kind, bad=9)[1](batch_size=3, shuffle=True))
     source, dataset = opened(kind, bad=5, on_error="skip")
     found = column(dataset(batch_size=3, shuffle=True, epochs=2), "x")
@@ -355,11 +390,11 @@ def test_a_filter_a_monitor_and_a_seeded_map(opened, kind, tmp_path):
 def test_a_copy_can_be_counted_looked_at_split_and_converted(opened, kind, tmp_path):
     source, texts = pickle.loads(pickle.dumps(opened(kind)[0])), list(map(str, range(COUNT)))
     assert source.count() == tg.profile(source).records == COUNT
-    assert [each["text"] for each in source.head(9)] == texts[:9]
-    first, second = ([each["text"] for each in side.head(99)] for side in source.split([0.5, 0.5]))
+    assert [each[KEYS[kind]] for each in source.head(9)] == texts[:9]
+    first, second = ([each[KEYS[kind]] for each in side.head(99)] for side in source.split([0.5, 0.5]))
     assert first and second and sorted(first + second, key=int) == texts
     written = tg.convert(source, tmp_path / "out")
-    assert [each["text"] for each in tg.read(written.files).head(99)] == texts
+    assert [each[KEYS[kind]] for each in tg.read(written.files).head(99)] == texts
 
 
 def test_an_error_of_a_user_s_dataset_passes_through():

@@ -297,3 +297,40 @@ def test_the_manual_and_the_commands_with_keys_from_the_environment(server, monk
     exec(code, names := {"tg": tg})
     assert sorted(next(iter(names["batches"]))["stars"].numpy()) == [1, 5]
     assert main(["inspect", "s3://reviews/records", "--verify"]) == 0 and "stars" in capsys.readouterr().out
+
+
+def test_photos_a_coco_file_and_a_manifest(server, proxy, folder, tmp_path):
+    photos = {f"{label}/{n}.jpg": b"%d" % n * 30_000 * n for label in ("cat", "dog") for n in range(5)}
+    for name, data in photos.items():
+        server.put(f"{folder}/photos/train/{name}", data)
+    server.put(f"{folder}/photos/test/cat/0.jpg", b"other")
+    server.put(f"{folder}/photos/train/metadata.csv", b"file_name,age\ncat/1.jpg,3\n")
+    server.put(f"{folder}/list.csv", b"image,n\nphotos/train/dog/4.jpg,0\n")
+    server.put(f"{folder}/coco.json", json.dumps({"images": [{"id": 0, "file_name": "dog/4.jpg"}]}).encode())
+    asked = []
+    proxy.fault = lambda request: asked.append(request.path)
+    source = tg.read(f"{folder}/photos", split="train", on_error="skip", **proxy.given)
+    assert tg.Pipeline(tg.Vocabulary("label")).fit(source).vocabulary("label") == ["cat", "dog"]
+    before = source.fingerprint()
+    assert asked and not [each for each in asked if each.endswith(".jpg")]
+    found = read_all(source, shuffle=True, cache=tmp_path)
+    assert dict(zip(found["path"], found["image"], strict=True)) == {
+        f"train/{name}".encode(): data for name, data in photos.items()
+    }
+    coco = tg.read(f"{folder}/coco.json", format="coco", root=f"{folder}/photos/train", **proxy.given)
+    manifest = tg.read(f"{folder}/list.csv", **proxy.given)
+    assert (
+        read_all(coco)["image"]
+        == read_all(manifest, tg.Open("image"), cache=True)["image"]
+        == [photos["dog/4.jpg"]]
+    )
+    server.put(f"{folder}/photos/train/cat/1.jpg", b"2" * 30_000)
+    assert source.fingerprint() != before
+    proxy.fault = lambda request: 500 if request.path.endswith("4.jpg") else None
+    assert "Trying again did not help" in refusal(lambda: read_all(source))
+    skipping = tg.read(f"{folder}/list.csv", on_error="skip", **proxy.given)
+    assert "Trying again did not help" in refusal(lambda: read_all(skipping, tg.Open("image")))
+    assert source.skipped == skipping.skipped == 0
+    proxy.fault = lambda request: None
+    server.system.rm_file(f"{folder}/photos/train/cat/1.jpg")
+    assert len(read_all(source)["image"]) == 9 and source.skipped == 1

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tfgraph.columns.checks import checked
 from tfgraph.columns.column import Column
 from tfgraph.columns.shapes import conform, regrid
+from tfgraph.compiler.folder import FOLDER
 from tfgraph.compiler.values import MASK
 from tfgraph.errors import SchemaError, quote, quote_all
 from tfgraph.schema import SCHEMA_FIX, Feature, Schema, Whole
@@ -32,7 +33,7 @@ def from_dict(
     for key in wholes:
         if isinstance(nested := given.get(key), list | tuple):
             given = {**given, key: [as_json(each, str) for each in nested]}
-    schema = Schema({**schema, **wholes})
+    schema = Schema({**schema, **wholes, FOLDER.key: FOLDER.feature})
     # A Fill makes a feature optional.
     schema = Schema(
         {

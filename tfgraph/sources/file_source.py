@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tfgraph import storage
+from tfgraph.compiler.folder import FOLDER
 from tfgraph.errors import quote_all
 from tfgraph.limits import Limits
 from tfgraph.order.buffers import Buffer, RecordBuffer
@@ -20,6 +21,8 @@ from tfgraph.sources.faults import Faults
 from tfgraph.sources.files.data_file import DataFile, sniff
 from tfgraph.sources.files.round_trips import READS, at_once
 from tfgraph.sources.files.versions import ABSENT
+from tfgraph.sources.files.whole_files import keep_options
+from tfgraph.sources.folder_decoder import FolderDecoder
 from tfgraph.sources.held_reader import HeldReader
 from tfgraph.sources.reader import Reader, Wanted
 from tfgraph.sources.reading import FileStream, Reading
@@ -38,6 +41,14 @@ class FileSource(Source):
     def __init__(self, readers: Sequence[Reader], schema: Schema, faults: Faults, limits: Limits) -> None:
         super().__init__(schema, faults, limits)
         self.readers = readers
+        self.set_folders(
+            [storage.split(each.data_file.path)[0] if each.data_file else "" for each in readers]
+        )
+
+    def set_folders(self, folders: Sequence[str]) -> None:
+        """For each reader, the one at which a relative path in its records starts."""
+        self._folders = folders
+        keep_options(folders)
 
     @abstractmethod
     def decoder(self, request: Request) -> Decoder:
@@ -59,10 +70,11 @@ class FileSource(Source):
         return Reading(self.readers, self.faults, shard, wanted)
 
     def stream(self, request: Request) -> Stream:
-        decoder = self.decoder(request)
+        stored = {key: each for key, each in request.features.items() if key != FOLDER.key}
+        decoder = self.decoder(replace(request, features=stored))
         size = replace(request.size, unit=1, is_lazy=isinstance(decoder.no_records, LocationBlock))
         # When skipping, a damaged record ends its file, which must be known before any later one is used.
-        checks = self.faults.skipping or not request.features
+        checks = self.faults.skipping or not stored
         wanted = Wanted(decoder.features, size.rows, size.is_lazy, checks, decoder.repeated)
         reading = self.reading(request.order, wanted)
         if request.budget and request.order.permutes:
@@ -70,6 +82,10 @@ class FileSource(Source):
                 HeldReader(each, wanted, first_id(n), request.budget) for n, each in enumerate(self.readers)
             ]
             reading = replace(reading, readers=held)
+        if FOLDER.key in request.features:
+            # A worker has only a copy of the source.
+            keep_options(self._folders)
+            decoder = FolderDecoder(decoder, self._folders)
         return FileStream(decoder, reading, request.order, self.buffer, size)
 
     def with_readers(self, readers: Sequence[Reader]) -> "FileSource":

@@ -30,11 +30,14 @@ def test_folders_and_globs_on_windows(tmp_path, monkeypatch):
     touch("work", "a/x-00000-of-00002 a/_SUCCESS b/y")
 
     def on_drive_c(function):
-        return lambda path: function(path.replace("C:", str(tmp_path)).replace("\\", "/"))
+        return lambda path: function(os.fsdecode(path).replace("C:", str(tmp_path)).replace("\\", "/"))
 
-    for name in ("exists", "isdir", "listdir"):
-        monkeypatch.setattr(tf.io.gfile, name, on_drive_c(getattr(tf.io.gfile, name)))
-    monkeypatch.setattr(storage, "os", SimpleNamespace(path=ntpath, fspath=os.fspath))
+    monkeypatch.setattr(tf.io.gfile, "exists", on_drive_c(tf.io.gfile.exists))
+    paths = SimpleNamespace(**vars(ntpath) | {"isdir": on_drive_c(os.path.isdir)})
+    windows = SimpleNamespace(
+        path=paths, fspath=os.fspath, fsencode=os.fsencode, listdir=on_drive_c(os.listdir)
+    )
+    monkeypatch.setattr(storage, "os", windows)
     everything = [
         (r"C:\work\a\_SUCCESS", True),
         (r"C:\work\a\x-00000-of-00002", False),

@@ -74,7 +74,7 @@ def test_the_current_folder_and_a_later_change_of_it(monkeypatch):
         ("cat/siamese/a cat/b dog/pug/c", None, "cat cat dog"),
         ("flowers/rose/a flowers/tulip/b", None, "rose tulip"),
         ("a cat/b", None, "None cat"),
-        ("test cat/a", None, "cat None"),
+        ("test cat/a", None, "None cat"),
         ("train/cat/a train/dog/b", None, "cat dog"),
         ("train/bus/a train/train/b test/train/c", "train", "bus train"),
         ("train/bus/a train/train/b test/train/c", "test", "train"),

@@ -170,7 +170,8 @@ def test_a_picture_that_is_only_a_path_is_refused(tmp_path, form):
     steps = (
         tg.Select("image.path"),
         tg.Filter("image.path"),
-        tg.Map(lambda record: {"image": tf.io.read_file(record["image.path"])}, per_record=True),
+        tg.Open("image.path"),
+        tg.Rename({"image.path": "image"}),
         tg.Decode("image", "image"),
     )
     assert read_all(tg.read(given), *steps)["image"] == [[[[255, 0, 0]]]]

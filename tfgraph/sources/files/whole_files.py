@@ -2,8 +2,9 @@
 
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import tensorflow as tf
 
@@ -12,10 +13,13 @@ from tfgraph.errors import quote
 from tfgraph.limits import Limits
 from tfgraph.sources.files.round_trips import LOOKUPS, at_once
 from tfgraph.sources.files.versions import status
+from tfgraph.stores.store import Store, StorePath
 from tfgraph.threads import parallel_map
 
 # Opening a pipe would wait for a writer.
 _FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+# By the folder of a living source's file. A path that has been through a graph has lost its options.
+_STORES = WeakValueDictionary[str, Store]()
 
 
 class Status(NamedTuple):
@@ -34,6 +38,14 @@ class Unread(NamedTuple):
 
     def about(self, path: str) -> str:
         return f"{quote(path)} {self.cause}"
+
+
+def keep_options(folders: Iterable[str]) -> None:
+    _STORES.update({str(each): each.store for each in folders if isinstance(each, StorePath)})
+
+
+def with_known_options(folder: str) -> str:
+    return StorePath.of(folder, store) if (store := _STORES.get(folder)) else folder
 
 
 def _local_status(path: str) -> Status:

@@ -73,6 +73,7 @@ class MediaSource(TableSource):
     def __init__(self, reader: MediaReader, how: Inference, refusal: str | None = None) -> None:
         super().__init__([reader], TableOptions(), how)
         self._key, self._files, self._refusal = reader.key, reader.files, refusal
+        self.set_folders([reader.files.root])
         size = int(reader.sizes.sum())
         # To the engine, all are one file.
         self._whole = DataFile(
@@ -93,9 +94,6 @@ class MediaSource(TableSource):
     @property
     def data_files(self) -> list[DataFile]:
         return [self._whole]
-
-    def folders(self) -> list[str]:
-        return [self._files.root]
 
     def decoder(self, request: Request) -> Decoder:
         table = super().decoder(request)

@@ -31,7 +31,7 @@ def checked(leaves: Mapping[str, Leaf], wanted: Mapping[str, Feature]) -> dict[s
         if key in leaves and path in leaves:
             cause = (
                 f"is empty, since only the file's path is stored, in {quote(path)}. Embed the files with Hugging "
-                f"Face's dataset.save_to_disk(folder) and read that. Or Select {quote(path)}, and open it in a Map."
+                f"Face's dataset.save_to_disk(folder) and read that. Or Select {quote(path)}, and Open it."
             )
             for row in np.flatnonzero(leaves[path].present & ~leaves[key].present).tolist():
                 leaves[key].problems.setdefault(row, cause)
