@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfgraph.columns.checks import checked
 from tfgraph.columns.column import Column
 from tfgraph.columns.shapes import conform, regrid
-from tfgraph.compiler.folder import FOLDER
+from tfgraph.compiler.opening import FOLDER
 from tfgraph.compiler.values import MASK
 from tfgraph.errors import SchemaError, quote, quote_all
 from tfgraph.schema import SCHEMA_FIX, Feature, Schema, Whole

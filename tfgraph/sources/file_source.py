@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tfgraph import storage
-from tfgraph.compiler.folder import FOLDER
+from tfgraph.compiler.opening import FOLDER
 from tfgraph.errors import quote_all
 from tfgraph.limits import Limits
 from tfgraph.order.buffers import Buffer, RecordBuffer

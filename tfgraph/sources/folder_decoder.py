@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph.columns.column import Column
-from tfgraph.compiler.folder import FOLDER
+from tfgraph.compiler.opening import FOLDER
 from tfgraph.order.ids import ID_BITS
 from tfgraph.schema import Feature
 from tfgraph.sources.blocks import Block

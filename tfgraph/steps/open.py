@@ -10,8 +10,8 @@ import tensorflow as tf
 from tfgraph import storage
 from tfgraph.columns.checks import checked
 from tfgraph.columns.column import Column
-from tfgraph.compiler.folder import FOLDER
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
+from tfgraph.compiler.opening import FOLDER, OpensFiles
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import register
 from tfgraph.errors import SchemaError, StorageError, quote
@@ -67,7 +67,7 @@ class Open(KeyedStep):
                     f"{quote(name)} is {paths.feature}, but Open takes paths. Make them in a Map, or declare it a "
                     "string in schema=."
                 )
-            op = OpenOp(start, paths.stored_key or name)
+            op = OpenOp(paths.stored_key or name, start)
             scope.update(name, op, *others, stored_key=None, absent_with=(), changed=True)
 
 
@@ -108,19 +108,13 @@ def _opened(paths: list[str], starts: list[str], key: str, limits: Limits) -> tu
 
 
 @dataclass(frozen=True)
-class OpenOp(Op):
+class OpenOp(OpensFiles):
     start: str | None
-    # What an export calls the bytes.
-    key: str
     in_python: bool = True
 
     # A file may change, so a cache stores its path.
     traits = replace(ROW_WISE, pure=False)
     most_rows = _FILES_AT_ONCE
-
-    @property
-    def served_as(self) -> str:
-        return self.key
 
     @property
     def without_python(self) -> Op:
