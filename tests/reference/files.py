@@ -22,10 +22,13 @@ def numbered_files():
 
 @reference("Open")
 def open_files(rng, case):
+    def is_plain(column):
+        return has_room(column) and column.shape in ((), (None,)) and not column.optional
+
     # An export would take the bytes, which no record stores.
     if case.servable or case.padded:
         return None
-    if not (key := one_of(rng, case.unpadded(lambda column: has_room(column) and not column.optional))):
+    if not (key := one_of(rng, case.unpadded(is_plain))):
         return None
     column, target = case.columns[key], case.new_key()
     case.steps.append(tg.Map(lambda batch: {target: tf.strings.as_string(tf.cast(batch[key], tf.int64))}))

@@ -8,7 +8,7 @@ from tfgraph.compiler.op import Op
 from tfgraph.compiler.values import Value
 from tfgraph.schema import Feature
 
-# Where each record's file lies. No schema has it. Every source of files gives it on request, and for other records it is absent.
+# Where each record's file lies. No schema has it. A source of files gives it on request, and otherwise it is absent.
 FOLDER = Value(10**9 + 1, "\0folder", Feature(tf.string, optional=True), hidden=True)
 
 

@@ -216,7 +216,7 @@ def _opened(named: list[Found], skipping: bool, table_format: str | None, split:
     )
 
 
-def _mention(passed_over: Mapping[str, list[str]]) -> None:
+def _mention(passed_over: Mapping[str, Sequence[str]]) -> None:
     """One warning for all the files, which come by the reason."""
     if listed := "; ".join(
         f"{quote_all(names, most=3)}: {why}" for why, names in passed_over.items() if names

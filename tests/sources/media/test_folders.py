@@ -9,6 +9,8 @@ import pytest
 import tfgraph as tg
 from tests.folders import files_of, lay_out, put
 from tests.pictures import encoded, noise
+from tests.support import write
+from tfgraph import storage
 from tfgraph.sources.media import listing
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -175,6 +177,30 @@ def test_records_stay_the_data_and_format_takes_the_photos(name):
     with pytest.raises(tg.DataError, match='1.png` is not a TFRecord.*format="image"'):
         tg.read("root")
     assert tg.read("root", format="image").count() == 3
+
+
+def test_data_is_not_taken_for_a_note_on_its_plot_or_for_a_photo():
+    lay_out("sales.json")
+    put("sales.png")
+    with pytest.warns(UserWarning, match="sales.png"):
+        assert files_of() == "sales.json"
+    # This length starts as JPEG XL does.
+    put("a.png", root="other")
+    write("other/part", [bytes(0x0AFF)])
+    with pytest.raises(tg.DataError, match="a.png` is not a TFRecord"):
+        tg.read("other")
+
+
+@pytest.mark.parametrize("start", ["ram://photos", "memory://photos", "file://{}/photos"])
+def test_other_file_systems(start, tmp_path):
+    start = start.format(tmp_path)
+    for name in "cat/a.jpg", "dog/b.jpg":
+        storage.write_bytes(f"{start}/{name}", name.encode())
+    for files in start, f"{start}/*/*.jpg", [f"{start}/cat/a.jpg", f"{start}/dog/b.jpg"]:
+        assert labelled(files) == "cat/a.jpg=cat dog/b.jpg=dog"
+        assert tg.read(files).head(1)[0]["image"] == "cat/a.jpg"
+    with pytest.raises(tg.DataError, match="a.jpg` has 9 bytes, over the limit of 8"):
+        tg.read(start, limits=tg.Limits(record_bytes=8)).head()
 
 
 def test_a_manifest_stays_the_data_and_the_warning_names_the_way_to_its_photos():

@@ -75,6 +75,13 @@ def test_a_broken_photo_is_a_bad_record_with_its_path(photos, spoil, cause):
     assert skipping.skipped == 1
 
 
+def test_a_photo_outside_the_classes_is_never_trained_on_with_a_made_up_label(photos):
+    put("cover.png", encoded(noise(4, 5, 3)))
+    prep = tg.Pipeline(tg.Vocabulary("label")).fit(source := tg.read("root"))
+    with pytest.raises((GraphError, tg.Error), match="`root/cover.png`: .*`label`"):
+        list(prep.dataset(source, batch_size=4, inputs="image", label="label"))
+
+
 def test_a_folder_that_is_gone_is_never_skipped(photos):
     source = tg.read("root", on_error="skip")
     shutil.rmtree("root")
@@ -150,6 +157,12 @@ def test_the_commands(photos, capsys):
     shown = capsys.readouterr().out
     assert "24 files (photos)" in shown and "tg.Decode('image', 'image')" in shown
     assert tg.read("out").count() == 24
+    steps = "tg.Decode('image', 'image'), tg.Resize('image', (2, 2)), tg.Vocabulary('label')"
+    Path("steps.py").write_text(f"import tfgraph as tg\npipeline = tg.Pipeline({steps})")
+    assert (
+        main(["fit", "steps.py", "root", "saved"]) == main(["run", "saved", "root", "--shuffle", "all"]) == 0
+    )
+    assert "24 records" in capsys.readouterr().out
     Path("root/cat/lost.png").symlink_to("nowhere")
     assert main(["inspect", "--verify", "root"]) == 1
     assert "`root/cat/lost.png` does not exist" in capsys.readouterr().err

@@ -43,7 +43,8 @@ def _way(folder: str) -> Way:
     """From the top of its file system."""
     if storage.is_remote(folder):
         scheme, _, rest = folder.partition("://")
-        return (f"{scheme}:/", *filter(None, rest.split("/")))
+        host, *names = rest.split("/")
+        return (f"{scheme}:/", host, *filter(None, names))
     return tuple(storage.absolute(folder).rstrip(os.sep).split(os.sep))
 
 

@@ -49,12 +49,12 @@ def _head(path: str) -> bytes:
 
 def _by_bytes(found: Found) -> str:
     """A kind, "data", or nothing."""
-    if (kind := kind_of(_head(found.path))) and kind.holds in ("images", "audio"):
-        return IMAGE if kind.holds == "images" else AUDIO
     with suppress(DataError):
         file = sniff(storage.absolute(found.path), found.path)
         if file.size and (file.container or file.looks_like in ("Parquet", "Arrow")):
             return "data"
+    if (kind := kind_of(_head(found.path))) and kind.holds in ("images", "audio"):
+        return IMAGE if kind.holds == "images" else AUDIO
     return ""
 
 

@@ -67,7 +67,7 @@ class Listing:
         # A Mac leaves one of these beside each file that it copies.
         if path.startswith("._", start):
             return
-        if (number := self.folders.get((path[:start], search))) is None:  # type: ignore[arg-type]
+        if (number := self.folders.get((path[:start], search))) is None:  # type: ignore[call-overload]
             number = self.folders[Folder(storage.like(path[:start], path), search)] = len(self.folders)
         if is_link:
             self.links.append(len(self))
@@ -97,4 +97,6 @@ class Listing:
         for each in others:
             by_stem.setdefault(os.path.basename(each.path).partition(".")[0], []).append(each.path)
         stems = (self.name(each).partition(".")[0] for each in range(len(self) if others else 0))
-        return {path for stem in stems for path in by_stem.pop(stem, ())}
+        found = [by_stem.pop(stem) for stem in stems if stem in by_stem]
+        # A lone `sales.json` beside `sales.png` is data with its plot.
+        return {path for paths in found for path in paths} if found[1:] else set()
