@@ -11,7 +11,7 @@ from tfgraph import storage
 from tfgraph.columns.checks import checked
 from tfgraph.columns.column import Column
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
-from tfgraph.compiler.opening import FOLDER, OpensFiles
+from tfgraph.compiler.opening import FOLDER
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import register
 from tfgraph.errors import SchemaError, StorageError, quote
@@ -108,13 +108,19 @@ def _opened(paths: list[str], starts: list[str], key: str, limits: Limits) -> tu
 
 
 @dataclass(frozen=True)
-class OpenOp(OpensFiles):
+class OpenOp(Op):
+    # What an export calls the bytes.
+    key: str
     start: str | None
     in_python: bool = True
 
     # A file may change, so a cache stores its path.
     traits = replace(ROW_WISE, pure=False)
     most_rows = _FILES_AT_ONCE
+
+    @property
+    def served_as(self) -> str:
+        return self.key
 
     @property
     def without_python(self) -> Op:
