@@ -32,6 +32,7 @@ _FUNCTIONS = {
     "tokens": "wordpiece tokenizer_json chunks",
     "chats": "chats",
     "images": "images",
+    "folders": "folder",
     "audio": "audio",
     "memory": "memory",
 }

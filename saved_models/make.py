@@ -310,6 +310,11 @@ def add_masking():
         (HERE / "masking-v1.json").write_text(json.dumps(masking_draws(prep)) + "\n")
 
 
+def add_open():
+    if not (path := HERE / "open-v1.tfgraph").exists():
+        tg.Pipeline(tg.Open("file", root="root/a")).compile({"file": tg.Feature("string")}).save(path)
+
+
 def add_profile():
     if not (path := HERE / f"profile-v{PROFILE_VERSION}.json").exists():
         with tf.io.TFRecordWriter("ram://fixture") as writer:
@@ -380,6 +385,7 @@ if __name__ == "__main__":
     add_chat()
     add_photo_preprocessor()
     add_masking()
+    add_open()
     add_profile()
     add_orders("order-v1.json", streams.ORDERS, streams.order)
     add_orders("order-chunks-v1.json", streams.CHUNKS, streams.order)

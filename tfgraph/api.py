@@ -38,6 +38,7 @@ from tfgraph.steps.numeric.rescale import Rescale as Rescale
 from tfgraph.steps.numeric.standardize import Standardize as Standardize
 from tfgraph.steps.numeric.target_encode import TargetEncode as TargetEncode
 from tfgraph.steps.numeric.vector import Vector as Vector
+from tfgraph.steps.open import Open as Open
 from tfgraph.steps.padding.pack import Pack as Pack
 from tfgraph.steps.padding.pad import Pad as Pad
 from tfgraph.steps.padding.strategies import Buckets as Buckets

@@ -12,8 +12,9 @@ class Limits:
     Pass one as `limits=` to `read`, and to `Pipeline.compile` or `fit`.
 
     Args:
-        record_bytes: The size of one TFRecord, for `read`. For `compile`, what a decoded tensor claims beyond
-            the values that it stores, and the bytes that a WAV clip decodes to.
+        record_bytes: The size of one TFRecord, photo or clip, for `read`. For `compile`, that of a file that `Open`
+            reads, what a decoded tensor claims beyond the values that it stores, and the bytes that a WAV
+            clip decodes to.
         member_bytes: The size of one tar member, unpacked. For `read`.
         image_pixels: One image's height times its width. For `compile`.
         batch_elements: The values in one feature of a padded, packed or one-hot batch. For `compile`.
@@ -21,7 +22,8 @@ class Limits:
         line_bytes: The length of a row of CSV, JSONL or text, with any quoted line breaks. For `read`.
         distinct_values: Those that one fitted step counts; a long string is one more for each 128 bytes. For `fit`.
         nesting: How deep the lists and structs of a table or of JSONL go. For `read`.
-        held_bytes: The columns that `windows`, or a split by order or by strata, holds in memory. For `read`.
+        held_bytes: The columns that `windows`, or a split by order or by strata, holds in memory; and the size
+            of a COCO file or of a folder's metadata. For `read`.
         side_table_bytes: The columns that one `Lookup` stores with the steps. For the `read` of its table.
     """
 

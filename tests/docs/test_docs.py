@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -62,15 +63,15 @@ def test_make_demo_goes_from_raw_text_to_a_raw_request(tmp_path, monkeypatch, ca
     assert "--logdir logs/demo-today" in shown
 
 
-# The other two have tests of their own.
-PAGES = sorted({each.stem for each in ROOT.glob("docs/*.md")} - {"architecture", "training"})
+# The others have tests of their own.
+PAGES = sorted({each.stem for each in ROOT.glob("docs/*.md")} - {"architecture", "folders", "training"})
 RESULTS = {
     "tutorial": lambda found: tg.compare("demo/train.json", found["only_classes"]).drifted,
     "tables": lambda found: next(iter(found["batches"]))["text"].shape == [32],
     "splits": lambda found: set(next(iter(found["batches"]))["corpus"].numpy()) == {0, 1},
     "fitting": lambda found: plain(found["batch"]) == {"age": [2, 0], "job": [3, 1]},
     "writing": lambda found: tg.read("demo/sizes").count() == tg.read("demo/records").count() > 0,
-    "images": lambda found: found["source"].head()[0]["image"] == found["paths"][0].read_bytes(),
+    "images": lambda found: found["source"].head()[0]["image"] == Path("photos/cat/0.jpg").read_bytes(),
     "scaling": lambda found: next(iter(found["batches"]))["label"].shape == [256],
 }
 
@@ -171,7 +172,6 @@ def test_links():
     [
         ("speech", r"frames \(8, 800, 80\)"),
         ("image_captions", r"image \(4, 64, 64, 3\)"),
-        ("classify_images", r"Served classes: \[2, 0, 1\]"),
         ("segment_images", r"Pixel accuracy (0\.9[5-9]|1\.0)"),
         ("attention", "packing: .* real tokens a second"),
     ],

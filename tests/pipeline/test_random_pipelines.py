@@ -11,7 +11,7 @@ from tests.reference.stored import ENCODINGS
 from tests.support import write
 from tfgraph.compiler.step import STEPS
 
-SERVABLE = [name for name in REFERENCES if name not in ("Chunk", "Chat")]
+SERVABLE = [name for name in REFERENCES if name not in ("Chunk", "Chat", "Open")]
 FORMS = [
     *(f"Pad {each.__name__}" for each in tg.PaddingStrategy.__subclasses__() if each.__name__ in tg.__all__),
     *(f"Decode {name}" for name in ENCODINGS),

@@ -2,7 +2,7 @@
 
 import random
 
-from tests.reference import chats, images, labels, lists, tables, values  # noqa: F401 (they add their entries)
+from tests.reference import chats, files, images, labels, lists, tables, values  # noqa: F401 (they add their entries)
 from tests.reference.steps import REFERENCES, pad
 from tests.reference.stored import new_case
 
@@ -43,7 +43,7 @@ def covering(names, seed, servable=False):
 def draw(name, seed, servable=False):
     """A case whose answer depends on the step `name`, or any case for `None`. A servable one has dense outputs only."""
     rng = random.Random(f"{name} {seed}")
-    for _ in range(2000):
+    for _ in range(20_000):
         case = random_case(rng, servable)
         if name is None or exercises(case, name):
             return case

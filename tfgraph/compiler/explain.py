@@ -13,6 +13,8 @@ def explain(program: Program, device: str) -> str:
     plan = program.plan
     lines = ["Parsed:"]
     for key, value in program.parsed.items():
+        if value.hidden:
+            continue
         if isinstance(value.feature, Whole):
             lines.append(f"  {key}: whole, as JSON text")
             continue

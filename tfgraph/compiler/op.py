@@ -240,6 +240,11 @@ class Op(ABC):
         return self
 
     @property
+    def served_as(self) -> str | None:
+        """For an op that opens files: the name of the input as which an export takes its result."""
+        return None
+
+    @property
     def remark(self) -> str:
         """What `explain` should add about where it runs."""
         return ""

@@ -12,6 +12,7 @@ from tfgraph.columns.deferred import AnyColumn
 from tfgraph.columns.densify import Kernels
 from tfgraph.compiler import fusing
 from tfgraph.compiler.moving import with_moves
+from tfgraph.compiler.opening import FOLDER
 from tfgraph.compiler.plan import Node, Observation, Phase, Plan
 from tfgraph.compiler.stages import Stage, last_row_change, tally
 from tfgraph.compiler.tasks import Task
@@ -112,7 +113,9 @@ class Program:
             self._observations = self._choose_observations(live, serving)
             live.update(_observed(self._observations))
             tasks = needed_tasks(plan.nodes, live, serving)
-        self.parsed = {key: value for key, value in plan.parsed.items() if value in live}
+        self.parsed = {
+            key: value for key, value in {**plan.parsed, FOLDER.key: FOLDER}.items() if value in live
+        }
         self._fills = _fills(self.parsed, tasks, results)
         # What only a monitor needs must not change how records are batched.
         buckets = next((task for task in delivering if task.op.bucketing), None)

@@ -19,6 +19,7 @@ from tfgraph import seeds, storage
 from tfgraph.columns.checks import checked
 from tfgraph.columns.column import Column, positions_of, size_of, with_zeros
 from tfgraph.columns.deferred import byte_lengths
+from tfgraph.compiler.opening import FOLDER
 from tfgraph.dataset import data_ops
 from tfgraph.errors import DataError, SchemaError, quote
 from tfgraph.graph.defs import python_ops
@@ -76,6 +77,8 @@ class Workers:
     def __init__(self, address: str, source: Source, request: Request, stage: BlockStage) -> None:
         whole = source.whole if isinstance(source, SplitSource) else source
         self._address, self._source, self._request = address, _checked(whole, request), request
+        if FOLDER.key in request.features:
+            raise SchemaError("Give Open a root= on a disk that the workers share, or leave service= out.")
         if isinstance(source, SplitSource):
             source.refuse_if_empty()
             request, stage = source.widened(request), _on_one_side(source, request, stage)
@@ -271,7 +274,9 @@ def _checked(source: Source, request: Request) -> RecordSource | DatasetSource:
     )
     if isinstance(source, FileSource):
         has_tar = any(each.container == "tar" for each in source.data_files)
-        what = f"read {'tar shards' if has_tar else 'tables or text, or data in memory'}. Write them"
+        what = (
+            f"read {'tar shards' if has_tar else 'tables, text, photos, clips or data in memory'}. Write them"
+        )
     raise SchemaError(f"Service workers cannot {what} as TFRecords with tg.convert or `tfgraph convert`.")
 
 

@@ -22,6 +22,7 @@ from tfgraph.serving.foreign_ops import warn_of_foreign_ops
 from tfgraph.serving.inputs import Specs, length_specs, tensor_specs
 from tfgraph.serving.inverting import Answer, Inverting
 from tfgraph.serving.models import Model
+from tfgraph.serving.opened_files import taking_bytes
 from tfgraph.serving.requests import Input, from_request
 from tfgraph.sources.dicts import common_rows
 from tfgraph.sources.tfrecord.parse import check_parsable, parse
@@ -145,6 +146,7 @@ def export(
     if invert:
         answer = inverting = Inverting(answer, invert, plan)
         plan, names = inverting.plan, [*(names or ()), *inverting.names]
+    plan = taking_bytes(plan, names)
     program = Program(plan, names, serving=True).without_python("An export cannot hold")
     for step in (task.node.step for task in program.records.tasks if task.traits.rows == "more"):
         raise SchemaError(

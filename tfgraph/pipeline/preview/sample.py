@@ -7,6 +7,7 @@ from dataclasses import replace
 import tensorflow as tf
 
 from tfgraph.columns.column import Column
+from tfgraph.compiler.opening import FOLDER
 from tfgraph.compiler.program import Program
 from tfgraph.errors import DataError
 from tfgraph.pipeline.preview.walk import Moment, Walk
@@ -30,7 +31,7 @@ class Sample:
 
     def _blocks(self, most_rows: int) -> Iterator[Moment]:
         features, walk = self._program.features, self._walk
-        values = [*(walk.stored[key] for key in features), walk.record_id]
+        values = [*(walk.stored.get(key, FOLDER) for key in features), walk.record_id]
 
         def stage(columns: Mapping[str, Column], ids: tf.Tensor, *_: tf.Tensor) -> list[Column]:
             return [*(columns[key].solid() for key in features), Column(ids)]
