@@ -35,6 +35,7 @@ _FUNCTIONS = {
     "drafts": "drafts",
     "augmenting": "augment",
     "audio": "audio whisper",
+    "folders": "folder",
     "memory": "memory",
 }
 SECTIONS = {name: module for module, names in _FUNCTIONS.items() for name in names.split()}

@@ -61,9 +61,10 @@ def on_page_markdown(markdown, **_):
 
 class ForReaders(griffe.Extension):
     def on_function(self, *, func, **_):
-        """Shows a default's value in the place of its private name."""
+        """Shows the value of a step's default in the place of its private name."""
+        is_step = func.name == "__init__" and func.path.startswith("tfgraph.steps.")
         for each in func.parameters:
-            if isinstance(each.default, griffe.ExprName) and each.default.name.isupper():
+            if isinstance(each.default, griffe.ExprName) and each.default.name.isupper() and is_step:
                 each.default = func.modules_collection[each.default.canonical_path].value
 
     def on_instance(self, *, obj, **_):

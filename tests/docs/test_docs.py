@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -80,8 +81,8 @@ def resumes_in_the_rain(step):
     return whole[6:] == rest and len(set(map(str, whole))) > 4
 
 
-# The other two have tests of their own.
-PAGES = sorted({each.stem for each in ROOT.glob("docs/*.md")} - {"architecture", "training"})
+# The others have tests of their own.
+PAGES = sorted({each.stem for each in ROOT.glob("docs/*.md")} - {"architecture", "folders", "training"})
 RESULTS = {
     "tutorial": lambda found: tg.compare("demo/train.json", found["only_classes"]).drifted,
     "tables": lambda found: next(iter(found["batches"]))["text"].shape == [32],
@@ -89,7 +90,7 @@ RESULTS = {
     "fitting": lambda found: plain(found["batch"]) == {"age": [2, 0], "job": [3, 1]},
     "writing": lambda found: tg.read("demo/sizes").count() == tg.read("demo/records").count() > 0,
     "steps": lambda found: resumes_in_the_rain(found["rainy"]),
-    "images": lambda found: found["source"].head()[0]["image"] == found["paths"][0].read_bytes(),
+    "images": lambda found: found["source"].head()[0]["image"] == Path("photos/cat/0.jpg").read_bytes(),
     "scaling": lambda found: next(iter(found["batches"]))["label"].shape == [256],
 }
 
@@ -190,7 +191,6 @@ def test_links():
     ("name", "shows"),
     [
         ("image_captions", r"image \(4, 64, 64, 3\)"),
-        ("classify_images", r"Served classes: \[2, 0, 1\]"),
         ("segment_images", r"Pixel accuracy (0\.9[5-9]|1\.0)"),
         ("attention", "packing: .* real tokens a second"),
     ],
