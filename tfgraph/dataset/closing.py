@@ -4,7 +4,7 @@ import _thread
 import atexit
 import gc
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 from itertools import chain, compress
 from operator import call
@@ -36,7 +36,9 @@ def _iterators(generation: int | None = None) -> list[object]:
         compress(objects, map(partial(type.__subclasscheck__, kind), map(type, objects)))
         for kind in private_tf.ITERATORS
     ]
-    list(map(call, [partial(objects.extend, listed), partial(found.extend, chain(*sifted)), objects.clear]))
+    steps: list[Callable[[], None]]
+    steps = [partial(objects.extend, listed), partial(found.extend, chain(*sifted)), objects.clear]
+    list(map(call, steps))
     return found
 
 
