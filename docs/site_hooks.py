@@ -2,6 +2,7 @@
 
 import ast
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import griffe
@@ -60,12 +61,13 @@ def on_page_markdown(markdown, **_):
 
 
 class ForReaders(griffe.Extension):
-    def on_function(self, *, func, **_):
-        """Shows the value of a step's default in the place of its private name."""
-        is_step = func.name == "__init__" and func.path.startswith("tfgraph.steps.")
-        for each in func.parameters:
-            if isinstance(each.default, griffe.ExprName) and each.default.name.isupper() and is_step:
-                each.default = func.modules_collection[each.default.canonical_path].value
+    def on_class(self, *, cls, **_):
+        """Shows the value of a field's default in the place of its private name."""
+        for each in cls.members["__init__"].parameters if "__init__" in cls.members else ():
+            if isinstance(each.default, griffe.ExprName) and each.default.name.isupper():
+                # griffe knows no name that a tuple is unpacked into.
+                with suppress(KeyError):
+                    each.default = cls.modules_collection[each.default.canonical_path].value
 
     def on_instance(self, *, obj, **_):
         """A docstring ends in its example, which Markdown would take for a quotation."""
