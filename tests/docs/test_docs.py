@@ -102,9 +102,10 @@ def test_python_in_the_docs(page, demo_folder, monkeypatch, capsys):
     assert page not in RESULTS or RESULTS[page](found)
 
 
-def test_the_keras_recipes_and_a_loss_that_is_the_same_at_two_widths(demo_folder, monkeypatch):
+def test_the_keras_recipes_and_a_loss_that_is_the_same_at_two_widths(demo_folder, monkeypatch, capsys):
     monkeypatch.chdir(demo_folder)
     page = ran(own_programs("docs/training.md")[:-3], demo_folder / "training_page.py")
+    assert_outputs("docs/training.md", capsys.readouterr().out)
     # Ten batches, the rest of their epoch, and one more epoch.
     assert page["model"].optimizer.iterations == 2 * math.ceil(page["source"].count() / 64)
     model = page["token_model"](100)
