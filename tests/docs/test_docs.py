@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+from unittest import mock
 
 import keras
 import numpy as np
@@ -80,10 +81,18 @@ def resumes_in_the_rain(step):
     return whole[6:] == rest and len(set(map(str, whole))) > 4
 
 
+def serves_rents_and_finds_drift(found):
+    with mock.patch.dict("os.environ", COLUMNS="120"):
+        assert f"```text\n{tg.profile(found['source'])}\n```" in (ROOT / "docs/tutorial.md").read_text()
+    np.testing.assert_allclose(found["answer"]["output"], [[1300], [600]], atol=80)
+    drifted = [tg.compare("train.json", each).drifted for each in ("flats.csv", "next_year.csv")]
+    return found["error"] < 64 and drifted == [False, True]
+
+
 # The other two have tests of their own.
 PAGES = sorted({each.stem for each in ROOT.glob("docs/*.md")} - {"architecture", "training"})
 RESULTS = {
-    "tutorial": lambda found: tg.compare("demo/train.json", found["only_classes"]).drifted,
+    "tutorial": serves_rents_and_finds_drift,
     "tables": lambda found: next(iter(found["batches"]))["text"].shape == [32],
     "splits": lambda found: set(next(iter(found["batches"]))["corpus"].numpy()) == {0, 1},
     "fitting": lambda found: plain(found["batch"]) == {"age": [2, 0], "job": [3, 1]},
