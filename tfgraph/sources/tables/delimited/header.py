@@ -85,8 +85,12 @@ def _looks_like_data(rows: Sequence[Row]) -> bool:
         below = _column(rows[1:], number)
         if kind == "word" and cell in below:
             return True
-        if (kind == "date" or (kind == "number" and not are_names)) and _kind_of_column(below) in (kind, ""):
-            return True
+        if kind == "date" or (kind == "number" and not are_names):
+            found = Counter(filter(None, map(kind_of, below)))
+            # A word such as "unknown" may stand for the gaps in such a column.
+            is_mixed = found[kind] and 2 * found[kind] >= found.total() and not names_numbers(rows)
+            if is_mixed or _kind_of_column(below) in (kind, ""):
+                return True
     return False
 
 
