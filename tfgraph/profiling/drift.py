@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import InitVar, dataclass, replace
 
 from tfgraph import storage
-from tfgraph.errors import DataError, SchemaError, quote, suggest
+from tfgraph.errors import DataError, SchemaError, printable, quote, suggest
 from tfgraph.notices import warn
 from tfgraph.profiling.changes import Change, verdict
 from tfgraph.profiling.distances import Side, differences
@@ -41,6 +41,10 @@ class Comparison:
 
     def __post_init__(self, profiles: tuple[Profile, ...]) -> None:
         object.__setattr__(self, "_sides", [(each.records, each.features) for each in profiles])
+
+    def __str__(self) -> str:
+        alarms = [printable(f"{each.key}, {each.kind}: {each.detail}") for each in self.changes if each.alarm]
+        return "\n".join([verdict(self.changes, self.threshold), *alarms])
 
     def _repr_html_(self, unfolded: bool = False) -> str:
         return comparison_html(

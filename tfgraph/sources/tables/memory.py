@@ -80,6 +80,8 @@ def _array(values: Any) -> pa.Array | pa.ChunkedArray:
         values = _with_nones(values, keeps_nan=is_number)
     if isinstance(first, os.PathLike):
         return pa.array([os.fspath(each) if isinstance(each, os.PathLike) else each for each in values])
+    if isinstance(first, range):
+        return _array([list(each) if isinstance(each, range) else each for each in values])
     if getattr(first, "ndim", 0) > 1:
         return _of_arrays([None if each is None else np.asarray(each) for each in values])
     # A pandas column of a time's type has a unit of its own.

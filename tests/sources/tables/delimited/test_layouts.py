@@ -250,3 +250,12 @@ def test_a_comment_as_wide_as_the_table(read):
 def test_the_row_names_of_r(read):
     source = read('"a"\t"s"\n"1"\t1.5\t"x"\n"2"\t2.5\t"y"\n', "a.tsv")
     assert records_of(source) == [{"column_1": 1, "a": 1.5, "s": "x"}, {"column_1": 2, "a": 2.5, "s": "y"}]
+
+
+@pytest.mark.parametrize("first", ["171", "2024-02-29"])
+def test_a_word_for_a_gap_does_not_make_a_first_row_a_header(tmp_path, first):
+    (path := tmp_path / "a.csv").write_text(f"Ann,{first}\nBo,unknown\nCy,{first}\n")
+    assert "may be data" in refusal(lambda: tg.read(path))
+    assert tg.read(path, header=False).count() == 3
+    path.write_text(f"age,{first}\n30,unknown\n40,{first}\n")
+    assert set(tg.read(path).schema) == {"age", first}
