@@ -163,6 +163,11 @@ class Op(ABC):
         return True
 
     @property
+    def reads_files(self) -> bool:
+        """Whether it opens or decodes photos or clips, so that only it can tell a broken one."""
+        return False
+
+    @property
     def has_unseeded_draws(self) -> bool:
         """Whether it runs a user's code that draws random numbers of its own."""
         return False

@@ -89,6 +89,10 @@ class Stage:
         return any(task.op.can_fail for task in self.tasks)
 
     @property
+    def reads_files(self) -> bool:
+        return any(task.op.reads_files or task.decoders for task in self.tasks)
+
+    @property
     def draws_by_group(self) -> bool:
         """Whether a record's random numbers depend on the records that it is called with."""
         return any(task.traits.random and not task.traits.per_row for task in self.tasks)

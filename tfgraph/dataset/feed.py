@@ -6,7 +6,7 @@ first, the feed is lazy: it gives only locations, and one call reads, parses and
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, cast
 
@@ -62,12 +62,18 @@ class Feed:
             tuning.kernels is Kernels.NATIVE,
         )
         stage, size, self._cache = tuning.on_blocks, tuning.size, None
+        # Whether a record on which a step fails is named, and can be skipped.
+        self._finds_bad_records = options.cache is None
         if options.cache is not None:
             stored, stage = program.split_at_cache(stage)
+            # A broken photo shows only after the cache, which must then hold each row's record id.
+            if stage.reads_files and not (source.repeats or stored.joins):
+                results = tuple(dict.fromkeys([*stored.results, program.plan.record_id]))
+                stored, self._finds_bad_records = replace(stored, results=results), True
             manifest, rows, spec = Cache(program, stored, source, options).open(progress)
             self._cache = CacheStream(manifest, rows, spec, self.order, tuning.group_rows, natively)
             size = replace(size, record_bytes=rows.mean_bytes)
-        may_skip = source.faults.skipping and self._cache is None
+        may_skip = source.faults.skipping and self._finds_bad_records
         # Whether the records of each batch follow from their positions alone.
         self.is_by_position = not (
             may_skip or program.bucketing or program.packing or stage.last_row_change >= 0
@@ -89,7 +95,6 @@ class Feed:
         )
         # Told of each block that is read.
         self.on_read: Callable[[Block], object] = len
-        # A failure after a cache is an error, and names no record.
         self._source, self.account = source, None if self._cache else source
         self._workers, self._joiners = None, list[Joiner]()
         if options.service is not None:
@@ -101,7 +106,11 @@ class Feed:
             if self.is_lazy:
                 self.size, self.spec = replace(size, is_lazy=True), LOCATIONS_SPEC
                 return
-            self._runner = Runner(self.stream.decoder, self._on_block, self.account, request.draws)
+            run = partial(Runner, self.stream.decoder, self._on_block, draws=request.draws)
+            if self._cache and self._finds_bad_records:
+                self._runner = run(source, id_of=self._cache.record_ids(program.plan.record_id.id))
+            else:
+                self._runner = run(self.account)
         self._layout = Layout(self._runner.function.spec[0], natively)
         self._joiners = joiners_for(
             self._layout, joined, self._run, tuning.group_rows, self.order.shard_index
@@ -134,7 +143,7 @@ class Feed:
         # A monitor counts a whole block in one call into Python. For each batch, that call would cost too much.
         if self.is_by_position and options.monitor is None and not stage.is_random:
             # The record on which a step fails can be named only if Python runs that step.
-            return stream.decoder.is_lazy and (self._cache is not None or not stage.can_fail)
+            return stream.decoder.is_lazy and not (self._finds_bad_records and stage.can_fail)
         # Records are grouped by their lengths alone, and only those of later batches, or of this shard, are read.
         passes_over = options.start_batch or options.batch_shards > 1
         if not (self._cache and self._cache.is_local and passes_over and grouping):

@@ -64,16 +64,24 @@ def failure_of(run: Callable[[], object]) -> str | None:
 
 
 class Runner:
-    """Without an `account`, a failure is an error that names no record. With `draws`, the stage draws from the ids."""
+    """Without an `account`, a failure is an error that names no record. With `draws`, the stage draws from the ids.
+
+    `id_of` takes a block of one row, and gives the id under which the account knows that.
+    """
 
     def __init__(
-        self, decoder: Decoder, stage: BlockStage, account: Account | None, draws: bool = False
+        self,
+        decoder: Decoder,
+        stage: BlockStage,
+        account: Account | None,
+        draws: bool = False,
+        id_of: Callable[[Block], int] = lambda block: int(block.ids[0]),
     ) -> None:
         def whole(ids: tf.Tensor, seed: Seed, number: tf.Tensor, *tensors: tf.Tensor) -> Nest:
             return stage(decoder.columns(*tensors), ids, seed, number)
 
         self.function = Function(whole, (*_NUMBER_SPECS, *decoder.specs))
-        self._decoder, self._account, self._draws = decoder, account, draws
+        self._decoder, self._account, self._draws, self._id_of = decoder, account, draws, id_of
 
     def over(
         self, blocks: Iterable[Block], epoch: Epoch = ONLY_EPOCH, first: int = 0
@@ -128,7 +136,7 @@ class Runner:
                 search(rows[len(rows) // 2 :])
                 return
             kept[rows] = False
-            where = account.describe(record_id := int(block.ids[rows[0]]))
+            where = account.describe(record_id := self._id_of(block.take(rows)))
             message = failure if failure.startswith(where) else f"{where}: {failure}"
             account.faults.report(*suspects.get(record_id, (record_id, message)))
 

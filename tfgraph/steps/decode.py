@@ -295,8 +295,12 @@ class DecodeOp(Op):
         return (DraftDecoder if self.is_draft else WindowDecoder)(self.reader)
 
     @property
+    def reads_files(self) -> bool:
+        return self.encoding in _MEDIA
+
+    @property
     def most_rows(self) -> int | None:
-        return MEDIA_AT_ONCE if self.encoding in _MEDIA else None
+        return MEDIA_AT_ONCE if self.reads_files else None
 
     def lower(self, inputs: Columns, context: Context) -> Results:
         column, shape, key = inputs[0].solid(), context.made.feature.shape, context.made.key

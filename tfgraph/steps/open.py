@@ -117,6 +117,7 @@ class OpenOp(Op):
     # A file may change, so a cache stores its path.
     traits = replace(ROW_WISE, pure=False)
     most_rows = _FILES_AT_ONCE
+    reads_files = True
 
     @property
     def served_as(self) -> str:

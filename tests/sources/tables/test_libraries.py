@@ -199,3 +199,7 @@ def test_class_names_must_agree(tmp_path):
         lambda: tg.mix([tg.read(first).split([1, 0])[0], tg.read(other)]),
     ):
         assert "The ids of `y` stand for `cat`, `dog` in " in refusal(make)
+
+
+def test_a_range_is_a_list():
+    assert read_all(tg.read({"x": [range(2), range(0), [7]]})) == {"x": [[0, 1], [], [7]]}

@@ -18,6 +18,8 @@ from tfgraph.dataset.cache.file_format import Rows
 from tfgraph.dataset.cache.fixed_rows import FixedRows
 from tfgraph.dataset.cache.framed_rows import FramedRows
 from tfgraph.errors import DataError
+from tfgraph.graph.calling import Function
+from tfgraph.graph_errors import python_errors
 from tfgraph.native import ops
 from tfgraph.order import permutation
 from tfgraph.order.buffers import in_windows
@@ -182,6 +184,20 @@ class CacheStream(Stream):
 
     def as_batch(self, columns: Mapping[str, Column], ids: tf.Tensor) -> Batch:
         return Batch(size_of(ids), {int(key): column for key, column in columns.items()}, self._spec.bundles)
+
+    def record_ids(self, key: int) -> Callable[[Block], int]:
+        """From a block to the record id that its first row holds under `key`. The block's own ids number the rows."""
+
+        def stored(ids: tf.Tensor, *tensors: tf.Tensor) -> tf.Tensor:
+            return self.as_batch(self.decoder.columns(*tensors), ids).unbundled().columns[key].solid().values
+
+        function = Function(stored, [tf.TensorSpec([None], tf.int64), *self.decoder.specs])
+
+        def first(block: Block) -> int:
+            with python_errors(), tf.device("CPU:0"):
+                return int(function(block.ids, *self.decoder.arrays(block))[0][0])
+
+        return first
 
     def lengths(self, keys: Sequence[int]) -> list[np.ndarray]:
         """Those of every row's list, for each of these columns."""

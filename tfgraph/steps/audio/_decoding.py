@@ -34,6 +34,7 @@ class AudioOp(Op):
 
     traits = ROW_WISE
     most_rows = 32
+    reads_files = True
     remark = "FLAC, MP3 and Ogg in Python; an export takes only WAV"
 
     @property
