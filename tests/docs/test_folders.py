@@ -7,7 +7,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from tests.docs.test_docs import own_programs, ran
+from tests.docs.test_docs import assert_outputs, own_programs, ran
 from tests.folders import put
 from tests.pictures import encoded, noise
 from tests.support import ROOT, run_example
@@ -25,7 +25,7 @@ def test_the_page(tmp_path, monkeypatch, capsys):
     page = ran(own_programs("docs/folders.md"), tmp_path / "page.py")
     images, labels = next(iter(page["batches"]))
     assert images.shape == (2, 224, 224, 3) and sorted(labels.numpy()) == [0, 1]
-    assert capsys.readouterr().out.startswith("train/0.wav Good morning.")
+    assert_outputs("docs/folders.md", capsys.readouterr().out)
     assert page["detections"].head()[0]["image"] == photo
     serve = tf.saved_model.load("served/scans").signatures["serve_tensors"]
     served = serve(image=tf.constant([photo]), age=tf.constant([3], tf.int64))["image"]
