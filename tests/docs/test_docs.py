@@ -5,6 +5,7 @@ import json
 import math
 import re
 from pathlib import Path
+from unittest import mock
 
 import keras
 import numpy as np
@@ -81,10 +82,18 @@ def resumes_in_the_rain(step):
     return whole[6:] == rest and len(set(map(str, whole))) > 4
 
 
+def serves_rents_and_finds_drift(found):
+    with mock.patch.dict("os.environ", COLUMNS="120"):
+        assert f"```text\n{tg.profile(found['source'])}\n```" in (ROOT / "docs/tutorial.md").read_text()
+    np.testing.assert_allclose(found["answer"]["output"], [[1300], [600]], atol=80)
+    drifted = [tg.compare("train.json", each).drifted for each in ("flats.csv", "next_year.csv")]
+    return found["error"] < 64 and drifted == [False, True]
+
+
 # The others have tests of their own.
 PAGES = sorted({each.stem for each in ROOT.glob("docs/*.md")} - {"architecture", "folders", "training"})
 RESULTS = {
-    "tutorial": lambda found: tg.compare("demo/train.json", found["only_classes"]).drifted,
+    "tutorial": serves_rents_and_finds_drift,
     "tables": lambda found: next(iter(found["batches"]))["text"].shape == [32],
     "splits": lambda found: set(next(iter(found["batches"]))["corpus"].numpy()) == {0, 1},
     "fitting": lambda found: plain(found["batch"]) == {"age": [2, 0], "job": [3, 1]},
@@ -103,9 +112,10 @@ def test_python_in_the_docs(page, demo_folder, monkeypatch, capsys):
     assert page not in RESULTS or RESULTS[page](found)
 
 
-def test_the_keras_recipes_and_a_loss_that_is_the_same_at_two_widths(demo_folder, monkeypatch):
+def test_the_keras_recipes_and_a_loss_that_is_the_same_at_two_widths(demo_folder, monkeypatch, capsys):
     monkeypatch.chdir(demo_folder)
     page = ran(own_programs("docs/training.md")[:-3], demo_folder / "training_page.py")
+    assert_outputs("docs/training.md", capsys.readouterr().out)
     # Ten batches, the rest of their epoch, and one more epoch.
     assert page["model"].optimizer.iterations == 2 * math.ceil(page["source"].count() / 64)
     model = page["token_model"](100)
