@@ -30,7 +30,8 @@ prep = tg.Pipeline(
 
 model = keras.Sequential(
     [
-        keras.layers.Embedding(prep.num_ids("text"), 16, mask_zero=True),
+        # With mask_zero=True, the mean of an empty text would be NaN.
+        keras.layers.Embedding(prep.num_ids("text"), 16),
         keras.layers.GlobalAveragePooling1D(),
         keras.layers.Dense(prep.num_ids("label"), "softmax"),
     ]

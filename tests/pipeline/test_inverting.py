@@ -47,6 +47,7 @@ def test_ids_and_scores_come_back_as_values():
     prep = fitted(tg.Vocabulary(["kind", "shop"]))
     assert prep.invert("kind", [[1, 3], [0, 4]]).tolist() == [["é", "c"], ["", ""]]
     assert prep.invert("kind", np.eye(5)[[2, 1]]).tolist() == ["b", "é"]
+    assert prep.invert("kind", [[0, 1, np.nan, 0, 0], [0, 1, 0.5, 0, 0]]).tolist() == ["", "é"]
     assert prep.invert("shop", [2, 1, 3]).tolist() == [8, 7, -1]
     assert (prep.counts("kind"), prep.vocabulary("kind")) == ([3, 1, 1], ["é", "b", "c"])
 

@@ -100,9 +100,12 @@ class Model:
             )
         for name in self.inputs:
             if name not in plan.outputs:
+                # Keras makes up a name for an input that has none.
+                is_made_up = inputs is None and name.startswith(("input", "keras_tensor"))
+                advice = f"Those are {quote_all(plan.outputs)}." if is_made_up else plan.advice_for(name)
                 raise SchemaError(
                     f"The model takes {quote(name)}, which is no output of the pipeline. "
-                    f"{plan.advice_for(name)} To name the keys yourself, pass inputs=."
+                    f"{plan.why_missing.get(name, advice)} To name the keys yourself, pass inputs=."
                 )
         if _is_on_another_back_end(self.owner):
             self._carry_over({name: specs[name] for name in self.inputs})

@@ -221,8 +221,10 @@ class VocabularyOp(Op):
     def undo(self, column: Column, _: object) -> Column:
         """An id that stands for no one value gives an empty string, or a negative integer that is none of them."""
         ids, count = column.values, self.reserved + len(self.values) + self.oov_buckets
+        is_void = tf.constant(False)
         if ids.dtype.is_floating and ids.shape.rank > 1 and ids.shape[-1] == count:
-            ids = tf.argmax(ids, -1)
+            # A model that gives NaN has chosen nothing.
+            ids, is_void = tf.argmax(ids, -1), tf.reduce_any(tf.math.is_nan(ids), -1)
         elif not ids.dtype.is_integer:
             raise SchemaError(
                 f"Inverting {quote(self.key)} takes integer ids, or rows with a score for each of its {count} ids on "
@@ -235,8 +237,9 @@ class VocabularyOp(Op):
             ids, ok, f"{quote(self.key)} has {count} ids, and ", first_bad(flat, ok), " is none of them."
         )
         blank = b"" if self.values.dtype == object else min(int(self.values.min(initial=0)), 0) - 1
-        names = np.full(count, blank, self.values.dtype)
+        names = np.full(count + 1, blank, self.values.dtype)
         names[self.reserved :][: len(self.values)] = self.values
+        ids = tf.where(is_void, tf.constant(count, tf.int64), ids)
         return replace(column, values=tf.gather(tf.constant(names), ids))
 
     def lower(self, inputs: Columns, context: Context) -> Results:
