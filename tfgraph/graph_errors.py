@@ -11,6 +11,9 @@ from tfgraph.errors import DataError, quote
 
 # An assert ends with this if the records are at fault together, so that none of them is named or skipped.
 NO_RECORD_IS_BAD = "No single record is at fault."
+OR_SKIP_RECORD = '; if only this record is bad, pass on_error="skip" (--skip-errors)'
+# What TensorFlow's decoders say of a file that begins as it should.
+_BROKEN_IMAGE = re.compile(r"Invalid (JPEG|PNG)(?: data| header|\. Failed)")
 
 
 def step_scope(step: int, key: str) -> str:
@@ -38,6 +41,8 @@ def graph_message(error: BaseException) -> str:
     )
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith("Traceback")]
     where = f"Step {step[1]}{step[2] and f', on {quote(step[2])}'}: " if step else ""
+    if broken := _BROKEN_IMAGE.search(" ".join(lines)):
+        return f"{where}The {broken[1]} is cut short or damaged. Replace the file{OR_SKIP_RECORD}."
     return where + storage.reason(ValueError(" ".join(lines)))[:1000]
 
 

@@ -11,6 +11,11 @@ from tfgraph.decoding.refusals import refused_unless
 
 # In a magic, this stands for any byte.
 _ANY = ord("?")
+# One line of text with a suffix.
+_PATH = r"[^\x00-\x1f]+\.[A-Za-z][A-Za-z0-9]{1,3} *"
+_OPEN_IT = (
+    "It seems to be a file's path. Put an Open before the Decode, or in a request, send the file's bytes."
+)
 
 
 class Kind(NamedTuple):
@@ -100,7 +105,12 @@ def checked_kind(
         head = first_bad(tf.io.decode_raw(strings, tf.uint8, fixed_length=_HEAD), ok)
         table = np.array([list(magic.ljust(_HEAD, b"?")) for magic, _ in _MAGICS], np.uint8)
         matches = tf.reduce_all(tf.equal(table, head) | tf.equal(table, _ANY), axis=1)
-        sentences = [*(sentence(kind) for _, kind in _MAGICS), "tfgraph inspect shows what it seems to hold."]
-        return tf.gather(sentences, tf.argmax(tf.concat([matches, [True]], 0)))
+        is_path = tf.strings.regex_full_match(first_bad(strings, ok), _PATH)
+        sentences = [
+            *(sentence(kind) for _, kind in _MAGICS),
+            _OPEN_IT,
+            "tfgraph inspect shows what it seems to hold.",
+        ]
+        return tf.gather(sentences, tf.argmax(tf.concat([matches, [is_path, True]], 0)))
 
     return refused_unless(strings, ok, key, lambda: f"is not {wanted}. " + found())

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from tfgraph import storage
-from tfgraph.errors import DataError, SchemaError, one_of, quote_all, whole_number
+from tfgraph.errors import DataError, SchemaError, one_of, quote, quote_all, whole_number
 from tfgraph.limits import Limits
 from tfgraph.notices import warn
 from tfgraph.schema import Feature, as_schema
@@ -19,6 +19,7 @@ from tfgraph.sources.files.names import Files, Found, expand
 from tfgraph.sources.files.repeats import once_each, refuse_copies
 from tfgraph.sources.files.round_trips import READS, at_once
 from tfgraph.sources.formats import COCO, reader_class
+from tfgraph.sources.media.kinds import IS_COCO, looks_like_coco
 from tfgraph.sources.media.search import Media, search
 from tfgraph.sources.reader import Reader
 from tfgraph.sources.sequence import ExampleSequenceReader, Indexable, Items, is_indexable
@@ -183,6 +184,12 @@ def _of_media(found: Media, split: str | None) -> Opened:
 
     chosen = choose(found, split)
     _mention(chosen.passed_over)
+    if found.others.coco:
+        warn(
+            f"Passing over {quote(found.others.coco)}, which looks like COCO's annotations. For the boxes, read that "
+            'file with format="coco", and the folder of its images as root= (--format, --root). For the photos '
+            'alone, pass format="image".'
+        )
     # Whoever has only such files has a way to decode them.
     if 0 < len(chosen.undecoded) < len(chosen.files):
         warn(
@@ -239,6 +246,10 @@ def source_of(opened: Opened, options: TableOptions, how: Inference) -> FileSour
     readers: list[Any] = []
     names = opened.formats or [each.container or "tfrecord" for each in opened.data_files]
     for data_file, name in zip(opened.data_files, names, strict=True):
+        # A smaller one is parsed, which tells for sure.
+        is_large_json = name == "json" and not options.format and data_file.size > how.limits.line_bytes
+        if is_large_json and looks_like_coco(data_file.path):
+            raise DataError(f"{quote(data_file.name)} {IS_COCO}")
         readers.append(reader_class(name).of(data_file, options, how.limits, readers))
     options.check_use(opened.formats, readers[0].kind if opened.formats else "TFRecord or tar")
     if not opened.formats:

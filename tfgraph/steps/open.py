@@ -18,13 +18,14 @@ from tfgraph.errors import SchemaError, StorageError, quote
 from tfgraph.graph_errors import NO_RECORD_IS_BAD
 from tfgraph.limits import Limits
 from tfgraph.sources.faults import OR_SKIP_RECORD
-from tfgraph.sources.files.whole_files import Unread, contents, with_known_options
+from tfgraph.sources.files.whole_files import Unread, as_stored, contents, with_known_options
 from tfgraph.steps._keys import KeyedStep, unpadded_names
 from tfgraph.steps.selection._conditions import require_host
 
 # The scheme with the bucket or the host.
 _STORE = r"^[A-Za-z][A-Za-z0-9+.-]+://[^/]*"
 _FILES_AT_ONCE = 32
+_LONGEST_PATH = 4096
 
 
 @register
@@ -90,6 +91,11 @@ def _located(path: str, start: str) -> str | Unread:
 
 def _opened(paths: list[str], starts: list[str], key: str, limits: Limits) -> tuple[str, list[bytes]]:
     """The first problem, or else the bytes."""
+    if any("\0" in each or len(each) > _LONGEST_PATH for each in paths):
+        return (
+            f"{quote(key)} holds no path, but seems to hold a file's bytes already. Leave the Open out.",
+            [],
+        )
     located = list(map(_located, paths, starts))
     if refused := [
         each.about(path) for path, each in zip(paths, located, strict=True) if isinstance(each, Unread)
@@ -97,6 +103,9 @@ def _opened(paths: list[str], starts: list[str], key: str, limits: Limits) -> tu
         return f"{quote(key)}: {refused[0]}", []
     whole = [each for each in located if isinstance(each, str)]
     found = contents(whole, limits)
+    for number, each in enumerate(found):
+        if isinstance(each, Unread) and each.is_absent and not whole[number].isascii():
+            (found[number],) = contents([as_stored(whole[number])], limits)
     for path, start, each in zip(whole, starts, found, strict=True):
         if isinstance(each, Unread):
             # Skipping would lose every record.

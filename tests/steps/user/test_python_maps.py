@@ -155,3 +155,15 @@ def test_later_steps_learn_from_its_results_also_on_an_executor(tmp_path):
 def test_it_says_how_to_declare_it():
     assert "per_record=True" in refusal(lambda: tg.Map(dict, python={"y": INT}))
     assert "tg.Feature(" in refusal(lambda: tg.Map(dict, per_record=True, python=True))
+
+
+def test_a_function_must_take_a_generator_just_if_it_is_seeded():
+    assert "pass seeded=True" in refusal(lambda: in_python(lambda record, generator: record, x=INT))
+    assert "leave seeded out" in refusal(lambda: in_python(lambda record: record, x=INT, seeded=True))
+    for fn in dict, lambda record, scale=2: record, lambda *given: given[0]:
+        assert plain(compiled(in_python(fn, x=INT), x=INT)({"x": [3]})) == {"x": [3]}
+
+
+def test_numpy_code_is_told_to_declare_its_results():
+    step = tg.Map(lambda record: {"x": np.sort(record["x"])}, per_record=True)
+    assert "declare its results in python=" in refusal(lambda: compiled(step, x=INTS))

@@ -18,6 +18,10 @@ from tfgraph.sources.tfrecord.reader import TFRecordReader
 
 # Compressions that tfgraph does not read, or only around text.
 _PACKED = re.compile(r"(.*)\.(zstd?|bz2|xz|lz4|zip|br|snappy)", re.IGNORECASE)
+_BESIDE_MEDIA = (
+    ' (format="image" or "audio" reads the photos or clips in their place. If the table describes them, call it '
+    "metadata.csv or metadata.jsonl, with their paths in a column `file_name`, or add an Open of its paths)"
+)
 
 
 class File(NamedTuple):
@@ -122,7 +126,7 @@ def worth_a_word(data: list[File], others: list[File]) -> dict[str, list[str]]:
     data_files = [each.data_file for each in others]
     if data[0].format is not None:
         has_media = any(each.is_media for each in data_files)
-        hint = ' (format="image" or "audio" reads the photos or clips in their place)' * has_media
+        hint = _BESIDE_MEDIA * has_media
         return {f"not of the same kind as the other tables{hint}": [each.name for each in data_files]}
     # A table that is named after a shard describes it, as img2dataset's `00000.parquet` does `00000.tar`.
     stems = {_stem(each.data_file) for each in data}

@@ -1,7 +1,9 @@
 """Looks up and reads many small files, of which each is one value."""
 
 import os
+import re
 import stat
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -70,6 +72,16 @@ def statuses(paths: Sequence[str]) -> Iterator[Status]:
     if paths and storage.is_remote(paths[0]):
         return parallel_map(_remote_status, paths, LOOKUPS)
     return map(_local_status, paths)
+
+
+def as_stored(path: str) -> str:
+    """With each accent composed as in the name that is there. A Mac stores `é` as two characters."""
+    found = ""
+    for name in re.split("(?<=/)", path):
+        forms = dict.fromkeys([name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))])
+        there = (each for each in forms if next(statuses([storage.like(found + each, path)])).size >= 0)
+        found += next(there, name) if len(forms) > 1 else name
+    return storage.like(found, path)
 
 
 def _too_large(size: int, limits: Limits) -> Unread:

@@ -5,7 +5,8 @@ import os
 import posixpath
 from collections import defaultdict
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,18 +14,25 @@ import pyarrow as pa
 from tfgraph import storage
 from tfgraph.errors import DataError, quote
 from tfgraph.sources.faults import OR_SKIP_DAMAGE, report_losses
-from tfgraph.sources.files.whole_files import statuses
+from tfgraph.sources.files.whole_files import as_stored, statuses
 from tfgraph.sources.formats import IMAGE
 from tfgraph.sources.media.files import MediaFiles
 from tfgraph.sources.media.source import MediaReader, MediaSource
 from tfgraph.sources.table_options import Inference
 
-_FIELDS = {"images", "annotations", "id", "file_name", "image_id", "bbox", "category_id", "iscrowd"}
+_FIELDS = {"images", "id", "file_name", "width", "height"}
+_FIELDS |= {"annotations", "image_id", "bbox", "category_id", "iscrowd"}
 _FIX = f"Correct the file{OR_SKIP_DAMAGE}."
 _LARGEST = float(np.finfo(np.float32).max)
 
 # Its four numbers, its category, and whether it is around a crowd.
 _Box = tuple[float, float, float, float, int, bool]
+
+
+class _Row(NamedTuple):
+    name: bytes
+    size: tuple[int, int]
+    boxes: list[_Box]
 
 
 def _needed(pairs: list[tuple[str, object]]) -> dict[str, object]:
@@ -43,6 +51,11 @@ def _parsed(path: str, how: Inference) -> tuple[list[Any], list[Any]]:
     except DataError:
         raise
     except (ValueError, RecursionError) as error:
+        if isinstance(error, json.JSONDecodeError) and error.doc.lstrip().startswith(("{", "[")):
+            raise DataError(
+                f"{quote(path)} is broken at line {error.lineno}, column {error.colno}: "
+                f"{error.msg.removesuffix(' at')}. Mend the JSON there, or if it is cut short, copy the file again."
+            ) from None
         raise DataError(
             f"{quote(path)} is no JSON: {storage.reason(error)}. Give COCO's annotation file, unpacked."
         ) from None
@@ -60,6 +73,15 @@ def _parsed(path: str, how: Inference) -> tuple[list[Any], list[Any]]:
 def _id(given: object) -> str:
     """Tools write 7, 7.0 or "7"."""
     return str(int(given) if isinstance(given, float) and given.is_integer() else given)
+
+
+def _size(image: dict[str, Any]) -> tuple[int, int]:
+    """Zeros if it states none. Tools that do not know it write 0, -1 or null."""
+    with suppress(KeyError, TypeError, ValueError, OverflowError):
+        width, height = (round(float(image[key])) for key in ("width", "height"))
+        if 0 < width < 2**63 and 0 < height < 2**63:
+            return width, height
+    return 0, 0
 
 
 def _box(annotation: dict[str, Any]) -> _Box | str:
@@ -85,10 +107,10 @@ def _relative(name: object, root: str) -> str | None:
     return None if is_outside else path
 
 
-def _rows(path: str, root: str, how: Inference) -> list[tuple[bytes, list[_Box]]]:
+def _rows(path: str, root: str, how: Inference) -> list[_Row]:
     """An image with a bad annotation is left out whole, since it would teach that the object is background."""
     images, annotations = _parsed(path, how)
-    names: dict[str, bytes] = {}
+    names: dict[str, tuple[bytes, tuple[int, int]]] = {}
     boxes: dict[str, list[_Box]] = defaultdict(list)
     spoilt, faults = set[str](), list[str]()
     for number, image in enumerate(each if isinstance(each, dict) else {} for each in images):
@@ -100,7 +122,7 @@ def _rows(path: str, root: str, how: Inference) -> list[tuple[bytes, list[_Box]]
                 f"its `file_name` is {quote(repr(image.get('file_name'))[:200])}, and no path within root="
             )
         else:
-            names[own] = name.encode(errors="surrogatepass")
+            names[own] = name.encode(errors="surrogatepass"), _size(image)
             continue
         spoilt.add(own)
         faults.append(f"{quote(path)}, image {number}: {cause}. {_FIX}")
@@ -114,15 +136,29 @@ def _rows(path: str, root: str, how: Inference) -> list[tuple[bytes, list[_Box]]
         else:
             boxes[own].append(box)
     report_losses(faults, how.faults)
-    return [(name, boxes[own]) for own, name in names.items() if own not in spoilt]
+    return [_Row(*each, boxes[own]) for own, each in names.items() if own not in spoilt]
+
+
+def _as_stored(files: MediaFiles) -> tuple[MediaFiles, np.ndarray]:
+    """With each accent composed as in the name of its file, and the files' sizes."""
+    sizes, names = files.states()[:, 0], files.paths.to_pylist()
+    unsure = [each for each in np.flatnonzero(sizes < 0).tolist() if not names[each].isascii()]
+    if not unsure:
+        return files, sizes
+    for number, path in zip(unsure, files.at(np.array(unsure)), strict=True):
+        names[number] = b"/".join(os.fsencode(as_stored(path)).split(b"/")[-1 - names[number].count(b"/") :])
+    files = replace(files, paths=pa.array(names, pa.large_binary()))
+    return files, files.states()[:, 0]
 
 
 def coco_source(path: str, root: str | None, how: Inference) -> MediaSource:
     """By default the images lie beside the file."""
     given = storage.split(path)[0] if root is None else root
     rows = _rows(path, absolute := storage.absolute(given), how)
-    files = MediaFiles(absolute, given, pa.array([name for name, _ in rows], pa.large_binary()))
-    bounds, boxes = np.cumsum([0, *(len(own) for _, own in rows)]), [box for _, own in rows for box in own]
+    names = pa.array([row.name for row in rows], pa.large_binary())
+    files, sizes = _as_stored(MediaFiles(absolute, given, names))
+    bounds = np.cumsum([0, *(len(row.boxes) for row in rows)])
+    boxes = [box for row in rows for box in row.boxes]
     numbers = np.fromiter((each for box in boxes for each in box[:4]), np.float32, 4 * len(boxes))
     items = {
         "boxes": pa.FixedSizeListArray.from_arrays(pa.array(numbers), 4),
@@ -130,11 +166,11 @@ def coco_source(path: str, root: str | None, how: Inference) -> MediaSource:
         "crowd": pa.array([box[5] for box in boxes], pa.bool_()),
     }
     columns = {key: pa.LargeListArray.from_arrays(bounds, each) for key, each in items.items()}
-    sizes, refusal = files.states()[:, 0], None
+    refusal = None
     if len(sizes) and sizes.max() < 0:
         refusal = (
             f"None of the images that {quote(path)} names is there, such as {quote(files[0])}. Give the folder in "
             "which their names start as root= (--root)."
         )
     reader = MediaReader("COCO", IMAGE, files, sizes.clip(0), columns, how.limits, [path])
-    return MediaSource(reader, how, refusal)
+    return MediaSource(reader, how, refusal, np.array([row.size for row in rows], np.int64))

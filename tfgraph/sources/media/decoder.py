@@ -20,6 +20,7 @@ from tfgraph.sources.decoder import Decoder
 from tfgraph.sources.faults import OR_SKIP_RECORD, BadRecord
 from tfgraph.sources.files.whole_files import Unread, contents
 from tfgraph.sources.media.files import MediaFiles
+from tfgraph.sources.media.stated_sizes import of_stated_size
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,8 @@ class MediaDecoder(Decoder):
     key: str
     files: MediaFiles
     limits: Limits
+    # The width and the height that each file must have.
+    stated: np.ndarray | None = None
 
     @property
     def features(self) -> Mapping[str, Feature]:  # type: ignore[override]
@@ -49,6 +52,9 @@ class MediaDecoder(Decoder):
 
     def _read(self, block: Block) -> tuple[list[bytes | Unread], dict[int, BadRecord]]:
         found, bad = contents(self.files.at(block.ids & INDEX_MASK), self.limits), {}
+        if self.stated is not None:
+            pairs = zip(found, self.stated[block.ids & INDEX_MASK].tolist(), strict=True)
+            found = [of_stated_size(each, *size) if isinstance(each, bytes) else each for each, size in pairs]
         for record_id, each in zip(block.ids.tolist(), found, strict=True):
             if isinstance(each, Unread):
                 fix = f" Restore it{OR_SKIP_RECORD}." * each.is_absent

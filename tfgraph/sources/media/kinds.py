@@ -19,6 +19,10 @@ from tfgraph.threads import parallel_map
 
 NOUNS = {IMAGE: "photos", AUDIO: "clips"}
 FILE_NAME = "file_name"
+IS_COCO = (
+    'looks like COCO\'s annotations. Pass format="coco", and the folder of its images as root= (--format, --root). '
+    'If it is one record, pass format="jsonl".'
+)
 
 _METADATA = re.compile(r"metadata\.(csv|jsonl)", re.IGNORECASE)
 _DATA = ("tfrecord", "tfrecords", "tar", "tgz", "parquet", "arrow", "csv", "tsv", "tab", "jsonl", "ndjson")
@@ -29,6 +33,11 @@ _STRAYS = ("xml", "xmp", "aae", "thm", "db", "ini", "html", "pdf", "py", "ipynb"
 # Photos are the data only where there are more than so many for each file that may be.
 _OUTNUMBERING = 2
 _HEAD_BYTES = 2**16
+# Either of COCO's lists may come first, and fill the head of the file.
+_COCO = re.compile(
+    rb'"images"\s*:\s*\[\s*\{[^]]*"file_name"|"annotations"\s*:\s*\[\s*\{.*"image_id"', re.DOTALL
+)
+_MOST_COCO_TRIALS = 8
 
 
 class Others(NamedTuple):
@@ -39,12 +48,19 @@ class Others(NamedTuple):
     metadata: list[Found]
     # Those that are worth a word.
     unknown: list[str]
+    # One that looks like COCO's annotations, unless `format=` has chosen the photos.
+    coco: str | None
 
 
 def _head(path: str) -> bytes:
     with suppress(*READ_ERRORS), opened(path) as file:
         return file.read(_HEAD_BYTES)
     return b""
+
+
+def looks_like_coco(path: str) -> bool:
+    """By its head, in which a line that starts another object shows JSONL."""
+    return bool(_COCO.search(head := _head(path))) and b"\n{" not in head.replace(b",\n{", b"").lstrip()
 
 
 def _by_bytes(found: Found) -> str:
@@ -77,7 +93,9 @@ def sorted_out(others: Sequence[Found], media: int, paired: set[str], is_asked: 
             unsure.append(found)
     if not is_asked and media <= _OUTNUMBERING * rivals:
         return None
-    result = Others({}, metadata, [])
+    notes = [each.path for each in others if suffix_of(each.path) == "json" and each.path not in paired]
+    coco = (path for path in notes[:_MOST_COCO_TRIALS] if looks_like_coco(path))
+    result = Others({}, metadata, [], None if is_asked else next(coco, None))
     kinds = parallel_map(_by_bytes, unsure, at_once((each.path for each in unsure), READS))
     for found, kind in zip(unsure, kinds, strict=True):
         if kind == "data" and not is_asked:

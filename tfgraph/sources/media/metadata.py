@@ -78,6 +78,11 @@ def added(table: Source, starts: Sequence[str], files: MediaFiles) -> Added:
         key: each for key, each in table.schema.items() if key not in table.unreadable or key == name_key
     }
     held = _held(table, features)
+    # One whose rows have all been skipped is accounted for.
+    for file in np.setdiff1d(np.arange(0 if table.skipped else len(starts)), held.ids >> ID_BITS):
+        raise DataError(
+            f"{quote(table.files[file])} has no rows, so it describes no file. Add a row for each, or remove it."
+        )
     names = in_one_piece(held.columns[name_key]).to_pylist()
     before = [os.fsencode(each) for each in starts]
     paths = pa.array(

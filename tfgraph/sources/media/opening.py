@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from tfgraph.errors import DataError, quote, quote_all
 from tfgraph.schema import Schema
 from tfgraph.sources.faults import Faults, report_losses
 from tfgraph.sources.media import metadata
@@ -15,6 +16,18 @@ from tfgraph.sources.table_options import Inference
 _PREFIX = "metadata."
 
 
+def _keys(table: Source, kind: str) -> dict[str, str]:
+    """By the name of each column, that of its feature."""
+    keys = {key: _PREFIX * (key in (kind, PATH)) + key for key in table.schema}
+    labels = [LABEL] if LABEL in keys else [key for key in keys if key.strip().lower() == LABEL]
+    if labels[1:]:
+        raise DataError(
+            f"{quote(table.files[0])}: each of the columns {quote_all(labels)} may be the label. Call it "
+            f"{quote(LABEL)} in every metadata file."
+        )
+    return keys | dict.fromkeys(labels, LABEL)
+
+
 def folder_source(
     chosen: Chosen, how: Inference, read_tables: Callable[[Sequence[str], Inference], Source]
 ) -> MediaSource:
@@ -23,16 +36,14 @@ def folder_source(
     if tables:
         own = how._replace(schema=None, sample=None, faults=Faults(how.faults.skipping, is_quiet=True))
         table = read_tables(tables, own)
+        keys = _keys(table, chosen.kind)
         # A declared type decides how a cell of text is read.
         if declared := {
-            key: each
-            for key, each in (how.schema or {}).items()
-            if key in table.schema.keys() - {chosen.kind, PATH}
+            name: how.schema[key] for name, key in keys.items() if how.schema and key in how.schema
         }:
             table = read_tables(tables, own._replace(schema=Schema({**table.schema, **declared})))
         found = metadata.added(table, list(chosen.metadata.values()), chosen.files)
         report_losses([*own.faults.found.values(), *found.losses], how.faults)
-        keys = {key: _PREFIX * (key in (chosen.kind, PATH)) + key for key in found.columns}
         columns |= {keys[key]: each for key, each in found.columns.items()}
         problems = {keys[key]: each for key, each in found.problems.items()}
     reader = MediaReader(
@@ -40,5 +51,5 @@ def folder_source(
     )
     source = MediaSource(reader, how)
     if table and how.schema is None:
-        source.inferred_float64 = table.inferred_float64
+        source.inferred_float64 = {keys[key] for key in table.inferred_float64}
     return source

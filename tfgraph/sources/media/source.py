@@ -68,11 +68,20 @@ class MediaReader(MemoryReader):
 
 
 class MediaSource(TableSource):
-    """With a `refusal`, the files cannot be read, which is an error only where they are needed."""
+    """With a `refusal`, the files cannot be read, which is an error only where they are needed.
 
-    def __init__(self, reader: MediaReader, how: Inference, refusal: str | None = None) -> None:
+    `stated` has the width and the height that each photo must have, or zeros.
+    """
+
+    def __init__(
+        self,
+        reader: MediaReader,
+        how: Inference,
+        refusal: str | None = None,
+        stated: np.ndarray | None = None,
+    ) -> None:
         super().__init__([reader], TableOptions(), how)
-        self._key, self._files, self._refusal = reader.key, reader.files, refusal
+        self._key, self._files, self._refusal, self._stated = reader.key, reader.files, refusal, stated
         self.set_folders([reader.files.root])
         size = int(reader.sizes.sum())
         # To the engine, all are one file.
@@ -101,7 +110,7 @@ class MediaSource(TableSource):
             return table
         if self._refusal:
             raise DataError(self._refusal)
-        return MediaDecoder(table, self._key, self._files, self.limits)
+        return MediaDecoder(table, self._key, self._files, self.limits, self._stated)
 
     def reading(self, order: Order, wanted: Wanted) -> Reading:
         """Its blocks are cheap to hold, so a permutation draws many at once."""

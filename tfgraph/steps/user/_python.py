@@ -1,5 +1,6 @@
 """Runs the function of a Map in Python, on one record's NumPy arrays at a time."""
 
+import inspect
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -47,6 +48,24 @@ def as_results(python: object) -> dict[str, Feature]:
             f"not {python!r}."
         )
     return dict(python)
+
+
+def check_arguments(fn: Callable[..., object], seeded: bool) -> None:
+    try:
+        inspect.signature(fn, follow_wrapped=False).bind(*[None] * (1 + seeded))
+    except ValueError:
+        # A function in C may have no signature.
+        return
+    except TypeError as error:
+        call, fix = (
+            ("fn(record, generator)", "Give it those two arguments, or leave seeded out.")
+            if seeded
+            else (
+                "fn(record)",
+                "Give it that one argument, or for a random generator as the second, pass seeded=True.",
+            )
+        )
+        raise SchemaError(f"Map: the function cannot be called as {call}: {error}. {fix}") from None
 
 
 def plan(scope: Scope, fn: Callable[..., object], results: Mapping[str, Feature], seeded: bool) -> None:

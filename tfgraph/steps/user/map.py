@@ -75,6 +75,7 @@ class Map(Step):
                 raise SchemaError(
                     "Map: a function in Python gets one record at a time. Pass per_record=True."
                 )
+            _python.check_arguments(self.fn, self.seeded)
         tracked = self.track.values() if isinstance(self.track, Mapping) else self.track
         self._set("track", tuple(tracked) if isinstance(self.track, list | tuple | Mapping) else (tracked,))
 
@@ -93,7 +94,14 @@ class Map(Step):
         if self.per_record:
             require_host(scope, "A per_record Map")
             specs = {name: _per_record.record_spec(port) for name, port in ports.items()}
-            code = UserCode(self.fn, specs, self.seeded, scope.step)
+            try:
+                code = UserCode(self.fn, specs, self.seeded, scope.step)
+            except SchemaError as error:
+                if not str(error).startswith(TRACING_FAILED):
+                    raise
+                raise SchemaError(
+                    f"{error}\nIf it is written for NumPy, declare its results in python=."
+                ) from error
             return code, {name: _per_record.batch_spec(name, spec) for name, spec in code.results.items()}
         try:
             code = UserCode(

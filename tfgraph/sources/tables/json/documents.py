@@ -71,6 +71,13 @@ def values_in(pieces: Iterator[bytes], line: int, longest: int) -> Iterator[Rows
         raise MalformedError(line, "The array is never closed")
 
 
+def is_coco(whole: dict[str, Any]) -> bool:
+    images = whole.get("images")
+    return isinstance(images, list) and any(
+        isinstance(each, dict) and "file_name" in each for each in images[:1]
+    )
+
+
 def _is_index(keys: Any) -> bool:
     return isinstance(keys, dict) and bool(keys) and all(each.isdecimal() for each in keys)
 

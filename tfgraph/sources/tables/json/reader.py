@@ -15,6 +15,7 @@ from tfgraph.limits import Limits
 from tfgraph.schema import Feature, Whole, keys_under
 from tfgraph.sources.files.data_file import DataFile
 from tfgraph.sources.files.table_files import suffix_of
+from tfgraph.sources.media.kinds import IS_COCO
 from tfgraph.sources.reader import Range, Reader
 from tfgraph.sources.table_options import TableOptions
 from tfgraph.sources.tables import media
@@ -109,7 +110,9 @@ class JsonReader(TextReader):
             if (rows := documents.pandas_rows(whole := self._object(lone.texts[0]))) is not None:
                 self.kind = "JSON"
                 return Rows([json.dumps(each).encode() for each in rows], lone.lines * len(rows))
-            if key := next(
+            if documents.is_coco(whole):
+                self.doubt_when_alone = f"{self.name} {IS_COCO}"
+            elif key := next(
                 (key for key, each in whole.items() if isinstance(each, list | dict) and each), None
             ):
                 inner = [
