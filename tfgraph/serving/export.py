@@ -23,12 +23,14 @@ from tfgraph.serving.inputs import Specs, length_specs, tensor_specs
 from tfgraph.serving.inverting import Answer, Inverting
 from tfgraph.serving.models import Model
 from tfgraph.serving.opened_files import taking_bytes
-from tfgraph.serving.requests import Input, from_request
+from tfgraph.serving.requests import from_request, received
 from tfgraph.sources.dicts import common_rows
 from tfgraph.sources.tfrecord.parse import check_parsable, parse
 from tfgraph.tensors import ConcreteFunction
 
 KEEP = "keep"
+# An op that takes so few records at once works on photos, clips or the like.
+_FEW_ROWS = 64
 
 
 def _answer(
@@ -61,6 +63,7 @@ def _tensor_signatures(program: Program, model: Answer | None) -> dict[str, Conc
         for key, each in program.features.items()
     }
     tensors, lengths = tensor_specs(features), length_specs(features)
+    is_heavy = any(0 < (node.op.most_rows or 0) <= _FEW_ROWS for node in program.plan.nodes)
 
     def answer(columns: Mapping[str, Column]) -> dict[str, tf.Tensor]:
         rows = common_rows(columns)
@@ -70,7 +73,9 @@ def _tensor_signatures(program: Program, model: Answer | None) -> dict[str, Conc
 
     def signature(specs: Specs, steps: Callable[..., dict[str, tf.Tensor]]) -> ConcreteFunction:
         def serve(*given: tf.Tensor) -> dict[str, tf.Tensor]:
-            request = {slot: Input(specs[slot].name, each) for slot, each in zip(specs, given, strict=True)}
+            request = {
+                slot: received(specs[slot], each, is_heavy) for slot, each in zip(specs, given, strict=True)
+            }
             return steps(from_request(features, request))
 
         return tf.function(serve, autograph=False).get_concrete_function(*specs.values())

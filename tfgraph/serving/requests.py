@@ -22,6 +22,15 @@ class Input(NamedTuple):
     tensor: tf.Tensor
 
 
+def received(spec: tf.TensorSpec, tensor: tf.Tensor, is_heavy: bool) -> Input:
+    """A loaded signature takes a scalar too. The ops that refuse one are cheap only beside heavy steps."""
+    if is_heavy and spec.dtype == tf.string:
+        message = f"{quote(spec.name)} is a single value. Send a batch, as in tf.constant([data])."
+        # The optimizer would put the declared rank in the place of `tf.rank`.
+        tensor = checked(tensor, tf.reduce_any(tf.shape(tensor) >= 0), message)
+    return Input(spec.name, tensor)
+
+
 def from_request(features: Mapping[str, Feature], request: Mapping[Slot, Input]) -> dict[str, Column]:
     return {key: _column(key, feature, request) for key, feature in features.items()}
 

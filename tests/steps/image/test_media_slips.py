@@ -69,3 +69,27 @@ def test_statistics_for_another_range(recwarn):
     assert not recwarn
     with pytest.raises(tg.SchemaError, match="Multiply both by 255"):
         compiled(tg.Standardize("x", mean=[0.485, 0.456, 0.406], stddev=0.225), x=IMAGE)
+
+
+@pytest.mark.parametrize("encoding", ["image", "audio", "wav"])
+def test_a_path_in_the_place_of_bytes_is_told_to_be_opened(encoding):
+    prep = compiled(tg.Decode("x", encoding, **{"sample_rate": 8000} if encoding == "audio" else {}), x=BYTES)
+    assert "Put an Open before" in refusal(lambda: prep({"x": ["my files/café.MP3"]}))
+    assert "Open" not in refusal(lambda: prep({"x": ["Good morning."]}))
+
+
+def test_bytes_in_the_place_of_a_path_are_not_printed():
+    message = refusal(lambda: compiled(tg.Open("x"), x=BYTES)({"x": [encoded(noise(9, 9, 3), "JPEG")]}))
+    assert message == "`x` holds no path, but seems to hold a file's bytes already. Leave the Open out."
+
+
+def test_an_export_asks_for_a_batch(tmp_path):
+    compiled(tg.Decode("x", "image"), tg.Resize("x", (2, 2)), x=BYTES).export(tmp_path / "served")
+    loaded, photo = tf.saved_model.load(str(tmp_path / "served")), encoded(noise(4, 4, 3))
+    serve = loaded.signatures["serve_tensors"]
+    assert serve(x=tf.constant([photo]))["x"].shape == (1, 2, 2, 3)
+    assert "`x` is a single value. Send a batch" in refusal(lambda: serve(x=tf.constant(photo)))
+    steps = tg.Decode("x", "audio", sample_rate=8000), tg.Pad(tg.FixedLength(4))
+    compiled(*steps, x=BYTES).export(tmp_path / "clips")
+    loaded = tf.saved_model.load(str(tmp_path / "clips"))
+    assert "Send a batch" in refusal(lambda: loaded.signatures["serve_tensors"](x=tf.constant(b"RIFF")))
