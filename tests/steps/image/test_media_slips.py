@@ -89,7 +89,7 @@ def test_an_export_asks_for_a_batch(tmp_path):
     serve = loaded.signatures["serve_tensors"]
     assert serve(x=tf.constant([photo]))["x"].shape == (1, 2, 2, 3)
     assert "`x` is a single value. Send a batch" in refusal(lambda: serve(x=tf.constant(photo)))
-    steps = tg.Decode("x", "audio", sample_rate=8000), tg.Pad(tg.FixedLength(4))
+    steps = tg.Decode("x", "audio", sample_rate=8000), tg.Pad("x", tg.FixedLength(4))
     compiled(*steps, x=BYTES).export(tmp_path / "clips")
     loaded = tf.saved_model.load(str(tmp_path / "clips"))
     assert "Send a batch" in refusal(lambda: loaded.signatures["serve_tensors"](x=tf.constant(b"RIFF")))
