@@ -168,6 +168,15 @@ class Op(ABC):
         return False
 
     @property
+    def clip_rate(self) -> int | None:
+        """For an op that decodes clips: their rate in Hz, or 0 if it takes any."""
+        return None
+
+    def with_clip_rate(self, rate: int) -> "Op":
+        """For one that takes any rate: one that checks each clip against this one."""
+        return self
+
+    @property
     def has_unseeded_draws(self) -> bool:
         """Whether it runs a user's code that draws random numbers of its own."""
         return False

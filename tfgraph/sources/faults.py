@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tfgraph.errors import DataError
+from tfgraph.graph_errors import OR_SKIP_RECORD as OR_SKIP_RECORD
 from tfgraph.order.ids import file_id
 
 # Clauses that advise skipping. Messages take them from here, so that `without_skip_advice` finds them.
 OR_SKIP_DAMAGE = ', or pass on_error="skip" (--skip-errors) to keep what can be read'
-OR_SKIP_RECORD = '; if only this record is bad, pass on_error="skip" (--skip-errors)'
 
 DAMAGE_FIX = f"Replace the file{OR_SKIP_DAMAGE}."
 

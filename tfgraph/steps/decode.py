@@ -295,6 +295,13 @@ class DecodeOp(Op):
         return (DraftDecoder if self.is_draft else WindowDecoder)(self.reader)
 
     @property
+    def clip_rate(self) -> int | None:
+        return (self.sample_rate or 0) if self.encoding == "wav" else None
+
+    def with_clip_rate(self, rate: int) -> Op:
+        return replace(self, sample_rate=rate, has_one_rate=False)
+
+    @property
     def reads_files(self) -> bool:
         return self.encoding in _MEDIA
 

@@ -130,11 +130,14 @@ def test_splits_that_are_listed_or_lacking_or_doubled():
 
 
 def test_strays_are_passed_over_in_silence():
-    put("cat/a.jpg cat/b.jpg dog/c.jpg cat/a.txt cat/b.txt dog/c.jpg.json labels/c.txt dog/c.xml classes.txt")
+    put("cat/a.jpg cat/b.jpg dog/c.jpg cat/a.txt cat/b.txt dog/c.jpg.json labels/c.txt dog/c.xml")
     put(
         "README.md LICENSE.txt .DS_Store cat/Thumbs.db cat/desktop.ini cat/._a.jpg __MACOSX/cat/a.jpg .git/a.png"
     )
     assert labelled() == "cat/a.jpg=cat cat/b.jpg=cat dog/c.jpg=dog"
+    put("corpus.txt")
+    with pytest.warns(UserWarning, match="Passing over `root/corpus.txt`: not photos"):
+        assert labelled() == "cat/a.jpg=cat cat/b.jpg=cat dog/c.jpg=dog"
 
 
 def test_no_photo_is_lost_in_silence():

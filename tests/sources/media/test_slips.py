@@ -76,7 +76,8 @@ def test_an_accent_may_be_composed_in_either_way(stored, named):
 def test_coco_without_its_format_leads_to_it():
     put("images/a.jpg images/b.jpg images/c.jpg images/d.jpg images/e.jpg")
     put("notes.json", '{"images": 3}')
-    assert tg.read("root").count() == 5
+    with pytest.warns(UserWarning, match="`root/notes.json`: not photos"):
+        assert tg.read("root").count() == 5
     coco({})
     with pytest.warns(UserWarning, match='`root/instances.json`.*format="coco".*root='):
         tg.read("root")

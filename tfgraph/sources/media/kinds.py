@@ -76,7 +76,7 @@ def _by_bytes(found: Found) -> str:
 
 def sorted_out(others: Sequence[Found], media: int, paired: set[str], is_asked: bool) -> Others | None:
     """None if the data is among them, and the photos or clips are strays. `paired` share a photo's stem."""
-    metadata, unsure, rivals = list[Found](), list[Found](), 0
+    metadata, unsure, rivals, unpaired = list[Found](), list[Found](), 0, list[str]()
     for found in others:
         name, suffix = storage.split(found.path)[1], suffix_of(found.path).partition("-")[0]
         if _METADATA.fullmatch(name):
@@ -88,14 +88,16 @@ def sorted_out(others: Sequence[Found], media: int, paired: set[str], is_asked: 
             if not is_asked:
                 return None
         elif suffix in _MAYBE_DATA:
-            rivals += found.path not in paired
+            unpaired += [found.path] * (found.path not in paired)
         elif not is_ordinary_sidecar(name):
             unsure.append(found)
-    if not is_asked and media <= _OUTNUMBERING * rivals:
+    if not is_asked and media <= _OUTNUMBERING * (rivals + len(unpaired)):
         return None
     notes = [each.path for each in others if suffix_of(each.path) == "json" and each.path not in paired]
     coco = (path for path in notes[:_MOST_COCO_TRIALS] if looks_like_coco(path))
     result = Others({}, metadata, [], None if is_asked else next(coco, None))
+    if not (is_asked or result.coco):
+        result.unknown.extend(unpaired)
     kinds = parallel_map(_by_bytes, unsure, at_once((each.path for each in unsure), READS))
     for found, kind in zip(unsure, kinds, strict=True):
         if kind == "data" and not is_asked:

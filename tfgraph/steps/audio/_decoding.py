@@ -38,6 +38,10 @@ class AudioOp(Op):
     remark = "FLAC, MP3 and Ogg in Python; an export takes only WAV"
 
     @property
+    def clip_rate(self) -> int:
+        return self.sample_rate
+
+    @property
     def without_python(self) -> Op:
         return replace(self, has_python=False) if self.has_python else self
 

@@ -7,8 +7,6 @@ from tfgraph.compiler.plan import Node
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.values import Value
 from tfgraph.errors import SchemaError, quote
-from tfgraph.steps.audio._decoding import AudioOp
-from tfgraph.steps.decode import DecodeOp
 
 
 def _makers(scope: Scope, clips: Value) -> Iterator[tuple[Node, bool]]:
@@ -28,15 +26,13 @@ def _makers(scope: Scope, clips: Value) -> Iterator[tuple[Node, bool]]:
 def require_rate(scope: Scope, name: str, sample_rate: int) -> None:
     """A `Decode` of WAV that states no rate is given this one, so that it checks each clip."""
     for node, may_resample in _makers(scope, scope[name]):
-        op = node.op
-        if not (isinstance(op, AudioOp) or (isinstance(op, DecodeOp) and op.encoding == "wav")):
-            continue
-        if op.sample_rate is None and isinstance(op, DecodeOp) and not may_resample:
-            stated = replace(node, op=replace(op, sample_rate=sample_rate, has_one_rate=False))
+        rate = node.op.clip_rate
+        if rate == 0 and not may_resample:
+            stated = replace(node, op=node.op.with_clip_rate(sample_rate))
             scope.nodes[:] = [stated if each is node else each for each in scope.nodes]
-        elif op.sample_rate not in (None, sample_rate):
+        elif rate and rate != sample_rate:
             message = (
-                f"Step {node.step + 1} decodes {quote(name)} at {op.sample_rate} Hz, but sample_rate is {sample_rate} "
+                f"Step {node.step + 1} decodes {quote(name)} at {rate} Hz, but sample_rate is {sample_rate} "
                 f'here. Make the two equal; Decode(..., "audio", sample_rate={sample_rate}) resamples the clips.'
             )
             if not may_resample:

@@ -84,6 +84,7 @@ class Map(Step):
 
     @property
     def holds_python(self) -> bool:
+        """Whether its function runs in Python, so that it cannot be saved."""
         return self.python is not None
 
     def forecast(self, forecast: Forecast) -> None:
