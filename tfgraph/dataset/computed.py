@@ -14,7 +14,7 @@ from tfgraph.columns.deferred import AnyColumn
 from tfgraph.columns.gather import gathered
 from tfgraph.graph.calling import Function
 
-_COUNT, _NUMBERS = tf.TensorSpec([], tf.int64), tf.TensorSpec([None], tf.int64)
+_NUMBERS = tf.TensorSpec([None], tf.int64)
 
 
 class _Span(NamedTuple):

@@ -10,13 +10,15 @@ import tensorflow as tf
 from tfgraph.accumulators.base import Accumulator, Arrays
 from tfgraph.columns.column import Column
 from tfgraph.compiler.analyzers import Analyzer, Facts
-from tfgraph.compiler.op import Columns, Context, Op
+from tfgraph.compiler.op import Columns, Op
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Fitted
 from tfgraph.compiler.values import Value
 from tfgraph.errors import SchemaError, quote, quote_all
 from tfgraph.limits import Limits
 from tfgraph.steps._keys import KeyedStep, names
+
+_SHOWN_NUMBERS = 6
 
 
 @dataclass(frozen=True, repr=False)
@@ -106,7 +108,7 @@ def change_values(
     add_statistics(scope, name, statistics, num_ids=num_ids, vocabulary=None)
 
 
-def where_real(inputs: Columns, context: Context, change: Callable[[tf.Tensor], tf.Tensor]) -> Column:
+def where_real(inputs: Columns, change: Callable[[tf.Tensor], tf.Tensor]) -> Column:
     """Changes each value. Absent ones and padding, which a second input masks, become 0."""
     column = inputs[0].solid()
     values = change(column.values)
@@ -117,6 +119,6 @@ def where_real(inputs: Columns, context: Context, change: Callable[[tf.Tensor], 
     return replace(column, values=values)
 
 
-def brief_numbers(array: np.ndarray, most: int = 6) -> str:
-    shown = ", ".join(f"{each:.6g}" for each in array.ravel()[:most].tolist())
-    return f"[{shown}{', ...' * (array.size > most)}]" if array.ndim else shown
+def brief_numbers(array: np.ndarray) -> str:
+    shown = ", ".join(f"{each:.6g}" for each in array.ravel()[:_SHOWN_NUMBERS].tolist())
+    return f"[{shown}{', ...' * (array.size > _SHOWN_NUMBERS)}]" if array.ndim else shown

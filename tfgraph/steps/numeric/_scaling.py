@@ -39,9 +39,7 @@ class ScaleOp(Op):
             values = ops.standardize(column.values, column.present, self.origin.item(), self.unit.item() or 1)
             column = replace(column, values=values)
         else:
-            column = where_real(
-                {**inputs, 0: column}, context, lambda values: self._scaled(values, context.kernels)
-            )
+            column = where_real({**inputs, 0: column}, lambda values: self._scaled(values, context.kernels))
         if REAL in inputs:
             column = replace(
                 column, values=_cleared(column.values, inputs[REAL].solid().values, context.kernels)

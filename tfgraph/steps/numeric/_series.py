@@ -60,7 +60,7 @@ class SeriesScaleOp(Op):
         scaled = replace(
             column, values=tf.cast((tf.cast(column.values, tf.float64) - origin) / unit, tf.float32)
         )
-        return [where_real({0: scaled}, context, lambda values: values)]
+        return [where_real({0: scaled}, lambda values: values)]
 
     def undo(self, column: Column, series: tf.Tensor | None) -> Column:
         origin, unit = (

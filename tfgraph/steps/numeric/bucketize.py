@@ -105,4 +105,4 @@ class BucketizeOp(Op):
             found = tf.searchsorted(tf.constant(self.edges, flat.dtype), flat, "right", tf.int64)
             return tf.reshape(found, tf.shape(values))
 
-        return [where_real(inputs, context, ids)]
+        return [where_real(inputs, ids)]

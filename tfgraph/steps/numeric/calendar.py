@@ -142,7 +142,7 @@ class CalendarOp(Op):
             values = _on_circle(clock, part) if self.cyclic else getattr(clock, part)
             if column.item_shape:
                 values = tf.reshape(values, [size_of(column.values), *column.item_shape, *values.shape[1:]])
-            made[position] = where_real({0: replace(column, values=values)}, context, lambda each: each)
+            made[position] = where_real({0: replace(column, values=values)}, lambda each: each)
         return made
 
 

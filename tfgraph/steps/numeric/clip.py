@@ -118,4 +118,4 @@ class ClipOp(Op):
                     values = bounded(values, tf.constant(bound, values.dtype))
             return values
 
-        return [where_real(inputs, context, clipped)]
+        return [where_real(inputs, clipped)]

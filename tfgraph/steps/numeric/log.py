@@ -59,7 +59,7 @@ class LogOp(Op):
         column = inputs[0].solid()
         wide = tf.cast(column.values, tf.float64)
         # This way round, NaN and absent values pass.
-        ok = ~where_real({0: column}, context, lambda _: wide <= -self.plus).values
+        ok = ~where_real({0: column}, lambda _: wide <= -self.plus).values
         wide = checked(
             wide,
             ok,
@@ -70,4 +70,4 @@ class LogOp(Op):
         # A float may be so small that adding 1 would lose it.
         keeps_small = self.plus == 1 and column.values.dtype.is_floating
         logs = tf.math.log1p(wide) if keeps_small else tf.math.log(wide + self.plus)
-        return [where_real({0: column}, context, lambda _: tf.cast(logs, tf.float32))]
+        return [where_real({0: column}, lambda _: tf.cast(logs, tf.float32))]

@@ -176,4 +176,4 @@ class _EncodeOp(Op):
             folds = tf.repeat(folds, rows.item_counts()) if rows.splits else folds
             places = rows.values * (self.folds + 1) + folds[(..., *[None] * len(rows.item_shape))]
         encoded = partial(tf.gather, table.astype(np.float32))
-        return [where_real({0: replace(rows, values=places)}, context, encoded)]
+        return [where_real({0: replace(rows, values=places)}, encoded)]

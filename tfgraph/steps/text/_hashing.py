@@ -32,18 +32,18 @@ def category_names(scope: Scope, keys: Keys, action: str) -> list[str]:
 def ids_of(column: AnyColumn, change: Callable[[tf.Tensor], tf.Tensor], context: Context) -> Column:
     """`change` gives int64, and cannot fail. It gets only the entries of a dictionary. Absent rows are 0."""
     if not isinstance(column, Dictionary):
-        return where_real({0: column}, context, change)
+        return where_real({0: column}, change)
     by_entry, rows = change(column.entries), column.indices
     if context.kernels is Kernels.NATIVE:
         return replace(rows, values=ops.take(by_entry, rows.values, rows.present))
-    return where_real({0: rows}, context, lambda indices: tf.gather(by_entry, indices))
+    return where_real({0: rows}, lambda indices: tf.gather(by_entry, indices))
 
 
-def as_text(values: tf.Tensor) -> tf.Tensor:
+def _as_text(values: tf.Tensor) -> tf.Tensor:
     """7 and "7" hash alike, since a column's inferred type may change as the data grows."""
     return values if values.dtype == tf.string else tf.strings.as_string(tf.cast(values, tf.int64))
 
 
 def bucket_of(values: tf.Tensor, buckets: int) -> tf.Tensor:
     """From 0. TensorFlow promises never to change this hash."""
-    return tf.strings.to_hash_bucket_fast(as_text(values), buckets)
+    return tf.strings.to_hash_bucket_fast(_as_text(values), buckets)

@@ -14,7 +14,7 @@ from tfgraph.compiler.step import Forecast, register
 from tfgraph.errors import SchemaError, quote, quote_all, whole_number
 from tfgraph.schema import Feature
 from tfgraph.steps._keys import KeyedStep
-from tfgraph.steps.text._hashing import as_text, bucket_of, category_names, ids_of
+from tfgraph.steps.text._hashing import bucket_of, category_names, ids_of
 
 
 @register
@@ -119,7 +119,7 @@ class CrossOp(Op):
         parts = []
         for column in columns:
             # Each is hashed alone first, so that ("ab", "c") is not ("a", "bc").
-            own = tf.strings.as_string(bucket_of(as_text(column.values), 2**63 - 1))
+            own = tf.strings.as_string(bucket_of(column.values, 2**63 - 1))
             if lists and not column.splits:
                 own = tf.repeat(own, lengths)
             elif shape and not lists and not column.item_shape:

@@ -243,7 +243,7 @@ class VocabularyOp(Op):
         ids = ids_of(inputs[0], self._ids, context)
         unknown = replace(ids, values=ids.values >= self.reserved + len(self.values))
         if not self.oov_buckets:
-            ok = ~tf.reshape(where_real({0: unknown}, context, lambda values: values).values, [-1])
+            ok = ~tf.reshape(where_real({0: unknown}, lambda values: values).values, [-1])
             message = (
                 f"{quote(self.key)} holds ",
                 _first_bad(inputs[0], ok),
