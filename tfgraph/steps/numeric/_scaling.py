@@ -22,15 +22,11 @@ class ScaleOp(Op):
 
     origin: np.ndarray
     unit: np.ndarray
-    fitted: str
+    learnt: str = ""
 
     traits = ROW_WISE
     can_fail = False
     is_movable = True
-
-    @property
-    def learnt(self) -> str:
-        return self.fitted
 
     def lower(self, inputs: Columns, context: Context) -> Results:
         column = inputs[0].solid()

@@ -42,29 +42,23 @@ class SeriesScaleOp(Op):
 
     origins: np.ndarray
     units: np.ndarray
-    fitted: str
+    learnt: str = ""
 
     traits = ROW_WISE
     can_fail = False
 
-    @property
-    def learnt(self) -> str:
-        return self.fitted
+    def _origin_and_unit(self, series: tf.Tensor, column: Column) -> tuple[tf.Tensor, tf.Tensor]:
+        units = np.where(self.units, self.units, 1)
+        return for_each_value(self.origins, series, column), for_each_value(units, series, column)
 
     def lower(self, inputs: Columns, context: Context) -> Results:
         column, series = inputs[0].solid(), inputs[1].solid().values
-        origin, unit = (
-            for_each_value(each, series, column)
-            for each in (self.origins, np.where(self.units, self.units, 1))
-        )
+        origin, unit = self._origin_and_unit(series, column)
         scaled = replace(
             column, values=tf.cast((tf.cast(column.values, tf.float64) - origin) / unit, tf.float32)
         )
         return [where_real({0: scaled}, lambda values: values)]
 
     def undo(self, column: Column, series: tf.Tensor | None) -> Column:
-        origin, unit = (
-            for_each_value(each, series, column)
-            for each in (self.origins, np.where(self.units, self.units, 1))
-        )
+        origin, unit = self._origin_and_unit(series, column)
         return replace(column, values=tf.cast(column.values, tf.float64) * unit + origin)
