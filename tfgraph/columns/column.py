@@ -25,6 +25,11 @@ def lengths_of(splits: tf.Tensor) -> tf.Tensor:
     return splits[1:] - splits[:-1]
 
 
+def sums_between(numbers: tf.Tensor, bounds: tf.Tensor) -> tf.Tensor:
+    """The sum of the int64 `numbers` from each bound to the next."""
+    return lengths_of(tf.gather(splits_of(numbers), bounds))
+
+
 def even_splits(lists: Size, size: Size) -> tf.Tensor:
     return tf.range(lists + 1, dtype=tf.int64) * size
 

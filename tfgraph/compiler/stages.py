@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfgraph.columns.batch import Batch
 from tfgraph.columns.checks import checked
-from tfgraph.columns.column import Column, lengths_of, size_of, splits_of
+from tfgraph.columns.column import Column, size_of, sums_between
 from tfgraph.columns.deferred import AnyColumn, byte_lengths
 from tfgraph.columns.densify import Kernels
 from tfgraph.columns.dictionary import Dictionary
@@ -57,7 +57,7 @@ def _row_sizes(column: Column) -> tf.Tensor:
     flat = column.flat()
     if flat.values.dtype != tf.string:
         return flat.lengths()
-    return lengths_of(tf.gather(splits_of(byte_lengths(flat.values)), flat.bounds()))
+    return sums_between(byte_lengths(flat.values), flat.bounds())
 
 
 @dataclass(frozen=True)

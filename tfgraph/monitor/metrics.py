@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph.buckets import DBL_MAX, bucket_limits
-from tfgraph.columns.column import lengths_of, size_of, splits_of
+from tfgraph.columns.column import lengths_of, size_of, sums_between
 from tfgraph.columns.deferred import AnyColumn
 from tfgraph.columns.densify import Kernels
 from tfgraph.monitor.lengths import fine_limits
@@ -69,7 +69,8 @@ class FlagMetric:
         flags = columns[0].solid()
         records = tf.gather(flags.bounds(), bounds)
         return _fraction(
-            _sums(tf.cast(flags.values, tf.int64), records), lengths_of(records) * int(self.counts_whole)
+            sums_between(tf.cast(flags.values, tf.int64), records),
+            lengths_of(records) * int(self.counts_whole),
         )
 
     def combine(self, rows: np.ndarray) -> np.ndarray:
@@ -91,14 +92,10 @@ class PaddingMetric(FlagMetric):
             columns[1].solid().widths(self.widths) if None in self.widths else self.widths
         )
         cells = lengths_of(bounds) * math.prod(tf.cast(width, tf.int64) for width in widths)
-        return _fraction(cells - _sums(lists.item_counts(), bounds), cells)
+        return _fraction(cells - sums_between(lists.item_counts(), bounds), cells)
 
 
 Metric: TypeAlias = HistogramMetric | FlagMetric
-
-
-def _sums(values: tf.Tensor, bounds: tf.Tensor) -> tf.Tensor:
-    return lengths_of(tf.gather(splits_of(values), bounds))
 
 
 def _fraction(part: tf.Tensor, whole: tf.Tensor) -> tf.Tensor:

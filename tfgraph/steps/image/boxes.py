@@ -7,7 +7,7 @@ from functools import partial
 import tensorflow as tf
 
 from tfgraph.columns.checks import checked, first_bad
-from tfgraph.columns.column import Column, lengths_of, splits_of
+from tfgraph.columns.column import Column, sums_between
 from tfgraph.columns.shapes import conform
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
 from tfgraph.compiler.program import ancestors
@@ -199,8 +199,7 @@ def _in_pixels(boxes: Column, key: str) -> Column:
     """No image has all of its boxes inside its first pixel."""
 
     def any_in_record(flags: tf.Tensor) -> tf.Tensor:
-        counts = splits_of(tf.cast(tf.reduce_any(flags, axis=1), tf.int64))
-        return lengths_of(tf.gather(counts, boxes.splits[0])) > 0
+        return sums_between(tf.cast(tf.reduce_any(flags, axis=1), tf.int64), boxes.splits[0]) > 0
 
     values = boxes.values
     ok = any_in_record(values > _MOST_FRACTION) | ~any_in_record(tf.not_equal(values, tf.round(values)))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import tensorflow as tf
 
-from tfgraph.columns.column import Column, lengths_of, splits_of
+from tfgraph.columns.column import Column, sums_between
 from tfgraph.columns.deferred import AnyColumn
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
 from tfgraph.compiler.program import ancestors
@@ -38,7 +38,7 @@ def watch_cut(scope: Scope, name: str, before: Value) -> None:
 def _is_unlabelled(column: AnyColumn, value: Value) -> tf.Tensor:
     lists = column.solid().flat()
     is_label = tf.not_equal(tf.cast(lists.values, tf.int64), value.pad_with)
-    return tf.equal(lengths_of(tf.gather(splits_of(tf.cast(is_label, tf.int64)), lists.bounds())), 0)
+    return tf.equal(sums_between(tf.cast(is_label, tf.int64), lists.bounds()), 0)
 
 
 class _UnlabelledOp(Op):

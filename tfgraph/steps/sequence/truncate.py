@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 
 import tensorflow as tf
 
-from tfgraph.columns.column import Column, lengths_of, splits_of
+from tfgraph.columns.column import Column, sums_between
 from tfgraph.columns.deferred import AnyColumn, Deferred
 from tfgraph.compiler.ends import Ends
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
@@ -163,7 +163,7 @@ class TruncateOp(Op):
         too_long = column.lengths(self.axis) > self.length
         if not self.axis:
             return too_long
-        return lengths_of(tf.gather(splits_of(tf.cast(too_long, tf.int64)), column.bounds(self.axis))) > 0
+        return sums_between(tf.cast(too_long, tf.int64), column.bounds(self.axis)) > 0
 
     def _cut(self, column: AnyColumn) -> AnyColumn:
         if not (self.axis or self.left or self.keep):
