@@ -13,7 +13,7 @@ from tfgraph.dataset.options import Options
 from tfgraph.dataset.passes import Passes, Position, Start
 from tfgraph.errors import DataError
 from tfgraph.monitor.counting import Counter
-from tfgraph.notices import warn
+from tfgraph.notices import Once, warn
 from tfgraph.order.order import Epoch
 from tfgraph.sources.files.versions import digest
 
@@ -41,7 +41,7 @@ class Driver:
     ) -> None:
         self._feed, self._batcher, self._hand, self._extent = feed, batcher, hand, extent
         self.options, self._counter, self.passes = options, counter, Passes(options)
-        self._has_warned_of_starving = False
+        self._warn_of_starving = Once()
 
     def identity(self) -> int:
         """Of the records and the arguments that give a position its meaning."""
@@ -112,9 +112,8 @@ class Driver:
         yield batcher.end_epoch(), {}
 
     def _warn_if_starved(self, batcher: Batcher) -> None:
-        if batcher.starved and not self._has_warned_of_starving:
-            self._has_warned_of_starving = True
-            warn(
+        if batcher.starved:
+            self._warn_of_starving(
                 f"Dropping the remainder leaves out {batcher.starved} {batcher.unit}s that never come, because their "
                 'bucket or shard holds less than one batch. Use remainder="carry" or remainder="pad" instead.'
             )

@@ -12,11 +12,11 @@ from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, Step, register
 from tfgraph.errors import SchemaError, quote, whole_number
-from tfgraph.graph.traced import VOUCHED
 from tfgraph.monitor.metrics import FlagMetric
 from tfgraph.notices import Once
 from tfgraph.schema import Feature
 from tfgraph.steps._keys import known_names, unpadded_names
+from tfgraph.steps._warnings import warn_if
 from tfgraph.steps.audio._rates import require_rate
 from tfgraph.steps.audio._spectra import WHISPER_FRAMES, WHISPER_SAMPLES, Spectra
 from tfgraph.steps.sequence._lists import check_new_name
@@ -192,20 +192,13 @@ class WhisperOp(Op):
         warn, key = self.warn, context.inputs[0].key
         if warn is None:
             return subject
-
-        def report(has_cut: bool) -> bool:
-            if has_cut:
-                warn(
-                    f"Step {context.step + 1} has cut a clip of {quote(key)} to the 30 seconds that Whisper hears, so "
-                    "its transcript may hold words that its features lack. Before that step, leave such clips out with "
-                    f'Filter(ByLength("{key}", max={WHISPER_SAMPLES})), or cut them with Truncate("{key}", '
-                    f"{WHISPER_SAMPLES}). A Monitor counts them as {context.made.key}/truncated_fraction."
-                )
-            return True
-
-        done = tf.numpy_function(report, [cuts], tf.bool, stateful=False, name=VOUCHED)
-        # A stateless op is pruned unless something uses it.
-        return checked(subject, tf.ensure_shape(done, []), "")
+        message = (
+            f"Step {context.step + 1} has cut a clip of {quote(key)} to the 30 seconds that Whisper hears, so "
+            "its transcript may hold words that its features lack. Before that step, leave such clips out with "
+            f'Filter(ByLength("{key}", max={WHISPER_SAMPLES})), or cut them with Truncate("{key}", '
+            f"{WHISPER_SAMPLES}). A Monitor counts them as {context.made.key}/truncated_fraction."
+        )
+        return checked(subject, warn_if(cuts, warn, message), "")
 
 
 class _TooLongOp(Op):

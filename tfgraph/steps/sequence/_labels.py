@@ -11,10 +11,10 @@ from tfgraph.compiler.program import ancestors
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.values import Value
 from tfgraph.errors import quote
-from tfgraph.graph.traced import VOUCHED
 from tfgraph.monitor.metrics import FlagMetric
 from tfgraph.notices import Once
 from tfgraph.schema import Feature
+from tfgraph.steps._warnings import warn_if
 
 
 def count_unlabelled(scope: Scope, name: str) -> None:
@@ -63,18 +63,12 @@ class _WarningOp(Op):
 
     def lower(self, inputs: Columns, context: Context) -> Results:
         cut, key = inputs[0].solid(), context.made.key
-
-        def report(has_lost: bool) -> bool:
-            if has_lost:
-                self.warn(
-                    f"Step {context.step + 1} has cut every label of {quote(key)} off a record, so a model learns "
-                    'nothing from it. Raise max_length, or pass truncation_side="left". A Monitor counts such '
-                    f"records as {key}/unlabelled_fraction."
-                )
-            return True
-
+        message = (
+            f"Step {context.step + 1} has cut every label of {quote(key)} off a record, so a model learns "
+            'nothing from it. Raise max_length, or pass truncation_side="left". A Monitor counts such '
+            f"records as {key}/unlabelled_fraction."
+        )
         lost = _is_unlabelled(cut, context.made) & ~_is_unlabelled(inputs[1], context.made)
-        done = tf.numpy_function(report, [tf.reduce_any(lost)], tf.bool, stateful=False, name=VOUCHED)
-        # A stateless op is pruned unless something uses it.
-        with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.ensure_shape(done, []), data=[done])]):
+        done = warn_if(tf.reduce_any(lost), self.warn, message)
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=done, data=[done])]):
             return [tf.nest.map_structure(tf.identity, cut)]
