@@ -16,6 +16,11 @@ def checked(subject: tf.Tensor, ok: tf.Tensor, *message: str | tf.Tensor) -> tf.
         return tf.identity(subject)
 
 
+def no_problem(problem: tf.Tensor) -> tf.Operation:
+    """An assert that fails with the scalar string `problem`, which a call into Python gave, unless that is empty."""
+    return tf.raw_ops.Assert(condition=tf.equal(problem, ""), data=[problem])
+
+
 def first_bad(values: tf.Tensor, ok: tf.Tensor) -> tf.Tensor:
     """The first of `values` where `ok` is false, for a message."""
     position = tf.argmax(tf.concat([~ok, [True]], 0))

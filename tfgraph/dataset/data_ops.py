@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfgraph.columns.checks import no_problem
 from tfgraph.dataset.driver import Driver
 from tfgraph.dataset.handles import handle_for, object_of
 from tfgraph.dataset.iteration import Iteration
@@ -110,7 +111,7 @@ def _fetch(dtypes: tuple[tf.DType, ...]) -> Function:
             advance, [handle, state, driver], [tf.string, tf.int64, tf.int64, *dtypes]
         )
         # An error that Python raised would come with its whole stack.
-        tf.raw_ops.Assert(condition=tf.equal(error, b""), data=[error])
+        no_problem(error)
         return found
 
     return dataset_function(step, [_HANDLE, _STATE, _NUMBER, _HANDLE])

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tfgraph import storage
 from tfgraph.columns.batch import Batch
+from tfgraph.columns.checks import no_problem
 from tfgraph.columns.column import Column, size_of
 from tfgraph.dataset.cache import arrays as cache_arrays
 from tfgraph.dataset.cache.container import Manifest, damaged
@@ -102,7 +103,7 @@ class _FramedDecoder(Decoder):
             read = partial(_read, weakref.ref(self._rows))
             made = tf.numpy_function(read, tensors, [tf.int64, tf.string, tf.string], stateful=False)
             moved, data, error = map(tf.ensure_shape, made, ([None, 4], [], []))
-            with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.equal(error, b""), data=[error])]):
+            with tf.control_dependencies([no_problem(error)]):
                 found = cache_arrays.as_strings(data, tf.identity(moved), self._stored)
         return _by_text(cache_arrays.from_arrays(self._spec, size_of(tensors[0]), found))
 

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph import storage
+from tfgraph.columns.checks import no_problem
 from tfgraph.columns.column import Column, splits_of
 from tfgraph.compiler.analyzers import Facts
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
@@ -202,7 +203,7 @@ class ChatOp(Op):
             encode, given, [tf.string, *[tf.int64] * 3], stateful=False, name=VOUCHED
         )
         problem = tf.ensure_shape(problem, [])
-        with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.equal(problem, ""), data=[problem])]):
+        with tf.control_dependencies([no_problem(problem)]):
             ids, labels, lengths = (tf.ensure_shape(each, [None]) for each in made)
         splits = (splits_of(lengths),)
         return [Column(ids, splits), Column(labels, splits)]

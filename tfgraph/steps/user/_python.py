@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfgraph.columns.checks import no_problem
 from tfgraph.columns.column import Column
 from tfgraph.columns.shapes import box_sizes, from_boxes
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results, Traits
@@ -91,7 +92,7 @@ class PythonMapOp(Op):
         dtypes = [kind for each in self.results.values() for kind in (each.dtype, tf.int64, tf.bool)]
         problem, *made = tf.numpy_function(self._or_problem, [seeds, *given], [tf.string, *dtypes])
         problem = tf.ensure_shape(problem, [])
-        with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.equal(problem, ""), data=[problem])]):
+        with tf.control_dependencies([no_problem(problem)]):
             made = tf.identity_n(made)
         return [_column(*each) for each in zip(_in_threes(made), self.results.values(), strict=True)]
 
