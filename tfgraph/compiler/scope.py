@@ -121,7 +121,7 @@ class Scope:
         """After a step, which found the features `before`. It has lost whatever inverses it did not hand on."""
         for name, value in self.features.items():
             if value not in self.inverses and before.get(name) in self.inverses:
-                is_only_padded = value.unpadded is before[name] and not value.changed
+                is_only_padded = value.is_only_padded(before[name])
                 self.inverses[value] = (
                     self.inverses[before[name]] if is_only_padded else (Inverse(self.step),)
                 )

@@ -54,6 +54,10 @@ class Value:
         """An absent variable feature is just empty, so only a fixed one needs a mask."""
         return self.feature.optional and None not in self.feature.shape
 
+    def is_only_padded(self, earlier: "Value") -> bool:
+        """Whether it is `earlier` with padding, and with no other change."""
+        return self.unpadded is earlier and not self.changed
+
 
 def common_padding(values: Iterable[Value]) -> int | None:
     """The `pad_with` of a list that holds items of all these."""

@@ -97,17 +97,13 @@ def _name_now(scope: Scope, name: str, value: Value) -> str | None:
     return None
 
 
-def _is_only_padded(new: Value, old: Value) -> bool:
-    return new.unpadded is old and not new.changed
-
-
 def _follow_list(scope: Scope, tie: Tie, name: str, old: Value) -> bool:
     """Notes what the step has done to it. Gives whether only the records can show that it has kept its length."""
     ops, new = [node.op for node in _own_nodes(scope, name)], scope[name]
     # Lists that are cut to one length line up, whichever step does it.
     cuts = tuple(op if op.only_cuts else scope.step for op in ops if op.rearranges)
     tie.cuts[name] += cuts
-    is_known = bool(cuts) or _is_only_padded(new, old) or all(op.carries(0) == (0, None) for op in ops)
+    is_known = bool(cuts) or new.is_only_padded(old) or all(op.carries(0) == (0, None) for op in ops)
     if name == tie.boxes:
         tie.shares = tie.shares if is_known and not cuts else None
         if not (is_known and holds_boxes(new)):
@@ -176,7 +172,7 @@ def _follow_image(scope: Scope, tie: Tie, name: str, old: Value) -> None:
             raise Refusal(f"It may give any size to {subject} Put Boxes after it.")
     elif len(before) == 3 and before != after == (before[2], *before[:2]):
         tie.doubt = f"Step {scope.step + 1} has put the channels of {quote(name)} first"
-    elif _is_only_padded(new, old) or (new.padded and not old.padded):
+    elif new.is_only_padded(old) or (new.padded and not old.padded):
         return
     elif len(after) not in (2, 3) or any(a and b and a != b for a, b in zip(before[:2], after, strict=False)):
         raise Refusal(f"It changes the size of {subject} {_WITH_BOXES}")
