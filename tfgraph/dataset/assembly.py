@@ -65,6 +65,8 @@ class Assembly:
         self._repeats = source.repeats
         # The rows as the graph gets them, and with a Pack the splits of its rows.
         self._held = (feed.spec, *[_NUMBERS] * bool(self._program.packing))
+        # All that the graph gets for one piece.
+        self._handed = [_PIECE, _SEED, *self._held]
         # Otherwise one pass, and one call from Python, count all the batches of a handover for a monitor.
         self._counts_each_batch = bool(self._counter) and (tuning.counts_each_batch or feed.is_lazy)
         # Handing a slice to another thread takes longer than making it.
@@ -228,8 +230,7 @@ class Assembly:
                 *measured, stop - start, tuning.kernels
             ) if counter else {}
 
-        given = [_PIECE, _SEED, *self._held]
-        function = dataset_function(finish, given)
+        function = dataset_function(finish, self._handed)
         count = counter and dataset_function(
             lambda outputs, tallies: counter.count(outputs, {}, tallies, 1), function.spec
         )
@@ -241,7 +242,7 @@ class Assembly:
                 return found.then(tf.raw_ops.UnbatchDataset).prefetch(max(tuning.batches_in_a_block, stack))
             return found.map(count).prefetch(2) if count else found
 
-        dtypes = tuple(each.dtype for each in tf.nest.flatten(given))
+        dtypes = tuple(each.dtype for each in tf.nest.flatten(self._handed))
         return BatchDataset(
             driver,
             dtypes,

@@ -88,7 +88,7 @@ class Batching(Assembly):
             outputs = self._delivery.on_host(*measured, kernels=self._tuning.kernels)
             return tf.nest.flatten(outputs, expand_composites=True)
 
-        return Function(finish, [tf.TensorSpec([3], tf.int64), tf.TensorSpec([2], tf.int64), *self._held])
+        return Function(finish, self._handed)
 
     def finished(self, handed: Iterable[Sequence[Any]]) -> Iterator[dict[str, AnyTensor]]:
         """The batches of what `_hand` gave."""
