@@ -52,7 +52,7 @@ class PortableSteps:
     def __init__(self, steps: Sequence[Step], plan: Plan) -> None:
         self._steps, self._plan = steps, plan
 
-    def _encoded(self, number: int, encoder: saving._Encoder) -> object:
+    def _encoded(self, number: int, encoder: saving.Encoder) -> object:
         step = self._steps[number]
         graphs = [
             each.whole()[1] for (own, _), codes in self._plan.code.items() if own == number for each in codes
@@ -68,7 +68,7 @@ class PortableSteps:
         return step
 
     def __reduce__(self) -> tuple[object, ...]:
-        encoder = saving._Encoder([self._plan])
+        encoder = saving.Encoder([self._plan])
         steps = [self._encoded(number, encoder) for number in range(len(self._steps))]
         return _steps, (steps, encoder.parts, _Code(encoder.graphs, self._plan.tracked))
 
@@ -76,7 +76,7 @@ class PortableSteps:
 def _steps(steps: Sequence[object], data: dict[str, bytes], code: dict[str, bytes]) -> tuple[Step, ...]:
     # A step is found by its name, which a new process knows only once it has imported them all.
     importlib.import_module("tfgraph.api")
-    decoder = saving._Decoder(data | code)
+    decoder = saving.Decoder(data | code)
     return tuple(each if isinstance(each, Step) else decoder.step(each) for each in steps)
 
 

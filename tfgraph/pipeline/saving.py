@@ -46,7 +46,7 @@ class Saved(NamedTuple):
     training: bool
 
 
-class _Encoder:
+class Encoder:
     """A value is JSON's own, or an object whose one key says what it is."""
 
     def __init__(self, plans: Sequence[Plan]) -> None:
@@ -141,7 +141,7 @@ class _Encoder:
         return [[asdict(trace), number] for trace, number in found]
 
 
-class _Decoder:
+class Decoder:
     def __init__(self, parts: Mapping[str, bytes]) -> None:
         self._parts = parts
 
@@ -195,7 +195,7 @@ class _Decoder:
 
 def save(saved: Saved, plans: Sequence[Plan], path: storage.PathLike) -> None:
     """`plans` are those for training and for evaluation, which have traced the users' functions."""
-    encoder = _Encoder(plans)
+    encoder = Encoder(plans)
     # A Map that only training needs has no graph in a preprocessor for evaluation.
     steps = [
         (number, each) for number, each in enumerate(saved.steps) if saved.training or each.for_evaluation()
@@ -220,7 +220,7 @@ def read(path: storage.PathLike) -> Saved:
         schema = Schema(
             {key: Feature(*each) for key, each in stored["schema"].items()}, stored["sequence_keys"]
         )
-        steps = tuple(map(_Decoder(parts).step, stored["steps"]))
+        steps = tuple(map(Decoder(parts).step, stored["steps"]))
         return Saved(steps, schema, Limits(**stored["limits"]), bool(stored["training"]))
     except _MALFORMED as error:
         raise archive.damaged(path, f"{type(error).__name__}, {storage.reason(error)[:300]}") from None
