@@ -16,6 +16,8 @@ from tfgraph.schema import NANOSECONDS, Feature
 _Counts = TypeVar("_Counts", np.ndarray, tf.Tensor)
 
 TIME_TYPES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
+# Nanoseconds in an int64 reach this many microseconds from 1970.
+NANOSECONDS_REACH = 2**63 // 1000 - 1
 
 
 def finest(units: Iterable[str | None]) -> str | None:

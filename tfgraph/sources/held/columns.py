@@ -20,10 +20,10 @@ from tfgraph.sources.tables.conform import carried_dtype, encoded, expanded, pre
 from tfgraph.sources.tables.leaves import flags
 from tfgraph.sources.tables.rows import TableBlock, expanded_bytes, in_one_piece
 from tfgraph.threads import prefetched
+from tfgraph.times import NANOSECONDS_REACH
 
 # What is held for each record beside its columns: its id, its value of the order, and its positions.
 RECORD_BYTES = 48
-_NANOSECONDS_REACH = 2**63 // 1000 - 1
 
 
 @dataclass(frozen=True)
@@ -184,7 +184,7 @@ class _Times:
             return numbers, self._feature.unit
         if not any(each.any() for each in self._nanoseconds):
             return numbers, "us"
-        if np.abs(numbers).max() > _NANOSECONDS_REACH:
+        if np.abs(numbers).max() > NANOSECONDS_REACH:
             raise DataError(
                 f"{quote(self.key)} has nanoseconds, which cannot be held beside its dates before 1677 or after "
                 "2262. Round the times to microseconds."

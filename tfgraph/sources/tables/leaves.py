@@ -17,6 +17,7 @@ from tfgraph.sources.tables.times import unit_of
 Problems: TypeAlias = dict[int, str]
 
 LEAVE_OUT = "Leave that column out with Select, or correct the data."
+NAMED_TWICE = "is the name of two columns. Rename one, or leave them out with Select."
 
 
 class Leaf:
@@ -205,8 +206,7 @@ def paths_of(schema: pa.Schema, limits: Limits) -> dict[str, Path]:
     paths: dict[str, Path] = {}
     for number, each in enumerate(schema):
         for key, path in descend(each.type, each.name, number, (), ()):
-            twice = "is the name of two columns. Rename one, or leave them out with Select."
-            paths[key] = path._replace(problem=twice) if key in paths else path
+            paths[key] = path._replace(problem=NAMED_TWICE) if key in paths else path
     return paths
 
 

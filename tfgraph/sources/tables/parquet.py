@@ -13,12 +13,11 @@ from tfgraph.sources.reader import Range
 from tfgraph.sources.tables.leaves import LEAVE_OUT, Path, flags, leaf_of, paths_of
 from tfgraph.sources.tables.reader import Findings
 from tfgraph.sources.tables.typed import GROWTH, TypedReader, opened, ranges_between, rows_within
+from tfgraph.times import NANOSECONDS_REACH
 
 _BUFFER_BYTES = 2**20
 # Parquet's encodings in which a few bytes may stand for a long string.
 _SHARING = {"PLAIN_DICTIONARY", "RLE_DICTIONARY", "DELTA_BYTE_ARRAY"}
-# Nanoseconds in an int64 reach this many microseconds from 1970.
-_NANOSECONDS_REACH = 2**63 // 1000 - 1
 # A range within a row group must decode the rows before it. So only a group of several times a range's size is cut,
 # and into few ranges.
 _RANGES_IN_A_CUT, _MOST_CUTS = 4, 16
@@ -55,7 +54,7 @@ class ParquetReader(TypedReader):
             far = [
                 n
                 for n in old
-                if any((abs(each) > _NANOSECONDS_REACH).any() for each in self._old_times(file, n, "us"))
+                if any((abs(each) > NANOSECONDS_REACH).any() for each in self._old_times(file, n, "us"))
             ]
             if not far:
                 return whole.schema_arrow

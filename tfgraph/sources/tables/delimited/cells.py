@@ -44,9 +44,8 @@ class Notation(NamedTuple):
     """How a column writes its numbers."""
 
     marks: str = "."  # The decimal marks that it may have.
-    doubtful: str = (
-        ""  # A number such as 1.234 is an error with one of these, since it can be read in two ways.
-    )
+    # A number such as 1.234 is an error with one of these, since it can be read in two ways.
+    doubtful: str = ""
 
 
 def matching(cells: pa.Array, pattern: str) -> np.ndarray:
@@ -64,9 +63,8 @@ def bytes_of(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """All their bytes, and the bounds of each cell in those."""
     _, offsets, data = cells.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
-    return np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0] if bounds[
-        0
-    ] else bounds
+    codes = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+    return codes, bounds - bounds[0] if bounds[0] else bounds
 
 
 def as_numerals(cells: pa.Array, missing: Sequence[str]) -> pa.Array:

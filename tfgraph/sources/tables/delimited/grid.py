@@ -19,13 +19,12 @@ from tfgraph.sources.table_options import TableOptions
 from tfgraph.sources.tables.delimited import cells
 from tfgraph.sources.tables.delimited.cells import Notation
 from tfgraph.sources.tables.delimited.evidence import Evidence, evidence_of
-from tfgraph.sources.tables.leaves import Leaf, Piece, Problems, Untyped, flags, refused
+from tfgraph.sources.tables.leaves import NAMED_TWICE, Leaf, Piece, Problems, Untyped, flags, refused
 from tfgraph.sources.tables.reader import Findings, Sample, TableReader
 from tfgraph.sources.tables.text import DAMAGE
 
 _TOTAL = re.compile(r"\s*(grand )?totals?:?\s*", re.IGNORECASE)
 _SUM_ROW = 'it holds the sums of the rows above, so it is no record. Remove it, or pass on_error="skip".'
-_TWICE = "is the name of two columns. Rename one, or leave them out with Select."
 
 Result = TypeVar("Result")
 
@@ -175,7 +174,7 @@ class GridReader(TableReader):
 
         def leaves(grid: Grid) -> tuple[int, dict[str, Leaf], Problems]:
             found = {
-                key: refused(grid.rows, _TWICE)
+                key: refused(grid.rows, NAMED_TWICE)
                 if uses[key] > 1
                 else self._leaf(grid, number, wanted[key].dtype)
                 for key, number in positions.items()

@@ -12,6 +12,7 @@ import pyarrow.csv
 from tfgraph.sources.table_options import WHITE_SPACE
 from tfgraph.sources.tables.delimited.cells import without
 from tfgraph.sources.tables.delimited.dialect import Dialect, among
+from tfgraph.sources.tables.rows import in_one_piece
 
 # It stands in for a delimiter of several characters.
 _UNIT_SEPARATOR = b"\x1f"
@@ -104,7 +105,7 @@ class Splitter:
             return None
         found = {}
         for number, column in zip(columns, table.columns, strict=False):
-            found[number] = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+            found[number] = in_one_piece(column)
             if number and self._dialect.is_spaced:
                 found[number] = without(
                     pc.replace_substring_regex(found[number], "^ ", "", max_replacements=1), [""]

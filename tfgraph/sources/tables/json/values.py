@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from tfgraph.decoding.datetime_formats import DATE_FIX, looks_like_date
 from tfgraph.errors import quote
+from tfgraph.sources.tables.digits import WHOLE_IN_FLOAT64
 from tfgraph.sources.tables.json.tree import Way
 from tfgraph.sources.tables.leaves import LEAVE_OUT, Leaf, leaf_of
 
@@ -54,7 +55,7 @@ def _scalar(value: Any, dtype: tf.DType) -> Any:
         with suppress(OverflowError):
             return float(value)
     elif (
-        isinstance(value, int) or (value.is_integer() and abs(value) <= 2**53)
+        isinstance(value, int) or (value.is_integer() and abs(value) <= WHOLE_IN_FLOAT64)
     ) and dtype.min <= value <= dtype.max:
         return int(value)
     raise MismatchError(
