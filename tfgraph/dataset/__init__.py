@@ -1,1 +1,1 @@
-"""A program and a source as a tf.data.Dataset: order, batching, the cache, the service and the device."""
+"""A program and a source as a tf.data.Dataset: batching, the cache, the service and the device."""

@@ -1,1 +1,1 @@
-"""What `Decode` reads: images, masks, clips and tensors, from their bytes."""
+"""What `Decode` reads: images, masks, clips, tensors and dates, from their bytes."""

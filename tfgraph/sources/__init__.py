@@ -1,1 +1,1 @@
-"""Where records come from. Each source gives blocks of columns and record ids."""
+"""Where records come from. Each source gives blocks of records, with their ids."""

@@ -1,1 +1,1 @@
-"""The tokenisers behind `Tokenize`. Each takes a vector of UTF-8 strings, and gives a list for each."""
+"""The tokenisers behind `Tokenize`, and the templates and turns behind `Chat`."""

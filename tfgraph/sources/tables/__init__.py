@@ -1,4 +1,4 @@
-"""Tables and text as a Source. Only this package and `held` import pyarrow, and they load when first used."""
+"""Tables and text as a Source. It imports pyarrow, so it loads when first used, as does all else that needs that."""
 
 import numpy as np
 

@@ -1,1 +1,1 @@
-"""Steps that crop, flip and resize images."""
+"""Steps that crop, flip, resize, recolour and mix images, and that move their boxes."""

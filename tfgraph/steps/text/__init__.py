@@ -1,1 +1,1 @@
-"""Steps that turn text and categories into ids."""
+"""Steps that turn text, chats and categories into ids, and that give tokens their labels."""
