@@ -126,6 +126,25 @@ def test_the_fix_for_tensorflow_text(packages, says, tmp_path, monkeypatch):
         from_extra("tensorflow_text")
 
 
+def test_no_public_name_loads_an_optional_library():
+    script = """
+import sys
+optional = set(
+    "tokenizers jinja2 openpyxl fsspec s3fs soundfile tensorflow_text dask distributed torch jax polars".split()
+)
+import tfgraph as tg
+assert not optional & sys.modules.keys(), optional & sys.modules.keys()
+# TensorFlow itself imports some of them where they are installed, which would hide an import of tfgraph's.
+sys.modules.update(dict.fromkeys(optional))
+import tensorflow
+for name in optional:
+    del sys.modules[name]
+public = [getattr(tg, name) for name in tg.__all__]
+assert tg.Tokenize in public and not optional & sys.modules.keys(), optional & sys.modules.keys()
+"""
+    run_python("-c", script)
+
+
 def test_the_fix_for_pyarrow(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     monkeypatch.setattr("numpy.__version__", "1.26.4")

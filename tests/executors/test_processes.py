@@ -1,12 +1,14 @@
 """A real process pool, a real Dask cluster, and the commands' flags."""
 
+import sys
+from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
 
 import pytest
 
 import tfgraph as tg
-from tests.support import ISOLATED, ROOT, records_of, require_namespace, run_python
+from tests.support import ISOLATED, ROOT, records_of, refusal, require_namespace, run_python
 from tfgraph.cli import executors
 from tfgraph.cli.main import main
 
@@ -15,6 +17,12 @@ CHECKS = ROOT / "tests/executors/process_checks.py"
 
 def test_a_process_pool_gets_a_script_s_functions_and_writes_nothing_if_it_breaks(tmp_path):
     run_python(CHECKS, "pool", tmp_path)
+
+
+def test_without_dask_the_flag_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    executor = executors.executor_of(Namespace(dask="tcp://127.0.0.1:8786"))
+    assert "pip install 'dask[distributed]'" in refusal(executor.__enter__)
 
 
 def test_a_dask_worker_that_is_killed_costs_no_record(tmp_path):

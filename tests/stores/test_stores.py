@@ -418,6 +418,7 @@ for path in "memory://b/a", "s3://b/a", "s3://b/a":
     try:
         tg.read(path)
     except tg.StorageError as error:
+        assert "the extra `s3`" in str(error), error
         print(str(error).rpartition(": ")[2])
     if path.startswith("s3"):
         del sys.modules["fsspec"]

@@ -145,9 +145,9 @@ def class_for(path: str) -> Any:
         return fsspec.get_filesystem_class(scheme)
     except ImportError as error:
         if is_s3(path):
-            fix = "fsspec and s3fs. Install them with: pip install fsspec s3fs"
+            fix = "fsspec and s3fs, of the extra `s3`. Install them with: pip install fsspec s3fs"
         elif error.name == "fsspec":
-            fix = "fsspec. Install it with: pip install fsspec"
+            fix = "fsspec, of the extra `s3`. Install it with: pip install fsspec"
         else:
             fix = f"another package, of which fsspec says: {printable(str(error))}"
         raise StorageError(f"Cannot reach {quote(path)}, which needs {fix}") from None
