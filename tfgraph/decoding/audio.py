@@ -16,7 +16,6 @@ from tfgraph.decoding.resampling import LEAST_RATE, MOST_RATE, new_length, resam
 from tfgraph.errors import quote
 from tfgraph.graph.traced import VOUCHED
 from tfgraph.limits import Limits
-from tfgraph.schema import Feature
 
 # It stands in for the clips of other kinds while the WAV headers are read.
 _EMPTY_WAV = struct.pack(
@@ -33,9 +32,7 @@ class _Claims(NamedTuple):
     rate: tf.Tensor
 
 
-def read(
-    strings: tf.Tensor, item: Feature, key: str, limits: Limits, sample_rate: int, has_python: bool
-) -> Column:
+def read(strings: tf.Tensor, key: str, limits: Limits, sample_rate: int, has_python: bool) -> Column:
     is_wav = wav.is_wav(strings)
     if has_python:
         wavs = tf.where(is_wav, strings, _EMPTY_WAV)

@@ -12,7 +12,7 @@ from tfgraph.columns.column import Column, even_splits, size_of, splits_of
 from tfgraph.columns.deferred import byte_lengths, from_bytes, item_bytes, joined
 from tfgraph.columns.looping import end_to_end
 from tfgraph.columns.shapes import from_boxes, regrid
-from tfgraph.decoding import audio, wav
+from tfgraph.decoding import wav
 from tfgraph.decoding.readers import PictureReader
 from tfgraph.decoding.tensor_claims import checked_claims, checked_repeats
 from tfgraph.errors import quote
@@ -175,6 +175,5 @@ READERS: dict[str, Callable[..., Column]] = {
     "image": _picture,
     "mask": _picture,
     "wav": wav.read,
-    "audio": audio.read,
     "number": _number,
 }

@@ -27,6 +27,7 @@ from tfgraph.steps._keys import KeyedStep, known_names, unpadded_names
 from tfgraph.steps.audio._decoding import AudioOp, check_audio
 from tfgraph.steps.image._annotations import first_annotation
 
+_ENCODINGS = ("raw", "tensor", "npy", "image", "mask", "wav", "audio", "number", "datetime")
 _DEFAULT_ITEMS = {
     "image": Feature(tf.uint8, (None, None, 3)),
     "mask": Feature(tf.uint8, (None, None, 1)),
@@ -84,7 +85,7 @@ class Decode(KeyedStep):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        one_of("Decode: encoding", self.encoding, [*READERS, "datetime"])
+        one_of("Decode: encoding", self.encoding, _ENCODINGS)
         if self.encoding not in _DEFAULT_ITEMS and (self.dtype is None or self.shape is None):
             raise SchemaError(
                 f"Decode({self.keys!r}, {self.encoding!r}) needs dtype= and shape=, to check the bytes "

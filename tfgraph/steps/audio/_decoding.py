@@ -45,9 +45,7 @@ class AudioOp(Op):
 
         def decoded(strings: Column) -> Column:
             strings = strings.deepened(len(made.feature.shape) - 1)
-            clips = audio.read(
-                strings.values, _CLIP, made.key, context.limits, self.sample_rate, self.has_python
-            )
+            clips = audio.read(strings.values, made.key, context.limits, self.sample_rate, self.has_python)
             return clips.nested(*strings.splits)
 
         return [inputs[0].solid().where_present(decoded, made.feature.shape)]
