@@ -56,4 +56,4 @@ def tensorboard_hint(logdir: str) -> None:
     shown = str(program.relative_to(Path.cwd())) if program.is_relative_to(Path.cwd()) else "tensorboard"
     say(f"\nSee it with: {shown} --logdir {printable(shlex.quote(logdir))}")
     if importlib.util.find_spec("tensorboard") is None:
-        say("TensorBoard is not installed. Add it with: pip install tensorboard")
+        say("TensorBoard, the extra `tensorboard`, is not installed. Add it with: pip install tensorboard")

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgraph import storage
-from tfgraph.columns.checks import checked
+from tfgraph.columns.checks import checked, no_problem
 from tfgraph.columns.column import Column
 from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
 from tfgraph.compiler.opening import FOLDER
@@ -174,7 +174,7 @@ class OpenOp(Op):
 
         problem, found = tf.numpy_function(read, [paths, folders], [tf.string, tf.string])
         problem = tf.ensure_shape(problem, [])
-        with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.equal(problem, ""), data=[problem])]):
+        with tf.control_dependencies([no_problem(problem)]):
             return tf.identity(found)
 
     def _by_graph(self, paths: tf.Tensor, context: Context) -> tf.Tensor:
