@@ -1,23 +1,35 @@
-"""Photos of 12 megapixels to 224, with and without a draft."""
+"""A folder of photos of 12 megapixels to 224, with and without a draft."""
+
+from pathlib import Path
 
 import numpy as np
 
 import tfgraph as tg
-from benchmarks.images import SIDE, photo
+from benchmarks.images import QUALITY, SIDE, photo
 
-BATCH = 4
+BATCH, PHOTOS = 4, 48
+
+
+def large_photos(parent, quality):
+    if not (root := Path(parent, f"large-{quality}")).exists():
+        root.mkdir()
+        data = photo(np.random.default_rng(0), 3000, 4000, quality)
+        for number in range(PHOTOS):
+            (root / f"{number:03}.jpg").write_bytes(data)
+    return root
+
+
+def resized(source, draft):
+    steps = tg.Decode("image", "image", draft=draft), tg.Resize("image", (SIDE, SIDE))
+    return tg.Pipeline(*steps).compile(source.schema).dataset(source, batch_size=BATCH)
 
 
 def drafts(bench):
-    rng = np.random.default_rng(0)
-    for name, quality in ("large photos", 75), ("large photos of quality 90", 90):
-        source = tg.read({"image": [photo(rng, 3000, 4000, quality) for _ in range(2)] * BATCH})
-        racing = {
-            name: tg.Pipeline(tg.Decode("image", "image", draft=draft), tg.Resize("image", (SIDE, SIDE)))
-            .compile(source.schema)
-            .dataset(source, batch_size=BATCH, epochs=None)
-            for name, draft in (("draft", True), ("whole", False))
-        }
+    """An epoch is timed whole, since a steady window would hold only a few batches."""
+    for quality in QUALITY, 90:
+        work, source = f"large photos of quality {quality}", tg.read(large_photos(bench.folder, quality))
+        racing = {"draft": resized(source, True), "whole": resized(source, False)}
+        jobs = {name: lambda each=each: list(each) for name, each in racing.items()}
         draft, whole = (next(iter(each))["image"].numpy().astype(int) for each in racing.values())
-        bench.report(name, "mean difference, in levels", np.abs(draft - whole).mean())
-        bench.race(name, {key: (each, BATCH) for key, each in racing.items()}, [("draft", "whole", 3)])
+        bench.times(work, jobs, [("draft", "whole", 3)])
+        bench.report(work, "mean difference, in levels", np.abs(draft - whole).mean())
