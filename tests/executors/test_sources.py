@@ -13,7 +13,7 @@ import tensorflow as tf
 
 import tfgraph as tg
 from tests.executors.alike import converts_alike, fits_alike, profiles_alike, writes_alike
-from tests.sources.test_source_contract import COUNT, KINDS, WHERE, WITH_FILES
+from tests.sources.test_source_contract import COUNT, KEYS, KINDS, WHERE, WITH_FILES
 from tests.stores.vault import Vault
 from tests.support import INT, example, records_of, refusal, rows, stock_ops, write
 from tfgraph.executors.cutting import cutting
@@ -25,8 +25,9 @@ def test_each_kind_of_source(kind, tmp_path, threads):
     values = [b"oops" if n == 9 else b"%d" % n for n in range(COUNT)]
     source = KINDS[kind](tmp_path, values, "raise")[0]
     assert converts_alike(source, threads, num_shards=2)[0][2] == COUNT
-    prep = tg.Pipeline(tg.Select("text"), tg.Decode("text", "number")).compile(source.schema)
-    assert f"{WHERE[kind]}: `text` holds" in refusal(
+    key = KEYS[kind]
+    prep = tg.Pipeline(tg.Select(key), tg.Decode(key, "number")).compile(source.schema)
+    assert f"{WHERE[kind]}: `{key}` holds" in refusal(
         lambda: prep.write(source, tmp_path / "out", executor=threads)
     )
 

@@ -148,6 +148,8 @@ def test_steps_never_go_back(tmp_path):
             list(prep.dataset(source, batch_size=2, monitor=monitor, **options))
     written = events(tmp_path / "logs").Histograms("x/values")
     assert [(each.step, each.histogram_value.sum) for each in written] == [(2, 10), (4, 10), (6, 10)]
+    # Within one second, the names of the files would not sort as they were made.
+    assert len({each.name.split(".")[3] for each in (tmp_path / "logs").iterdir()}) == 2
 
 
 def test_the_process_s_exit_writes_the_rest(tmp_path):

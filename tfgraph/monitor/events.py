@@ -1,5 +1,6 @@
 """Writes summaries where TensorBoard finds them, without needing TensorBoard."""
 
+import time
 from collections.abc import Mapping
 
 import tensorflow as tf
@@ -17,11 +18,19 @@ def _resolved(logdir: storage.PathLike) -> str:
     return folder
 
 
+def _wait_for_a_later_name(folder: str) -> None:
+    """TensorBoard reads files in the order of their names, which is that of their making only by whole seconds."""
+    second = int(time.time())
+    if any(name.startswith(f"events.out.tfevents.{second}.") for name in tf.io.gfile.listdir(folder)):
+        time.sleep(max(second + 1 - time.time(), 0))
+
+
 class EventWriter:
     def __init__(self, logdir: storage.PathLike) -> None:
         self.logdir = _resolved(logdir)
         try:
             tf.io.gfile.makedirs(self.logdir)
+            _wait_for_a_later_name(self.logdir)
             with tf.init_scope():
                 self._writer = tf.summary.create_file_writer(self.logdir)
         except tf.errors.OpError as error:
