@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def progress(what: str, unit: str = "records", total: int | None = None) -> Iterator[Callable[[int], None]]:
+def progress(what: str, unit: str = "records") -> Iterator[Callable[[int], None]]:
     """Gives a function that advances the bar. The bar goes to stderr, and only to a terminal."""
     # Most programs never show one.
     from rich.console import Console
@@ -21,5 +21,5 @@ def progress(what: str, unit: str = "records", total: int | None = None) -> Iter
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
     ) as bar:
-        task = bar.add_task(what, total=total)
+        task = bar.add_task(what, total=None)
         yield lambda count: bar.advance(task, count)
