@@ -114,12 +114,14 @@ def test_an_iterator_is_never_collected_by_a_thread_that_it_waits_for():
     script = """
 import gc, threading
 import tfgraph as tg
-dropped, collected = threading.Event(), threading.Event()
+arrived, dropped, collected = (threading.Event() for _ in range(3))
 class Numbers:
     def __len__(self):
         return 10**6
     def __getitem__(self, index):
-        if index == 3000 and dropped.wait():
+        if index == 3000:
+            arrived.set()
+            dropped.wait()
             gc.collect()
             collected.set()
         return {"x": index}
@@ -128,7 +130,10 @@ cycle = [iter(tg.Pipeline().compile(source.schema).dataset(source, batch_size=8)
 cycle.append(cycle)
 gc.disable()
 threading.Timer(3, dropped.set).start()
+# How far one batch makes it read ahead depends on the threads' timing.
 next(cycle[0])
+while not arrived.wait(0.01):
+    next(cycle[0])
 del cycle
 dropped.set()
 print(collected.wait(20))
