@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Protocol, TypeAlias
 
 import tensorflow as tf
@@ -46,6 +46,7 @@ class Traits:
 
 
 ROW_WISE = Traits(rows="same", per_row=True, pure=True, random=False, on_device=False)
+RANDOM = replace(ROW_WISE, pure=False, random=True)
 
 
 class Decoder(Protocol):

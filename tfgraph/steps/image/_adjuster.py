@@ -11,14 +11,13 @@ from tfgraph.columns.column import Column, splits_of
 from tfgraph.columns.densify import Kernels
 from tfgraph.columns.looping import end_to_end
 from tfgraph.columns.shapes import box_sizes
-from tfgraph.compiler.op import Columns, Context, Op, Results
+from tfgraph.compiler.op import RANDOM, Columns, Context, Op, Results
 from tfgraph.compiler.scope import Scope
 from tfgraph.errors import SchemaError, quote
 from tfgraph.native import ops
 from tfgraph.steps._keys import KeyedStep
 from tfgraph.steps.image._adjustments import Kind, adjusted
 from tfgraph.steps.image._annotations import descents
-from tfgraph.steps.image._crops import RANDOM
 from tfgraph.steps.image._pictures import NO_IMAGE, image_names
 
 LEAVE_OUT = "Leave it out of the keys."

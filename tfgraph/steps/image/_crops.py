@@ -1,12 +1,12 @@
 """What RandomCrop and RandomResizedCrop share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import ClassVar, TypeVar
 
 import tensorflow as tf
 
-from tfgraph.compiler.op import ROW_WISE, Op
+from tfgraph.compiler.op import Op
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.values import Value
 from tfgraph.errors import SchemaError, quote
@@ -14,7 +14,6 @@ from tfgraph.steps._keys import KeyedStep
 from tfgraph.steps.image._alignment import check_alignment
 from tfgraph.steps.image._moving_boxes import move_boxes, new_windows
 
-RANDOM = replace(ROW_WISE, pure=False, random=True)
 WINDOW_ONLY = "of a JPEG, only the window is decoded"
 
 _Crop = TypeVar("_Crop", bound="Crop")

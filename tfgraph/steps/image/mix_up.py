@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfgraph.columns.checks import checked, first_bad
 from tfgraph.columns.column import Column
 from tfgraph.compiler.analyzers import Facts
-from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
+from tfgraph.compiler.op import RANDOM, ROW_WISE, Columns, Context, Op, Results
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Step, register
 from tfgraph.errors import SchemaError, quote, whole_number
@@ -18,7 +18,7 @@ from tfgraph.steps._constants import number
 from tfgraph.steps._keys import known_names, unpadded_names
 from tfgraph.steps.image._adjuster import refuse_mask
 from tfgraph.steps.image._annotations import has_annotations
-from tfgraph.steps.image._crops import RANDOM, offsets
+from tfgraph.steps.image._crops import offsets
 from tfgraph.steps.image._pictures import image_names
 
 # A record's draws: 1, which an empty row lacks; the other record's share of the pixels outside the box, and of

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfgraph.columns.column import Column, lengths_of
 from tfgraph.columns.shapes import box_sizes, fold
-from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results, Traits
+from tfgraph.compiler.op import RANDOM, ROW_WISE, Columns, Context, Op, Results, Traits
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Step, register
 from tfgraph.compiler.values import Value
@@ -15,7 +15,7 @@ from tfgraph.errors import SchemaError, quote
 from tfgraph.steps import _first_axis
 from tfgraph.steps._keys import unpadded_names
 from tfgraph.steps.image._annotations import descents, has_channels
-from tfgraph.steps.image._crops import RANDOM, WINDOW_ONLY, Crop, offsets
+from tfgraph.steps.image._crops import WINDOW_ONLY, Crop, offsets
 from tfgraph.steps.image._geometry import pictures_in, sizes_of
 from tfgraph.steps.image._pictures import NO_IMAGE, Made, each_image, of_one_size, refuse_points
 from tfgraph.steps.image._resizer import as_size

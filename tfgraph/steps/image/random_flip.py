@@ -8,13 +8,12 @@ import tensorflow as tf
 from tfgraph.columns.column import Column, positions_of
 from tfgraph.columns.densify import Kernels
 from tfgraph.columns.shapes import fold
-from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results
+from tfgraph.compiler.op import RANDOM, ROW_WISE, Columns, Context, Op, Results
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import register
 from tfgraph.schema import Feature
 from tfgraph.steps._keys import KeyedStep
 from tfgraph.steps.image._alignment import check_alignment
-from tfgraph.steps.image._crops import RANDOM
 from tfgraph.steps.image._moving_boxes import move_boxes
 from tfgraph.steps.image._pictures import image_names
 

@@ -6,13 +6,13 @@ from dataclasses import KW_ONLY, dataclass
 
 import tensorflow as tf
 
-from tfgraph.compiler.op import ROW_WISE, Columns, Context, Results, Traits
+from tfgraph.compiler.op import RANDOM, ROW_WISE, Columns, Context, Results, Traits
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, Step, register
 from tfgraph.errors import SchemaError
 from tfgraph.steps._constants import numbers
 from tfgraph.steps._keys import known_names
-from tfgraph.steps.image._crops import RANDOM, WINDOW_ONLY, Crop, offsets
+from tfgraph.steps.image._crops import WINDOW_ONLY, Crop, offsets
 from tfgraph.steps.image._geometry import pictures_in, windows_of
 from tfgraph.steps.image._pictures import image_names, of_one_size
 from tfgraph.steps.image._resizer import (

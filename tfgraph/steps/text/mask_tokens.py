@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfgraph import seeds
 from tfgraph.columns.column import Column
 from tfgraph.compiler.analyzers import Facts
-from tfgraph.compiler.op import ROW_WISE, Columns, Context, Op, Results, Traits
+from tfgraph.compiler.op import RANDOM, ROW_WISE, Columns, Context, Op, Results, Traits
 from tfgraph.compiler.scope import Scope
 from tfgraph.compiler.step import Forecast, Step, register
 from tfgraph.compiler.values import Value
@@ -174,7 +174,7 @@ class MaskOp(Op):
 
     @property
     def traits(self) -> Traits:
-        return replace(ROW_WISE, pure=False, random=True) if self.fixed is None else ROW_WISE
+        return RANDOM if self.fixed is None else ROW_WISE
 
     def carries(self, position: int) -> tuple[int, object] | None:
         return None if position else (0, None)
